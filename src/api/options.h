@@ -1,0 +1,62 @@
+/* Reading a job's options. Every function accepts NULL options. Errors name the flag. */
+#ifndef OXP_API_OPTIONS_H
+#define OXP_API_OPTIONS_H
+
+#include "engine/engine.h"
+#include "engine/inputs.h"
+#include <onnxprobe/options.h>
+
+typedef struct option {
+    const char *key;
+    const char *text; /* at most one of these three is set */
+    const oxp_tensors *tensors;
+    const oxp_model *model;
+} option;
+
+struct oxp_options {
+    VEC(option) entries; /* in the order given */
+    monitor watcher;
+    arena memory;
+};
+
+/* Keys that several jobs share, each followed by a space. */
+#define ENGINE_KEYS "engine ort-level ort-provider ort-library threads timeout "
+#define INPUT_KEYS "input shape dim range seed "
+
+/* Refuses a key that is not among the space-separated `keys`, and suggests the nearest. */
+OXP_CHECKED oxp_status options_accept(const oxp_options *options, const char *keys);
+const monitor *options_monitor(const oxp_options *options);
+
+/* The last entry with this key, or NULL. */
+const option *option_find(const oxp_options *options, const char *key);
+/* The entry with this key that follows `after`, which is NULL for the first. */
+const option *option_next(const oxp_options *options, const char *key, const option *after);
+bool option_switch(const oxp_options *options, const char *key);
+const char *option_text(const oxp_options *options, const char *key); /* or NULL */
+
+/* Each leaves *out as it is when the key is absent. */
+OXP_CHECKED oxp_status option_int(int64_t *out, const oxp_options *options, const char *key,
+                                  int64_t low, int64_t high);
+OXP_CHECKED oxp_status option_double(double *out, const oxp_options *options, const char *key,
+                                     double low, double high);
+/* Bytes, from "512M" or "1.5G". */
+OXP_CHECKED oxp_status option_size(size_t *out, const oxp_options *options, const char *key);
+/* The position of the value among the space-separated `choices`. */
+OXP_CHECKED oxp_status option_choice(int *out, const oxp_options *options, const char *key,
+                                     const char *choices);
+
+/* What ENGINE_KEYS and INPUT_KEYS say, with the input files read. Free it even after a failure. */
+typedef struct run_setup {
+    engine_options engine;
+    ort_level level;
+    input_options inputs;
+    oxp_tensors *given;
+    arena memory;
+} run_setup;
+
+/* Also fails, through model_require_runnable, for a model that nothing can run. */
+OXP_CHECKED oxp_status run_setup_read(run_setup *out, const oxp_options *options,
+                                      const oxp_model *model);
+void run_setup_free(run_setup *setup);
+
+#endif

@@ -1,0 +1,39 @@
+/* A model's inputs: those that the user gave, checked, and sensible ones for the rest. */
+#ifndef OXP_ENGINE_INPUTS_H
+#define OXP_ENGINE_INPUTS_H
+
+#include "model/frame.h"
+#include "tensor/set.h"
+
+typedef struct input_shape {
+    str name;
+    int rank;
+    int64_t dims[MAX_RANK];
+} input_shape;
+
+typedef struct input_dim {
+    str symbol;
+    int64_t size;
+} input_dim;
+
+typedef struct input_range {
+    str name;
+    double low, high;
+} input_range;
+
+typedef struct input_options {
+    const oxp_tensors *given; /* or NULL; tensors with no name pair by position */
+    VEC(input_shape) shapes;
+    VEC(input_dim) dims;
+    VEC(input_range) ranges;
+    uint64_t seed;
+    const monitor *watcher;
+} input_options;
+
+/* Puts a tensor of the declared type in `out` for each input of the main graph that needs one.
+ * Each `sample` has other values, and past 0 other sizes for the symbolic dimensions left free.
+ * `generated` (which may be NULL) tells how many inputs were made up. */
+OXP_CHECKED oxp_status inputs_make(frame *out, size_t *generated, const oxp_model *model,
+                                   const input_options *options, size_t sample);
+
+#endif

@@ -1,0 +1,42 @@
+/* Files and folders of tensors, in any format that docs/files.md lists. */
+#ifndef OXP_IO_TENSOR_FILE_H
+#define OXP_IO_TENSOR_FILE_H
+
+#include "base/monitor.h"
+#include "tensor/set.h"
+
+/* Which half of a folder in ONNX's test-data layout, or of Polygraphy's JSON, is meant. */
+typedef enum tensor_role {
+    ROLE_INPUT,
+    ROLE_OUTPUT,
+} tensor_role;
+
+typedef struct read_options {
+    tensor_role role;
+    /* What a .pb file at this position holds, since its bytes do not tell. NULL: tensors. */
+    tensor_kind (*kind_at)(void *context, size_t position, bool *optional);
+    void *context;
+    const monitor *watcher;
+} read_options;
+
+/* Appends to `out`. Tensors that the format does not name (a lone .npy, `arr_0`) get the empty
+ * name. A raw file has no type or shape: it comes as a vector of bytes whose type is DT_UNKNOWN,
+ * for tensor_from_raw. In a folder of .npy or raw files the names are those of the files, without
+ * the extension. */
+OXP_CHECKED oxp_status tensors_read(oxp_tensors *out, const char *path,
+                                    const read_options *options);
+/* Gives a raw file its type and shape; fails when its length does not fit. */
+OXP_CHECKED oxp_status tensor_from_raw(oxp_tensor **out, const oxp_tensor *raw, dtype type,
+                                       int rank, const int64_t *dims);
+
+/* Streams tensors to `path`, whose ending picks the format; a folder gets the test-data layout.
+ * Nothing is replaced before the commit. Commit and abandon both free the writer. */
+typedef struct tensor_writer tensor_writer;
+OXP_CHECKED oxp_status tensor_writer_open(tensor_writer **out, const char *path, tensor_role role);
+/* `tensor` may have either form. `optional` wraps it in an OptionalProto, in a .pb file. */
+OXP_CHECKED oxp_status tensor_writer_add(tensor_writer *writer, str name, const oxp_tensor *tensor,
+                                         bool optional);
+OXP_CHECKED oxp_status tensor_writer_commit(tensor_writer *writer);
+void tensor_writer_abandon(tensor_writer *writer); /* accepts NULL */
+
+#endif
