@@ -1,0 +1,168 @@
+#include "sim/support/quantization.h"
+
+#include "sim/support/netop.h"
+
+#include <math.h>
+
+static bool varies(const oxp_tensor *parameter)
+{
+    return parameter && parameter->count != 1;
+}
+
+static oxp_status check_blocks(const oxp_tensor *x, const oxp_tensor *parameter, int axis,
+                               int64_t block_size)
+{
+    bool fits = parameter->rank == x->rank;
+    for (int d = 0; fits && d < x->rank; d++) {
+        int64_t size = d == axis ? block_size : 1;
+        fits = parameter->dims[d] == x->dims[d] / size + (x->dims[d] % size != 0);
+    }
+    if (!fits)
+        return op_invalid("scales of shape %s do not fit %s in blocks of %lld along axis %d",
+                          SHAPE_OF(parameter), SHAPE_OF(x), (long long)block_size, axis);
+    return OXP_OK;
+}
+
+oxp_status quantization_of(quantization *out, const oxp_tensor *x, const oxp_tensor *scale,
+                           const oxp_tensor *zero, int64_t axis, int64_t block_size)
+{
+    *out = (quantization){scale, zero, .length = 1, .inner = MAX(x->count, 1), .block = 1};
+    if (block_size < 0)
+        return op_invalid("block_size is %lld", (long long)block_size);
+    const oxp_tensor *parameter = varies(scale) ? scale : zero;
+    if (!varies(parameter))
+        return OXP_OK;
+    if (varies(zero) && !shape_equal(parameter, zero))
+        return op_invalid("the scale has shape %s but the zero point has %s", SHAPE_OF(parameter),
+                          SHAPE_OF(zero));
+    int along;
+    OXP_TRY(op_resolve_axis(&along, x->rank == 1 && axis == 1 ? 0 : axis, x->rank));
+    out->length = x->dims[along];
+    out->inner = shape_span(x, along + 1, x->rank);
+    out->block_stride = 1;
+    if (block_size == 0) {
+        if (parameter->rank != 1 || parameter->count != out->length)
+            return op_invalid("a scale or zero point of shape %s does not fit axis %d of %s",
+                              SHAPE_OF(parameter), along, SHAPE_OF(x));
+        return OXP_OK;
+    }
+    OXP_TRY(check_blocks(x, parameter, along, block_size));
+    out->block = block_size;
+    out->inner_stride = 1;
+    out->block_stride = out->inner;
+    out->outer_stride = parameter->dims[along] * out->inner;
+    return OXP_OK;
+}
+
+/* `count` parameters from `at`, or `count` copies of that one. */
+static void read_run(double *out, const oxp_tensor *parameter, double fallback, size_t at,
+                     size_t count, bool consecutive)
+{
+    if (consecutive && varies(parameter)) {
+        tensor_read_doubles(out, parameter, at, count);
+        return;
+    }
+    double value = parameter ? tensor_double_at(parameter, varies(parameter) ? at : 0) : fallback;
+    for (size_t i = 0; i < count; i++)
+        out[i] = value;
+}
+
+void quantization_read(double *scales, double *zeros, const quantization *q, size_t first,
+                       size_t count)
+{
+    for (size_t done = 0, run; done < count; done += run) {
+        size_t inner = (first + done) % q->inner;
+        size_t row = (first + done) / q->inner;
+        size_t position = row % q->length;
+        size_t at = row / q->length * q->outer_stride + position / q->block * q->block_stride +
+                    inner * q->inner_stride;
+        bool consecutive = q->inner > 1 ? q->inner_stride != 0 : q->block == 1;
+        if (q->inner > 1)
+            run = q->inner - inner;
+        else if (consecutive)
+            run = q->length - position;
+        else
+            run = MIN(q->block - position % q->block, q->length - position);
+        run = MIN(run, count - done);
+        read_run(scales + done, q->scale, 1, at, run, consecutive);
+        read_run(zeros + done, q->zero, 0, at, run, consecutive);
+    }
+}
+
+typedef struct dequantizing {
+    double *y;
+    const oxp_tensor *x;
+    const quantization *q;
+} dequantizing;
+
+static void dequantize_range(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    const dequantizing *job = context;
+    double scales[QUANTIZATION_CHUNK], zeros[QUANTIZATION_CHUNK];
+    for (size_t first = begin; first < end; first += QUANTIZATION_CHUNK) {
+        size_t count = MIN(QUANTIZATION_CHUNK, end - first);
+        double *y = job->y + first;
+        quantization_read(scales, zeros, job->q, first, count);
+        tensor_read_doubles(y, job->x, first, count);
+        for (size_t i = 0; i < count; i++)
+            y[i] = (y[i] - zeros[i]) * scales[i];
+    }
+}
+
+void dequantize_into(double *y, thread_pool *pool, const oxp_tensor *x, const quantization *q)
+{
+    pool_for(pool, x->count, 32 * QUANTIZATION_CHUNK, dequantize_range, &(dequantizing){y, x, q});
+}
+
+oxp_status dequantized(oxp_tensor **out, op_call *call, const oxp_tensor *x,
+                       const oxp_tensor *scale, const oxp_tensor *zero, int64_t axis)
+{
+    quantization q;
+    OXP_TRY(quantization_of(&q, x, scale, zero, axis, 0));
+    OXP_TRY(op_temporary(out, call, DT_FLOAT64, x->rank, x->dims));
+    dequantize_into((*out)->f, call->pool, x, &q);
+    return OXP_OK;
+}
+
+dynamic_range dynamic_range_of(const double *values, size_t count)
+{
+    double least = 0, most = 0;
+    for (size_t i = 0; i < count; i++) {
+        least = values[i] < least ? values[i] : least;
+        most = values[i] > most ? values[i] : most;
+    }
+    double span = dtype_round(DT_FLOAT32, most - least);
+    double scale = span > 0 ? dtype_round(DT_FLOAT32, span / 255) : 1;
+    double steps = fmin(fmax(dtype_round(DT_FLOAT32, -least / scale), 0), 255);
+    double zero = rint(steps), below = rint(steps * (1 - TIE_WIDTH));
+    return (dynamic_range){scale, zero, below != zero ? below : rint(steps * (1 + TIE_WIDTH))};
+}
+
+step_range step_range_of(op_call *call, dtype type)
+{
+    return (step_range){call, (double)dtype_min(type), (double)dtype_max(type)};
+}
+
+static double saturated_step(const step_range *range, double steps, double zero)
+{
+    double value = rint(steps) + zero;
+    return value > range->most ? range->most : value >= range->least ? value : range->least;
+}
+
+int64_t round_to_step(const step_range *range, size_t index, double steps, double doubt,
+                      double zero)
+{
+    if (isnan(steps)) {
+        op_allow(range->call, (leeway){0, index, 1, range->least, range->most,
+                                       "the specification does not say how NaN is quantised"});
+    } else if (range->call->bounds && isfinite(doubt)) {
+        double low = saturated_step(range, steps - doubt, zero);
+        double high = saturated_step(range, steps + doubt, zero);
+        if (low != high)
+            op_allow(range->call,
+                     (leeway){0, index, 1, low, high,
+                              "the value lies between two quantisation steps, to within rounding"});
+    }
+    return (int64_t)saturated_step(range, steps, zero);
+}
