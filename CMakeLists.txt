@@ -34,6 +34,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET jansson libzip libxxhash libpng libjpeg)
 
 include(cmake/OperatorFamilies.cmake)
+include(cmake/Listings.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(cli|engine/worker)/[^/]*$")
@@ -51,11 +52,9 @@ target_link_libraries(onnxprobe PRIVATE onnxprobe_objects)
 set_target_properties(onnxprobe PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-if(cli_sources)
-  add_executable(onnxprobe_cli ${cli_sources})
-  target_link_libraries(onnxprobe_cli PRIVATE onnxprobe_internal)
-  set_target_properties(onnxprobe_cli PROPERTIES OUTPUT_NAME onnxprobe)
-endif()
+add_executable(onnxprobe_cli ${cli_sources})
+target_link_libraries(onnxprobe_cli PRIVATE onnxprobe_internal)
+set_target_properties(onnxprobe_cli PROPERTIES OUTPUT_NAME onnxprobe)
 
 file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)
 foreach(part ${parts})

@@ -29,6 +29,8 @@ typedef enum oxp_code {
     OXP_E_CANCELLED = 12   /* the progress callback asked to stop */
 } oxp_code;
 
+/* For a caller's own failures. Copies `message`, made printable. Never returns OXP_OK. */
+OXP_API OXP_CHECKED oxp_status oxp_error_new(oxp_code code, const char *message);
 OXP_API oxp_code oxp_error_code(const oxp_error *error);
 /* One line of printable UTF-8, borrowed from the error. */
 OXP_API const char *oxp_error_message(const oxp_error *error);

@@ -1,0 +1,31 @@
+#include "help.h"
+#include "table.h"
+
+static oxp_status run(oxp_report **out, cli_call *call)
+{
+    (void)out;
+    if (call->json)
+        return cli_refuse(call, "help has no JSON form");
+    if (call->operand_count == 0) {
+        help_overview();
+        return OXP_OK;
+    }
+    const cli_command *command = command_find(call, call->operands[0]);
+    if (command)
+        help_command(command);
+    return OXP_OK;
+}
+
+static const cli_example examples[] = {
+    {"The options of check", "help check"},
+    {0},
+};
+
+const cli_command cmd_help = {
+    .name = "help",
+    .summary = "show a command's options and examples",
+    .usage = "[COMMAND]",
+    .extra_operands = 1,
+    .examples = examples,
+    .run = run,
+};

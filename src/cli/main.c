@@ -1,0 +1,142 @@
+/* Runs one command, prints its report or its error, and picks the exit status. */
+#include "console.h"
+#include "help.h"
+#include "table.h"
+#include <errno.h>
+#include <jansson.h>
+#include <onnxprobe/version.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    EXIT_NOT_DONE = 2
+};
+
+/* Known before parsing, because usage errors come as JSON too. */
+static bool has_flag(char **arguments, const char *flag)
+{
+    for (; *arguments && strcmp(*arguments, "--") != 0; arguments++)
+        if (strcmp(*arguments, flag) == 0)
+            return true;
+    return false;
+}
+
+static void print_json(const cli_call *call, const char *key, const char *text)
+{
+    json_t *root = json_pack("{s:i,s:s*,s:s}", "schema", 1, "command",
+                             call->command ? call->command->name : NULL, key, text);
+    if (root)
+        json_dumpf(root, stdout, JSON_INDENT(2));
+    else
+        fputs("{\"schema\": 1, \"error\": \"out of memory\"}", stdout);
+    putchar('\n');
+    json_decref(root);
+}
+
+static oxp_status pass_on_flags(cli_call *call, console *screen)
+{
+    oxp_status status = oxp_options_new(&call->options);
+    if (!status)
+        console_watch(screen, call->options);
+    for (size_t i = 0; i < call->given_count && !status; i++)
+        if (!call->given[i].flag->local)
+            status =
+                oxp_options_add(call->options, call->given[i].flag->name, call->given[i].value);
+    return status;
+}
+
+static oxp_status dispatch(oxp_report **out, cli_call *call, console *screen, char **arguments)
+{
+    if (!arguments[0])
+        return cli_refuse(call, "no command was given; try onnxprobe check model.onnx, or --help");
+    if (strcmp(arguments[0], "--version") == 0) {
+        if (call->json)
+            print_json(call, "version", oxp_version());
+        else
+            printf("onnxprobe %s\n", oxp_version());
+        return OXP_OK;
+    }
+    bool wants_help = strcmp(arguments[0], "--help") == 0 || strcmp(arguments[0], "-h") == 0;
+    call->command = command_find(call, wants_help ? "help" : arguments[0]);
+    if (!call->command)
+        return OXP_OK;
+
+    parse_arguments(call, arguments + 1);
+    if (cli_value(call, "help")) {
+        call->refusal[0] = '\0';
+        help_command(call->command);
+        return OXP_OK;
+    }
+    if (call->refusal[0])
+        return OXP_OK;
+    oxp_status status = pass_on_flags(call, screen);
+    return status ? status : call->command->run(out, call);
+}
+
+static oxp_status print_report(oxp_report *report, bool json)
+{
+    oxp_format plain = console_wants_colour(stdout) ? OXP_FORMAT_COLOUR_TEXT : OXP_FORMAT_TEXT;
+    const char *text;
+    oxp_status status = oxp_report_render(&text, report, json ? OXP_FORMAT_JSON : plain);
+    if (!status)
+        fputs(text, stdout);
+    return status;
+}
+
+/* A reader that has seen enough, such as head, is no failure. */
+static bool finish_output(console *screen)
+{
+    if ((fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)
+        return true;
+    char message[160];
+    snprintf(message, sizeof message, "cannot write to standard output: %s", strerror(errno));
+    console_error(screen, message);
+    return false;
+}
+
+static int run(cli_call *call, console *screen, char **arguments)
+{
+    oxp_report *report = NULL;
+    oxp_status status = dispatch(&report, call, screen, arguments);
+    console_clear_bar(screen);
+    if (!status && call->refusal[0])
+        status = oxp_error_new(OXP_E_ARGUMENT, call->refusal);
+    if (!status && report)
+        status = print_report(report, call->json);
+
+    int exit_status = report ? (int)oxp_report_outcome(report) : EXIT_SUCCESS;
+    if (status) {
+        const char *message = console_interrupted() ? "interrupted" : oxp_error_message(status);
+        console_error(screen, message);
+        if (call->json)
+            print_json(call, "error", message);
+        exit_status = EXIT_NOT_DONE;
+    }
+    if (!finish_output(screen))
+        exit_status = EXIT_NOT_DONE;
+    oxp_error_free(status);
+    oxp_report_free(report);
+    return exit_status;
+}
+
+int main(int argc, char **argv)
+{
+    console screen;
+    console_open(&screen);
+    char **arguments = argc > 0 ? argv + 1 : argv;
+    cli_call call = {
+        .operands = calloc((size_t)argc + 1, sizeof *call.operands),
+        .given = calloc((size_t)argc + 1, sizeof *call.given),
+        .json = has_flag(arguments, "--json"),
+    };
+    int exit_status = EXIT_NOT_DONE;
+    if (call.operands && call.given)
+        exit_status = run(&call, &screen, arguments);
+    else
+        console_error(&screen, "out of memory");
+    oxp_options_free(call.options);
+    free(call.operands);
+    free(call.given);
+    console_pass_on_signal();
+    return exit_status;
+}

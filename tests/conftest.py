@@ -1,0 +1,26 @@
+"""Points every test, and every process that it starts, at this checkout and its build."""
+
+import os
+import sys
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_TELEMETRY_DISABLED"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+pytest.register_assert_rewrite("helpers")
+
+import helpers  # noqa: E402 (the libraries that it imports read the variables above)
+
+os.environ["ONNXPROBE_LIBRARY"] = str(helpers.BUILD / "libonnxprobe.so")
+os.environ["ONNXPROBE_ORT_LIBRARY"] = str(helpers.NEW_ORT)
+os.environ["PYTHONPATH"] = str(helpers.ROOT / "python")
+sys.path.insert(0, os.environ["PYTHONPATH"])
+
+
+@pytest.fixture(params=[helpers.NEW_ORT, helpers.OLD_ORT], ids=["ort-newest", "ort-1.24.2"])
+def ort_library(request):
+    """Runs a test on each runtime: pass it as --ort-library."""
+    return request.param
