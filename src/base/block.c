@@ -1,0 +1,259 @@
+#include "base/block.h"
+
+#include "base/buffer.h"
+#include "base/checked.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    ALIGNMENT = 64,
+    SMALLEST_CACHED = 32 << 10,
+    HUGE_PAGE = 2 << 20,
+    CACHE_SLOTS = 64,
+    /* Idle memory past this is given back before more is asked for. */
+    IDLE_BYTES = 48 << 20,
+};
+
+typedef struct large_block {
+    block base;
+    size_t capacity;
+} large_block;
+
+struct block_cache {
+    pthread_mutex_t lock;
+    size_t users; /* its owner, and the blocks that are out */
+    bool closed;
+    size_t idle_count;
+    size_t idle_bytes;
+    struct {
+        void *data;
+        size_t capacity;
+    } idle[CACHE_SLOTS]; /* oldest first */
+};
+
+oxp_status block_cache_new(block_cache **out)
+{
+    block_cache *cache = calloc(1, sizeof *cache);
+    if (!cache)
+        return error_memory();
+    pthread_mutex_init(&cache->lock, NULL);
+    cache->users = 1;
+    *out = cache;
+    return OXP_OK;
+}
+
+static void *take_idle(block_cache *cache, size_t at)
+{
+    void *data = cache->idle[at].data;
+    cache->idle_bytes -= cache->idle[at].capacity;
+    cache->idle_count--;
+    memmove(&cache->idle[at], &cache->idle[at + 1], (cache->idle_count - at) * sizeof *cache->idle);
+    return data;
+}
+
+/* Call with the lock held; releases it. */
+static void leave_cache(block_cache *cache)
+{
+    bool last = --cache->users == 0;
+    pthread_mutex_unlock(&cache->lock);
+    if (last) {
+        pthread_mutex_destroy(&cache->lock);
+        free(cache);
+    }
+}
+
+void block_cache_free(block_cache *cache)
+{
+    if (!cache)
+        return;
+    pthread_mutex_lock(&cache->lock);
+    cache->closed = true;
+    while (cache->idle_count)
+        free(take_idle(cache, cache->idle_count - 1));
+    leave_cache(cache);
+}
+
+static void return_to_cache(block *self)
+{
+    block_cache *cache = self->context;
+    pthread_mutex_lock(&cache->lock);
+    if (cache->closed || !self->data) {
+        free(self->data);
+    } else {
+        if (cache->idle_count == CACHE_SLOTS)
+            free(take_idle(cache, 0));
+        cache->idle[cache->idle_count].data = self->data;
+        cache->idle[cache->idle_count++].capacity = ((large_block *)self)->capacity;
+        cache->idle_bytes += ((large_block *)self)->capacity;
+    }
+    leave_cache(cache);
+}
+
+/* Takes the tightest idle block that fits, if there is one. */
+static void join_cache(large_block *b, block_cache *cache)
+{
+    size_t size = b->base.size, best = CACHE_SLOTS;
+    pthread_mutex_lock(&cache->lock);
+    cache->users++;
+    for (size_t i = 0; i < cache->idle_count; i++) {
+        size_t capacity = cache->idle[i].capacity;
+        if (capacity >= size && capacity / 8 <= size &&
+            (best == CACHE_SLOTS || capacity <= cache->idle[best].capacity))
+            best = i;
+    }
+    if (best < CACHE_SLOTS) {
+        b->capacity = cache->idle[best].capacity;
+        b->base.data = take_idle(cache, best);
+    } else {
+        while (cache->idle_bytes > IDLE_BYTES)
+            free(take_idle(cache, 0));
+    }
+    pthread_mutex_unlock(&cache->lock);
+    b->base.release = return_to_cache;
+    b->base.context = cache;
+}
+
+static void free_data(block *self)
+{
+    free(self->data);
+}
+
+static void allocate(large_block *b)
+{
+    bool huge = b->base.size >= HUGE_PAGE / 2;
+    b->capacity = huge ? (b->base.size + HUGE_PAGE - 1) & ~(size_t)(HUGE_PAGE - 1) : b->base.size;
+    if (posix_memalign(&b->base.data, huge ? HUGE_PAGE : ALIGNMENT, MAX(b->capacity, 1)))
+        b->base.data = NULL;
+    else if (huge)
+        madvise(b->base.data, b->capacity, MADV_HUGEPAGE);
+}
+
+oxp_status block_new(block **out, block_cache *cache, size_t size)
+{
+    large_block *b = size < SIZE_MAX / 4 ? calloc(1, sizeof *b) : NULL;
+    if (!b)
+        return error_memory();
+    b->base.size = size;
+    b->base.release = free_data;
+    atomic_init(&b->base.references, 1);
+    if (cache && size >= SMALLEST_CACHED)
+        join_cache(b, cache);
+    if (!b->base.data)
+        allocate(b);
+    if (!b->base.data) {
+        block_unref(&b->base);
+        return error_new(OXP_E_MEMORY, "out of memory: %zu bytes were needed at once", size);
+    }
+    *out = &b->base;
+    return OXP_OK;
+}
+
+oxp_status block_wrap(block **out, void *data, size_t size, void (*release)(block *), void *context)
+{
+    block *b = calloc(1, sizeof *b);
+    if (!b)
+        return error_memory();
+    b->data = data;
+    b->size = size;
+    b->release = release;
+    b->context = context;
+    atomic_init(&b->references, 1);
+    *out = b;
+    return OXP_OK;
+}
+
+static void unmap(block *self)
+{
+    munmap(self->data, self->size);
+    free(self->context);
+}
+
+static oxp_status read_stream(block **out, int fd, const char *path)
+{
+    buffer bytes = {0};
+    char piece[1 << 14];
+    ssize_t got;
+    buffer_extend(&bytes, 0);
+    while (!bytes.failed && (got = read(fd, piece, sizeof piece)) != 0) {
+        if (got > 0) {
+            buffer_add(&bytes, piece, (size_t)got);
+        } else if (errno != EINTR) {
+            oxp_status error = error_errno("%s", path);
+            buffer_free(&bytes);
+            return error;
+        }
+    }
+    oxp_status status = buffer_status(&bytes);
+    if (!status)
+        status = block_wrap(out, bytes.data, bytes.size, free_data, NULL);
+    if (status)
+        buffer_free(&bytes);
+    return status;
+}
+
+static oxp_status map_open_file(block **out, int fd, const char *path)
+{
+    struct stat info;
+    if (fstat(fd, &info))
+        return error_errno("%s", path);
+    if (S_ISDIR(info.st_mode))
+        return error_new(OXP_E_IO, "%s: this is a folder, not a file", path);
+    if (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode))
+        return read_stream(out, fd, path);
+    if (!S_ISREG(info.st_mode) || info.st_size == 0)
+        return block_new(out, NULL, 0);
+
+    size_t size = (size_t)info.st_size;
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (data == MAP_FAILED)
+        return error_errno("%s", path);
+    char *resolved = realpath(path, NULL);
+    oxp_status status = block_wrap(out, data, size, unmap, resolved);
+    if (status) {
+        munmap(data, size);
+        free(resolved);
+        return status;
+    }
+    (*out)->path = resolved;
+    return OXP_OK;
+}
+
+oxp_status block_map_file(block **out, const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("%s", path);
+    oxp_status status = map_open_file(out, fd, path);
+    close(fd);
+    return status;
+}
+
+void block_evict(const block *b, const void *data, size_t size)
+{
+    if (!b || b->release != unmap)
+        return;
+    size_t before = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)data - before, size + before, MADV_DONTNEED);
+}
+
+block *block_ref(block *b)
+{
+    if (b)
+        atomic_fetch_add_explicit(&b->references, 1, memory_order_relaxed);
+    return b;
+}
+
+void block_unref(block *b)
+{
+    if (!b || atomic_fetch_sub_explicit(&b->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (b->release)
+        b->release(b);
+    free(b);
+}

@@ -1,0 +1,213 @@
+#include "base/file.h"
+
+#include "base/buffer.h"
+#include "base/monitor.h"
+#include "base/random.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    GATHER_BYTES = 256 << 10
+};
+
+struct out_file {
+    int fd;
+    const char *path;      /* as it was given, for messages */
+    const char *target;    /* with symbolic links resolved */
+    const char *temporary; /* NULL when writing directly */
+    bool replaces;
+    uint64_t size;
+    buffer gathered;
+    arena memory;
+};
+
+static oxp_status open_temporary(out_file *file)
+{
+    const char *folder = path_folder(&file->memory, file->target);
+    if (!folder)
+        return error_memory();
+    rng names = {(uint64_t)(clock_seconds() * 1e9) ^ (uint64_t)getpid() << 40};
+    for (int attempt = 0; attempt < 100; attempt++) {
+        const char *name = arena_printf(&file->memory, "%s/.onnxprobe-%016llx.tmp", folder,
+                                        (unsigned long long)rng_next(&names));
+        if (!name)
+            return error_memory();
+        file->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (file->fd >= 0) {
+            file->temporary = name;
+            return OXP_OK;
+        }
+        if (errno != EEXIST)
+            break;
+    }
+    return error_errno("%s: cannot write", file->path);
+}
+
+static oxp_status start_writing(out_file *file, const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    file->path = arena_printf(&file->memory, "%s", path);
+    file->target = arena_printf(&file->memory, "%s", resolved ? resolved : path);
+    free(resolved);
+    if (!file->path || !file->target)
+        return error_memory();
+
+    struct stat info;
+    file->replaces = stat(path, &info) == 0;
+    if (file->replaces && !S_ISREG(info.st_mode)) {
+        file->fd = open(path, O_WRONLY | O_CLOEXEC);
+        return file->fd < 0 ? error_errno("%s: cannot write", path) : OXP_OK;
+    }
+    OXP_TRY(open_temporary(file));
+    if (file->replaces)
+        fchmod(file->fd, info.st_mode & 0777);
+    return OXP_OK;
+}
+
+oxp_status out_file_open(out_file **out, const char *path)
+{
+    out_file *file = calloc(1, sizeof *file);
+    if (!file)
+        return error_memory();
+    file->fd = -1;
+    oxp_status status = start_writing(file, path);
+    if (status)
+        out_file_abandon(file);
+    else
+        *out = file;
+    return status;
+}
+
+static oxp_status write_all(const out_file *file, const char *bytes, size_t size)
+{
+    while (size) {
+        ssize_t written = write(file->fd, bytes, size);
+        if (written < 0 && errno != EINTR)
+            return error_errno("%s: cannot write", file->path);
+        if (written > 0) {
+            bytes += written;
+            size -= (size_t)written;
+        }
+    }
+    return OXP_OK;
+}
+
+static oxp_status flush(out_file *file)
+{
+    OXP_TRY(buffer_status(&file->gathered));
+    OXP_TRY(write_all(file, file->gathered.data, file->gathered.size));
+    buffer_clear(&file->gathered);
+    return OXP_OK;
+}
+
+oxp_status out_file_write(out_file *file, const void *bytes, size_t size)
+{
+    file->size += size;
+    if (file->gathered.size + size > GATHER_BYTES)
+        OXP_TRY(flush(file));
+    if (size > GATHER_BYTES)
+        return write_all(file, bytes, size);
+    buffer_add(&file->gathered, bytes, size);
+    return buffer_status(&file->gathered);
+}
+
+uint64_t out_file_size(const out_file *file)
+{
+    return file->size;
+}
+
+oxp_status out_file_sync(out_file *file)
+{
+    OXP_TRY(flush(file));
+    if (file->temporary && fsync(file->fd) && errno != EINVAL)
+        return error_errno("%s: cannot write", file->path);
+    return OXP_OK;
+}
+
+static oxp_status finish(out_file *file)
+{
+    OXP_TRY(file->replaces ? out_file_sync(file) : flush(file));
+    int fd = file->fd;
+    file->fd = -1;
+    if (close(fd) || (file->temporary && rename(file->temporary, file->target)))
+        return error_errno("%s: cannot write", file->path);
+    file->temporary = NULL;
+    return OXP_OK;
+}
+
+oxp_status out_file_commit(out_file *file)
+{
+    oxp_status status = finish(file);
+    out_file_abandon(file);
+    return status;
+}
+
+void out_file_abandon(out_file *file)
+{
+    if (!file)
+        return;
+    if (file->fd >= 0)
+        close(file->fd);
+    if (file->temporary)
+        unlink(file->temporary);
+    buffer_free(&file->gathered);
+    arena_free(&file->memory);
+    free(file);
+}
+
+oxp_status file_write(const char *path, str bytes)
+{
+    out_file *file;
+    OXP_TRY(out_file_open(&file, path));
+    oxp_status status = out_file_write(file, bytes.data, bytes.size);
+    if (!status)
+        return out_file_commit(file);
+    out_file_abandon(file);
+    return status;
+}
+
+oxp_status folder_create(const char *path)
+{
+    char *partial = strdup(path);
+    if (!partial)
+        return error_memory();
+    for (char *at = partial + (*partial == '/'); (at = strchr(at, '/')); at++) {
+        *at = '\0';
+        mkdir(partial, 0777);
+        *at = '/';
+    }
+    free(partial);
+    if (path_is_folder(path) || mkdir(path, 0777) == 0 || (errno == EEXIST && path_is_folder(path)))
+        return OXP_OK;
+    return error_errno("%s: cannot make the folder", path);
+}
+
+bool path_is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool path_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+const char *path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_folder(arena *a, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (!slash)
+        return arena_copy(a, ".", 1);
+    return arena_copy(a, path, slash == path ? 1 : (size_t)(slash - path));
+}

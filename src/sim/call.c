@@ -1,0 +1,159 @@
+/* One node: preparing its inputs, calling its operator, and finishing its outputs. */
+#include "model/validate.h"
+#include "sim/internal.h"
+
+#include "base/random.h"
+
+enum {
+    ROUNDING_GRAIN = 1 << 14
+};
+
+void node_result_free(node_result *result)
+{
+    for (size_t i = 0; i < result->count; i++) {
+        tensor_unref(result->outputs[i]);
+        tensor_unref(result->scales[i]);
+    }
+    arena_free(&result->memory);
+    *result = (node_result){0};
+}
+
+static bool is_only_holder(const oxp_tensor *t)
+{
+    return t->owner && !t->owner->path && atomic_load(&t->references) == 1 &&
+           atomic_load(&t->owner->references) == 1;
+}
+
+static oxp_status gather_inputs(op_call *call)
+{
+    struct call_state *state = call->state;
+    for (size_t i = 0; i < call->input_count; i++) {
+        const oxp_value *value = call->node->inputs.items[i];
+        state->inputs[i] = frame_get(state->scope, value);
+        if (value && !state->inputs[i])
+            return error_new(OXP_E_ARGUMENT, "its input \"%.*s\" has no value",
+                             STR_ARG(value->name));
+    }
+    for (size_t i = 0; i < state->def->required; i++)
+        if (!op_input(call, i))
+            return op_invalid("it needs %u inputs", state->def->required);
+    return call->node->body ? OXP_OK : node_check_call(call->node, state->inputs);
+}
+
+static oxp_status prepare_inputs(op_call *call, const bool *last_read)
+{
+    struct call_state *state = call->state;
+    const op_def *def = state->def;
+    for (size_t i = 0; i < call->input_count; i++) {
+        const oxp_tensor *given = state->inputs[i];
+        if (!given)
+            continue;
+        if (given->kind != KIND_TENSOR && !(def->flags & OP_CONTAINERS))
+            return op_invalid("its input %zu is not a tensor", i);
+        if (given->kind == KIND_TENSOR && dtype_wide_size(given->type) != sizeof(double) &&
+            !(def->flags & OP_STRINGS))
+            return op_unsupported("the simulator does not run it on %s", dtype_name(given->type));
+        bool as_it_is = i < 32 ? def->unwidened & OP_INPUT(i) : def->unwidened == OP_ALL_INPUTS;
+        bool stored = given->kind != KIND_TENSOR || given->form == FORM_STORED;
+        if (stored && !as_it_is)
+            OXP_TRY(op_widen(&state->inputs[i], call, given));
+        /* Bounds are computed from the inputs, so then they must stay. */
+        state->expendable[i] = !call->bounds && (def->flags & OP_IN_PLACE) &&
+                               (state->inputs[i] != given || (last_read && last_read[i])) &&
+                               is_only_holder(state->inputs[i]);
+    }
+    return OXP_OK;
+}
+
+static void round_range(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    oxp_tensor *t = context;
+    dtype_round_all(t->type, (char *)t->data + begin * dtype_wide_size(t->type), end - begin);
+}
+
+static oxp_status finish_outputs(op_call *call)
+{
+    struct call_state *state = call->state;
+    if (state->leeway_lost)
+        return error_memory();
+    for (size_t i = 0; i < call->output_count; i++) {
+        oxp_tensor *output = state->result->outputs[i];
+        if (!output && op_wants(call, i))
+            return op_invalid("it has no output %zu with these attributes and inputs", i);
+        if (!output || state->forwarded[i])
+            continue;
+        OXP_TRY(tensor_own_strings(output));
+        if (state->def->rounding != ROUNDING_EXACT && !call->rounded)
+            pool_for(call->pool, output->count, ROUNDING_GRAIN, round_range, output);
+    }
+    state->result->terms = call->terms;
+    return OXP_OK;
+}
+
+static oxp_status run_call(op_call *call, const bool *last_read)
+{
+    struct call_state *state = call->state;
+    node_result *result = state->result;
+    OXP_TRY(ARENA_NEW(&state->inputs, call->scratch, call->input_count));
+    OXP_TRY(ARENA_NEW(&state->expendable, call->scratch, call->input_count));
+    OXP_TRY(ARENA_NEW(&state->forwarded, call->scratch, call->output_count));
+    OXP_TRY(ARENA_NEW(&result->outputs, &result->memory, call->output_count));
+    OXP_TRY(ARENA_NEW(&result->scales, &result->memory, call->output_count));
+    result->count = call->output_count;
+    result->rounding = state->def->rounding;
+
+    OXP_TRY(gather_inputs(call));
+    OXP_TRY(prepare_inputs(call, last_read));
+    OXP_TRY(state->def->run(call));
+    return finish_outputs(call);
+}
+
+oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node, const frame *scope,
+                     const sim_hooks *hooks, const bool *last_read)
+{
+    *out = (node_result){0};
+    const op_def *def = registry_find(sim, node);
+    if (!def)
+        return node_error_context(
+            op_unsupported("the simulator has no operator %.*s%s%.*s", STR_ARG(node->domain),
+                           node->domain.size ? "::" : "", STR_ARG(node->op_type)),
+            node);
+    arena scratch = {0};
+    struct call_state state = {.sim = sim,
+                               .def = def,
+                               .scope = scope,
+                               .hooks = hooks,
+                               .result = out,
+                               .leeway_lock = PTHREAD_MUTEX_INITIALIZER};
+    sim->draws += def->rounding == ROUNDING_RANDOM;
+    op_call call = {
+        .node = node,
+        .opset = node->opset,
+        .input_count = node->inputs.count,
+        .output_count = node->outputs.count,
+        .pool = sim->pool,
+        .cache = sim->cache,
+        .scratch = &scratch,
+        .seed = rng_mix(rng_mix(sim->seed + node->id) + sim->draws),
+        .bounds = hooks && hooks->bounds,
+        .state = &state,
+    };
+    oxp_status status = run_call(&call, last_read);
+    for (size_t i = 0; i < state.kept.count; i++)
+        tensor_unref(state.kept.items[i]);
+    arena_free(&scratch);
+    if (!status)
+        return OXP_OK;
+    node_result_free(out);
+    /* A failure inside a body names its own node already. */
+    return state.body_failed || error_is(status, OXP_E_CANCELLED)
+               ? status
+               : node_error_context(status, node);
+}
+
+oxp_status sim_run_node(node_result *out, simulator *sim, const oxp_node *node, const frame *scope,
+                        const sim_hooks *hooks)
+{
+    return call_node(out, sim, node, scope, hooks, NULL);
+}

@@ -1,0 +1,217 @@
+/* The services that operators call. */
+#include "sim/internal.h"
+
+#include <inttypes.h>
+
+const oxp_tensor *op_input(const op_call *call, size_t slot)
+{
+    return slot < call->input_count ? call->state->inputs[slot] : NULL;
+}
+
+bool op_wants(const op_call *call, size_t slot)
+{
+    return node_output(call->node, slot) != NULL;
+}
+
+oxp_status op_keep(op_call *call, oxp_tensor *tensor)
+{
+    oxp_status status = VEC_PUSH(call->scratch, &call->state->kept, tensor);
+    if (status)
+        tensor_unref(tensor);
+    return status;
+}
+
+/* Takes the reference. */
+static oxp_status set_output(op_call *call, size_t slot, oxp_tensor *tensor, bool forwarded)
+{
+    if (!op_wants(call, slot))
+        return op_keep(call, tensor);
+    oxp_tensor *earlier = call->state->result->outputs[slot];
+    call->state->result->outputs[slot] = tensor;
+    call->state->forwarded[slot] = forwarded;
+    return earlier ? op_keep(call, earlier) : OXP_OK;
+}
+
+oxp_status op_output(oxp_tensor **out, op_call *call, size_t slot, dtype type, int rank,
+                     const int64_t *dims)
+{
+    OXP_TRY(tensor_new(out, call->cache, type, FORM_WIDE, rank, dims));
+    return set_output(call, slot, *out, false);
+}
+
+oxp_status op_output_like(oxp_tensor **out, op_call *call, size_t slot, const oxp_tensor *like)
+{
+    return op_output(out, call, slot, like->type, like->rank, like->dims);
+}
+
+static bool is_expendable(const op_call *call, const oxp_tensor *input)
+{
+    bool expendable = false;
+    for (size_t i = 0; i < call->input_count; i++) {
+        if (call->state->inputs[i] != input)
+            continue;
+        if (!call->state->expendable[i])
+            return false;
+        expendable = true;
+    }
+    return expendable && input->form == FORM_WIDE && atomic_load(&input->owner->references) == 1;
+}
+
+oxp_status op_output_over(oxp_tensor **out, op_call *call, size_t slot, const oxp_tensor *input)
+{
+    if (!is_expendable(call, input))
+        return op_output_like(out, call, slot, input);
+    OXP_TRY(tensor_reshaped(out, input, input->rank, input->dims));
+    return set_output(call, slot, *out, false);
+}
+
+oxp_status op_forward(op_call *call, size_t slot, const oxp_tensor *tensor)
+{
+    return set_output(call, slot, tensor_ref(tensor), true);
+}
+
+oxp_status op_temporary(oxp_tensor **out, op_call *call, dtype type, int rank, const int64_t *dims)
+{
+    OXP_TRY(tensor_new(out, call->cache, type, FORM_WIDE, rank, dims));
+    return op_keep(call, *out);
+}
+
+oxp_status op_doubles(double **out, op_call *call, size_t count)
+{
+    oxp_tensor *room;
+    int64_t length = (int64_t)MIN(count, (size_t)INT64_MAX);
+    OXP_TRY(op_temporary(&room, call, DT_FLOAT64, 1, &length));
+    *out = room->f;
+    return OXP_OK;
+}
+
+oxp_status op_widen(const oxp_tensor **out, op_call *call, const oxp_tensor *tensor)
+{
+    oxp_tensor *wide = NULL;
+    if (tensor) {
+        OXP_TRY(tensor_to_form(&wide, call->cache, tensor, FORM_WIDE));
+        OXP_TRY(op_keep(call, wide));
+    }
+    *out = wide;
+    return OXP_OK;
+}
+
+oxp_status op_resolve_axis(int *out, int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        return op_invalid("axis %" PRId64 " is out of range for rank %d", axis, rank);
+    *out = (int)(axis < 0 ? axis + rank : axis);
+    return OXP_OK;
+}
+
+oxp_status op_axis(int *out, const op_call *call, const char *attribute, int64_t fallback, int rank)
+{
+    return op_resolve_axis(out, node_int(call->node, attribute, fallback), rank);
+}
+
+oxp_status op_int_list(int_list *out, op_call *call, size_t slot, const char *attribute)
+{
+    *out = (int_list){0};
+    const oxp_tensor *input = op_input(call, slot);
+    if (!input) {
+        const oxp_attr *attr = attribute ? node_typed_attr(call->node, attribute, ATTR_INTS) : NULL;
+        if (attr)
+            *out = (int_list){attr->ints, attr->count, true};
+        return OXP_OK;
+    }
+    if (input->kind != KIND_TENSOR || dtype_wide_size(input->type) != sizeof(int64_t))
+        return op_invalid("its input %zu must be a list of integers", slot);
+    int64_t *items;
+    OXP_TRY(ARENA_NEW(&items, call->scratch, input->count));
+    for (size_t i = 0; i < input->count; i++)
+        items[i] = tensor_int_at(input, i);
+    *out = (int_list){items, input->count, true};
+    return OXP_OK;
+}
+
+static oxp_status require_scalar(const oxp_tensor *input, size_t slot)
+{
+    if (input && (input->kind != KIND_TENSOR || input->count != 1))
+        return op_invalid("its input %zu must hold one value, but has the shape %s", slot,
+                          SHAPE_OF(input));
+    return OXP_OK;
+}
+
+oxp_status op_scalar_int(int64_t *out, const op_call *call, size_t slot, int64_t fallback)
+{
+    const oxp_tensor *input = op_input(call, slot);
+    OXP_TRY(require_scalar(input, slot));
+    *out = input ? tensor_int_at(input, 0) : fallback;
+    return OXP_OK;
+}
+
+oxp_status op_scalar_double(double *out, const op_call *call, size_t slot, double fallback)
+{
+    const oxp_tensor *input = op_input(call, slot);
+    OXP_TRY(require_scalar(input, slot));
+    *out = input ? tensor_double_at(input, 0) : fallback;
+    return OXP_OK;
+}
+
+oxp_status op_scale(double **out, op_call *call, size_t slot)
+{
+    *out = NULL;
+    node_result *result = call->state->result;
+    const oxp_tensor *output = call->bounds && op_wants(call, slot) ? result->outputs[slot] : NULL;
+    if (!output || output->kind != KIND_TENSOR || !dtype_is_float(output->type))
+        return OXP_OK;
+    if (!result->scales[slot])
+        OXP_TRY(tensor_new(&result->scales[slot], call->cache, DT_FLOAT64, FORM_WIDE, output->rank,
+                           output->dims));
+    *out = result->scales[slot]->f;
+    return OXP_OK;
+}
+
+void op_allow(op_call *call, leeway allowed)
+{
+    if (!call->bounds)
+        return;
+    struct call_state *state = call->state;
+    pthread_mutex_lock(&state->leeway_lock);
+    oxp_status status = VEC_PUSH(&state->result->memory, &state->result->leeways, allowed);
+    state->leeway_lost |= status != OXP_OK;
+    pthread_mutex_unlock(&state->leeway_lock);
+    oxp_error_free(status);
+}
+
+static oxp_status run_bound_graph(oxp_tensor **outputs, const op_call *call, const oxp_graph *graph,
+                                  const frame *scope)
+{
+    const sim_hooks *hooks = call->state->hooks;
+    if (hooks && hooks->run_body)
+        return hooks->run_body(hooks->context, outputs, graph, scope);
+
+    window whole = window_of_graph(graph);
+    frame results = {0};
+    oxp_status status = sim_run_window(call->state->sim, &whole, scope, graph->outputs.items,
+                                       graph->outputs.count, frame_sink(&results), hooks);
+    for (size_t i = 0; !status && i < graph->outputs.count; i++)
+        outputs[i] = tensor_ref(frame_own(&results, graph->outputs.items[i]));
+    frame_clear(&results);
+    return status;
+}
+
+oxp_status op_run_graph(oxp_tensor **outputs, op_call *call, const oxp_graph *graph,
+                        const oxp_tensor *const *inputs)
+{
+    frame scope = {.outer = call->state->scope};
+    oxp_status status = OXP_OK;
+    for (size_t i = 0; !status && i < graph->inputs.count; i++)
+        if (inputs[i] && graph->inputs.items[i])
+            status = frame_put(&scope, graph->inputs.items[i], inputs[i]);
+    if (!status)
+        status = run_bound_graph(outputs, call, graph, &scope);
+    frame_clear(&scope);
+    call->state->body_failed = status != OXP_OK;
+    return status;
+}
+
+oxp_status op_tick(const op_call *call)
+{
+    return monitor_tick(call->state->sim->watcher, NULL, 0, 0);
+}
