@@ -10,6 +10,7 @@ typedef struct oxp_model oxp_model;
 typedef struct oxp_graph oxp_graph;
 typedef struct oxp_node oxp_node;
 typedef struct oxp_value oxp_value;
+typedef struct oxp_function oxp_function;
 typedef struct op_schema op_schema;
 
 typedef VEC(oxp_value *) value_list;
@@ -47,6 +48,9 @@ struct oxp_value {
     oxp_tensor *initializer; /* or NULL */
     bool is_input;           /* listed as an input of its graph, perhaps with an initializer */
     bool is_output;          /* listed as an output of any graph */
+    bool retyped;            /* `type` was changed here, and replaces what the file declares */
+    oxp_tensor *constant;    /* what its producer, a Constant node, holds */
+    const char *damage;      /* why its initializer could not be read, or NULL */
 };
 
 /* The numbers are those of AttributeProto.AttributeType. */
@@ -82,7 +86,9 @@ typedef struct oxp_attr {
         const value_type *types;
     };
     str reference; /* in a function's definition: the caller's attribute that it stands for */
-    str source;    /* the AttributeProto; empty for one that was made or changed here */
+    /* The AttributeProto, whose name differs for one that a function's caller gave. Empty for one
+     * that was made or changed here. */
+    str source;
 } oxp_attr;
 
 struct oxp_node {
@@ -100,10 +106,32 @@ struct oxp_node {
     value_list captures; /* values from outside that its subgraphs read or return, at any depth */
     VEC(oxp_attr) attrs;
     /* For a call of a local function: this call's own copy of the function, with attributes bound.
-     * Its inputs and outputs line up with the node's; inside it an omitted input is NULL. */
+     * Its inputs and outputs line up with the node's and are never NULL; its nodes read NULL in
+     * place of an input that the call omits. */
     oxp_graph *body;
-    str source; /* the NodeProto */
+    str overload;
+    str label;          /* see node_label */
+    const char *damage; /* why an attribute or the body could not be read, or NULL */
+    bool removed;       /* by an edit */
+    str source;         /* the NodeProto */
 };
+
+/* The lists of a GraphProto that speak of values. */
+typedef enum entry_kind {
+    ENTRY_INPUT,
+    ENTRY_OUTPUT,
+    ENTRY_VALUE_INFO,
+    ENTRY_INITIALIZER,
+    ENTRY_SPARSE_INITIALIZER,
+    ENTRY_KINDS
+} entry_kind;
+
+typedef struct graph_entry {
+    oxp_value *value; /* NULL for a value_info that names nothing */
+    str source;       /* empty for one that was made or changed here */
+} graph_entry;
+
+typedef VEC(graph_entry) entry_list;
 
 struct oxp_graph {
     str name;
@@ -112,9 +140,11 @@ struct oxp_graph {
     node_list nodes;  /* producers before consumers, and otherwise in the file's order */
     value_list inputs;
     value_list outputs;
-    value_list initializers;
-    str_map values; /* those defined in this graph, by name */
-    str source;     /* the GraphProto or FunctionProto */
+    value_list initializers;         /* those that could be read */
+    str_map values;                  /* those defined in this graph, by name */
+    const oxp_function *function;    /* the one that it is, or lies in; else NULL */
+    entry_list entries[ENTRY_KINDS]; /* as the file has them, for the writer */
+    str source;                      /* the GraphProto or FunctionProto */
 };
 
 typedef struct opset_import {
@@ -122,11 +152,20 @@ typedef struct opset_import {
     int version;
 } opset_import;
 
-typedef struct oxp_function {
+typedef VEC(opset_import) opset_list;
+
+struct oxp_function {
     str domain, name, overload;
     oxp_graph *graph; /* the definition, with attribute references unbound */
+    opset_list opsets;
     str source;
-} oxp_function;
+};
+
+/* A file of external data. */
+typedef struct data_file {
+    str location;
+    block *file;
+} data_file;
 
 struct oxp_model {
     const char *path; /* as it was given; for a model from bytes, a name for messages */
@@ -134,10 +173,14 @@ struct oxp_model {
     oxp_graph *graph;
     int64_t ir_version;
     str producer_name, producer_version;
-    VEC(opset_import) opsets;
+    opset_list opsets;
     VEC(oxp_function) functions;
     size_t value_count; /* with subgraphs and function bodies */
     size_t node_count;
+    const char *folder; /* where external data is looked for, or NULL */
+    VEC(data_file) data_files;
+    VEC(oxp_tensor *) tensors; /* a reference to each that it holds */
+    op_schema **schemas;       /* made on first use, by row of the operator table */
     arena memory;
 };
 
@@ -155,6 +198,19 @@ OXP_CHECKED oxp_status graph_walk(const oxp_graph *graph,
                                   oxp_status (*visit)(void *context, oxp_node *node),
                                   void *context);
 
+/* The node's subgraphs in the order of its attributes, without its body:
+ * for (subgraph_cursor at = {0}; node_next_subgraph(&at, node);) use(at.graph); */
+typedef struct subgraph_cursor {
+    oxp_graph *graph;
+    const oxp_attr *attr;
+    size_t attr_index, next;
+} subgraph_cursor;
+bool node_next_subgraph(subgraph_cursor *at, const oxp_node *node);
+/* The version of `domain` that nodes of `graph` use, or 0. */
+int graph_opset(const oxp_graph *graph, str domain);
+
+/* Whether an input, an initializer or a node gives it. */
+bool value_is_defined(const oxp_value *value);
 /* An initializer or the tensor of a Constant node, borrowed; else NULL. */
 oxp_tensor *value_constant(const oxp_value *value);
 
@@ -180,5 +236,14 @@ const oxp_attr *node_typed_attr(const oxp_node *node, const char *name, attr_typ
 bool attr_equal(const oxp_attr *a, const oxp_attr *b); /* by value; graphs by their bytes */
 /* The value for a person: `3`, `[1,1]`, `linear`. Long lists and tensors are summarised. */
 void attr_format(buffer *out, const oxp_attr *attr);
+
+/* "ints", "float", ... */
+const char *attr_type_name(attr_type type);
+bool attr_is_list(attr_type type);
+
+/* The element type and shape of `t`, with the sizes kept in `memory`. */
+OXP_CHECKED oxp_status type_of_tensor(value_type *out, arena *memory, const oxp_tensor *t);
+/* For a person: `float32[batch,3,?,?]`, `sequence of int64`. */
+void type_format(buffer *out, const value_type *type);
 
 #endif

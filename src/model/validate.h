@@ -28,4 +28,10 @@ OXP_CHECKED oxp_status model_require_runnable(const oxp_model *model);
  */
 OXP_CHECKED oxp_status node_check_call(const oxp_node *node, const oxp_tensor *const *inputs);
 
+/* Appends the problems of this node alone, without those inside its subgraphs. */
+OXP_CHECKED oxp_status node_validate(problem_list *out, arena *memory, const oxp_node *node);
+
+/* OXP_E_INVALID for an attribute that the node's schema lacks, with the nearest that it has. */
+OXP_CHECKED oxp_status attr_unknown(const oxp_node *node, str name);
+
 #endif

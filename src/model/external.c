@@ -1,0 +1,99 @@
+/* Finding a model's external data. A model must not make us read files outside its folder. */
+#include "model/loader.h"
+
+#include "base/file.h"
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+bool location_is_inside(str location)
+{
+    if (!location.size || location.data[0] == '/' || memchr(location.data, 0, location.size))
+        return false;
+    long depth = 0;
+    for (size_t start = 0, end = 0; end < location.size && depth >= 0; start = ++end) {
+        while (end < location.size && location.data[end] != '/')
+            end++;
+        str part = {location.data + start, end - start};
+        if (str_is(part, ".."))
+            depth--;
+        else if (part.size && !str_is(part, "."))
+            depth++;
+    }
+    return depth >= 0;
+}
+
+static bool lies_under(const char *real_path, const char *folder)
+{
+    char real_folder[PATH_MAX];
+    if (!folder || !realpath(folder, real_folder))
+        return false;
+    size_t size = strlen(real_folder);
+    return !strncmp(real_path, real_folder, size) && (size == 1 || real_path[size] == '/');
+}
+
+static oxp_status leaves_folder(str location, const char *how)
+{
+    return error_new(OXP_E_INVALID,
+                     "external data \"%.*s\" %s outside the model's folder, which is not allowed",
+                     STR_ARG(location), how);
+}
+
+/* Where the model is a symbolic link, its data may also lie beside the file that it points to.
+ * In the Hugging Face cache both are links into one folder of blobs. */
+static oxp_status map_data_file(block **out, loader *l, str location)
+{
+    const oxp_model *model = l->model;
+    const char *real_folder = NULL;
+    if (model->file->path && !(real_folder = path_folder(&l->scratch, model->file->path)))
+        return error_memory();
+    const char *folders[] = {model->folder, real_folder};
+    char real[PATH_MAX];
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(folders) && folders[i] && !found; i++) {
+        const char *path = arena_printf(&l->scratch, "%s/%.*s", folders[i], STR_ARG(location));
+        if (!path)
+            return error_memory();
+        found = realpath(path, real);
+    }
+    if (!found)
+        return error_new(OXP_E_IO, "external data file \"%.*s\" is missing; it belongs in %s",
+                         STR_ARG(location), model->folder);
+    if (!lies_under(real, model->folder) && !lies_under(real, real_folder))
+        return leaves_folder(location, "is a link that points");
+    struct stat info;
+    if (stat(real, &info) || !S_ISREG(info.st_mode))
+        return error_new(OXP_E_IO, "external data \"%.*s\" is not a plain file", STR_ARG(location));
+    OXP_TRY(block_map_file(out, real));
+    if (!str_starts_with((str){(*out)->data, (*out)->size}, "version https://git-lfs"))
+        return OXP_OK;
+    block_unref(*out);
+    return error_new(OXP_E_FORMAT,
+                     "external data \"%.*s\" is a Git LFS pointer; fetch it with `git lfs pull`",
+                     STR_ARG(location));
+}
+
+oxp_status open_data_file(block **out, void *context, str location)
+{
+    loader *l = context;
+    oxp_model *model = l->model;
+    if ((*out = map_get(&l->data_files, location)))
+        return OXP_OK;
+    if (!location.size)
+        return error_new(OXP_E_INVALID, "its external data has no location");
+    if (!location_is_inside(location))
+        return leaves_folder(location, "points");
+    if (!model->folder)
+        return error_new(OXP_E_IO,
+                         "external data \"%.*s\" cannot be found for a model in memory; load the "
+                         "model by its path",
+                         STR_ARG(location));
+    OXP_TRY(map_data_file(out, l, location));
+    oxp_status status = VEC_PUSH(&model->memory, &model->data_files, (data_file){location, *out});
+    if (status) {
+        block_unref(*out);
+        return status;
+    }
+    return map_put(&l->scratch, &l->data_files, location, *out);
+}
