@@ -13,7 +13,9 @@ typedef enum tensor_role {
 
 typedef struct read_options {
     tensor_role role;
-    /* What a .pb file at this position holds, since its bytes do not tell. NULL: tensors. */
+    /* What a .pb file at this position holds, since its bytes do not tell. A lone file's
+     * position is the number of tensors that are in `out` already. NULL: a tensor if it reads as
+     * one, else a sequence or a map. */
     tensor_kind (*kind_at)(void *context, size_t position, bool *optional);
     void *context;
     const monitor *watcher;
