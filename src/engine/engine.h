@@ -24,7 +24,7 @@ typedef struct engine_options {
     size_t threads; /* 0: all CPUs */
     uint64_t seed;
     const char *ort_library;  /* NULL: search for it */
-    const char *ort_provider; /* NULL: the CPU */
+    const char *ort_provider; /* NAME[:key=value,...]; NULL: the CPU */
     double timeout;           /* seconds for one request to the runtime; 0: no limit */
     const monitor *watcher;
 } engine_options;
@@ -44,13 +44,28 @@ typedef struct engine_request {
     /* Optimise for `wanted`, then run the optimised graph with everything exposed, and also hand
      * over each value whose name survived. */
     bool look_inside;
+    /* Declare the example's sizes for the inputs whose shapes are not kept from the file, as
+     * fusions that need static shapes want. The sizes may then not change from run to run. */
+    bool fixed_shapes;
+    /* The runs are timed, so the session has threads of its own that spin while it runs. */
+    bool timed;
 } engine_request;
+
+/* The whole model for its own outputs, as its user would run it. */
+engine_request engine_request_deployed(const oxp_model *model, ort_level level);
 
 /* For ONNX Runtime this starts the worker; OXP_E_NO_RUNTIME says how to get the library. */
 OXP_CHECKED oxp_status engine_open(engine **out, const engine_options *options);
 void engine_close(engine *e);
 /* "ONNX Runtime 1.24.2", or "the float64 simulator". */
 const char *engine_name(const engine *e);
+/* The file that ONNX Runtime was loaded from; NULL for the simulator. */
+const char *engine_library(const engine *e);
+/* The provider that really ran: the one asked for once it has taken a node of some plan, and
+ * "CPUExecutionProvider" until then. NULL for the simulator. */
+const char *engine_provider(const engine *e);
+/* Whether that provider may round the operands of float32 products to TF32's 10 bits. */
+bool engine_uses_tf32(const engine *e);
 
 /* A window's inputs are constants where the model has them and the frame does not override them;
  * the others come from the frame. `example` gives their types and ranks; sizes may change from run

@@ -27,6 +27,7 @@ typedef struct input_options {
     VEC(input_dim) dims;
     VEC(input_range) ranges;
     uint64_t seed;
+    bool given_only; /* an input that is not given is an error */
     const monitor *watcher;
 } input_options;
 
@@ -35,5 +36,11 @@ typedef struct input_options {
  * `generated` (which may be NULL) tells how many inputs were made up. */
 OXP_CHECKED oxp_status inputs_make(frame *out, size_t *generated, const oxp_model *model,
                                    const input_options *options, size_t sample);
+
+/* The input of the main graph that a tensor called `name` is meant for. The error lists those that
+ * the model has. */
+OXP_CHECKED oxp_status inputs_find(const oxp_value **out, const oxp_model *model, str name);
+/* The input at `position` among those that have no default, or NULL. */
+const oxp_value *inputs_at(const oxp_model *model, size_t position);
 
 #endif

@@ -1,0 +1,90 @@
+#include "api/options.h"
+#include "engine/outputs.h"
+#include "io/tensor_file.h"
+#include "report/run_report.h"
+#include <onnxprobe/run.h>
+
+#define MOST_REPEATS 100000000
+
+typedef struct run_job {
+    run_setup setup;
+    engine *engine;
+    frame inputs;
+    run_result result;
+    tensor_writer *output_writer, *input_writer;
+} run_job;
+
+/* A folder knows tensors by position, so there one that is listed twice is written twice. */
+static oxp_status write_values(tensor_writer *writer, const value_list *values,
+                               const frame *tensors, bool by_position)
+{
+    frame written = {0};
+    oxp_status status = OXP_OK;
+    for (size_t i = 0; i < values->count && !status; i++) {
+        const oxp_value *value = values->items[i];
+        const oxp_tensor *tensor = frame_own(tensors, value);
+        if (!tensor || (!by_position && frame_own(&written, value)))
+            continue;
+        status = tensor_writer_add(writer, value->name, tensor, value->type.optional);
+        if (!status)
+            status = frame_put(&written, value, tensor);
+    }
+    frame_clear(&written);
+    return status;
+}
+
+static oxp_status commit(tensor_writer **writer)
+{
+    tensor_writer *taken = *writer;
+    *writer = NULL;
+    return taken ? tensor_writer_commit(taken) : OXP_OK;
+}
+
+/* The test-data layout holds the inputs too. */
+static oxp_status write_results(run_job *job, const oxp_graph *graph, const char *path)
+{
+    bool folder = tensor_path_is_folder(path);
+    OXP_TRY(write_values(job->output_writer, &graph->outputs, &job->result.outputs, folder));
+    if (folder) {
+        OXP_TRY(tensor_writer_open(&job->input_writer, path, ROLE_INPUT));
+        OXP_TRY(write_values(job->input_writer, &graph->inputs, &job->inputs, true));
+    }
+    OXP_TRY(commit(&job->input_writer));
+    return commit(&job->output_writer);
+}
+
+static oxp_status run(oxp_report **out, run_job *job, const oxp_model *model,
+                      const oxp_options *options)
+{
+    const monitor *watcher = options_monitor(options);
+    const char *path = option_text(options, "output");
+    int64_t repeats = 0;
+    size_t generated;
+    OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS "output repeat "));
+    OXP_TRY(option_int(&repeats, options, "repeat", 1, MOST_REPEATS));
+    OXP_TRY(run_setup_read(&job->setup, options, model));
+    OXP_TRY(inputs_make(&job->inputs, &generated, model, &job->setup.inputs, 0));
+    if (path)
+        OXP_TRY(tensor_writer_open(&job->output_writer, path, ROLE_OUTPUT));
+    OXP_TRY(engine_open(&job->engine, &job->setup.engine));
+    OXP_TRY(run_model(&job->result, job->engine, model, job->setup.level, &job->inputs,
+                      (size_t)repeats, watcher));
+    outputs_warn_if_degenerate(watcher, model->graph, &job->result.outputs, generated > 0);
+    if (path)
+        OXP_TRY(write_results(job, model->graph, path));
+    return run_report(out, model, job->engine, &job->inputs, &job->result, path);
+}
+
+oxp_status oxp_run(oxp_report **out, const oxp_model *model, const oxp_options *options)
+{
+    *out = NULL;
+    run_job job = {0};
+    oxp_status status = run(out, &job, model, options);
+    tensor_writer_abandon(job.input_writer);
+    tensor_writer_abandon(job.output_writer);
+    frame_clear(&job.result.outputs);
+    frame_clear(&job.inputs);
+    engine_close(job.engine);
+    run_setup_free(&job.setup);
+    return status;
+}

@@ -1,0 +1,213 @@
+/* The options that every job which runs a model shares. */
+#include "api/options.h"
+#include "base/file.h"
+#include "io/tensor_file.h"
+#include "model/validate.h"
+#include <math.h>
+#include <string.h>
+
+#define MOST_THREADS 4096
+#define LONGEST_TIMEOUT 1e9
+
+static oxp_status read_engine(run_setup *out, const oxp_options *options)
+{
+    int kind = ENGINE_ORT, level = LEVEL_ALL;
+    int64_t threads = 0, seed = 0;
+    OXP_TRY(option_choice(&kind, options, "engine", "ort sim"));
+    OXP_TRY(option_choice(&level, options, "ort-level", "none basic extended all"));
+    OXP_TRY(option_int(&threads, options, "threads", 0, MOST_THREADS));
+    OXP_TRY(option_int(&seed, options, "seed", 0, INT64_MAX));
+    OXP_TRY(option_double(&out->engine.timeout, options, "timeout", 0, LONGEST_TIMEOUT));
+    out->level = (ort_level)level;
+    out->engine.kind = (engine_kind)kind;
+    out->engine.threads = (size_t)threads;
+    out->engine.seed = out->inputs.seed = (uint64_t)seed;
+    out->engine.ort_library = option_text(options, "ort-library");
+    out->engine.ort_provider = option_text(options, "ort-provider");
+    out->engine.watcher = out->inputs.watcher = options_monitor(options);
+    return OXP_OK;
+}
+
+/* Splits NAME=VALUE at the last '=', since only the name may hold one. The name may be absent. */
+static str split_name(str *name, const option *entry)
+{
+    const char *text = entry->text ? entry->text : "", *sign = strrchr(text, '=');
+    *name = (str){text, sign ? (size_t)(sign - text) : 0};
+    return str_of(sign ? sign + 1 : text);
+}
+
+static oxp_status malformed(const option *entry, const char *form)
+{
+    return error_new(OXP_E_ARGUMENT, "--%s takes %s, not \"%s\"", entry->key, form,
+                     entry->text ? entry->text : "");
+}
+
+static bool read_size(int64_t *out, str text)
+{
+    while (text.size && text.data[0] == ' ')
+        text = (str){text.data + 1, text.size - 1};
+    return str_to_int(out, text) && *out >= 0 && (size_t)*out <= MAX_ELEMENTS;
+}
+
+/* "1,3,224,224", "1x3x224x224" or "[1, 3, 224, 224]"; nothing for a scalar. */
+static bool read_dims(input_shape *out, str text)
+{
+    if (text.size >= 2 && text.data[0] == '[' && text.data[text.size - 1] == ']')
+        text = (str){text.data + 1, text.size - 2};
+    for (size_t at = 0, end = 0; text.size > 0 && at <= text.size; at = ++end) {
+        while (end < text.size && text.data[end] != ',' && text.data[end] != 'x')
+            end++;
+        if (out->rank == MAX_RANK ||
+            !read_size(&out->dims[out->rank++], (str){text.data + at, end - at}))
+            return false;
+    }
+    return true;
+}
+
+static oxp_status read_shape(run_setup *out, const option *entry)
+{
+    input_shape shape = {0};
+    if (!read_dims(&shape, split_name(&shape.name, entry)))
+        return malformed(entry, "NAME=1,3,224,224");
+    return VEC_PUSH(&out->memory, &out->inputs.shapes, shape);
+}
+
+static oxp_status read_dim(run_setup *out, const option *entry)
+{
+    input_dim dim;
+    if (!read_size(&dim.size, split_name(&dim.symbol, entry)) || dim.symbol.size == 0)
+        return malformed(entry, "NAME=SIZE, such as batch=4");
+    return VEC_PUSH(&out->memory, &out->inputs.dims, dim);
+}
+
+static oxp_status read_range(run_setup *out, const option *entry)
+{
+    input_range range;
+    str text = split_name(&range.name, entry);
+    const char *colon = strchr(text.data, ':');
+    if (!colon || !str_to_double(&range.low, (str){text.data, (size_t)(colon - text.data)}) ||
+        !str_to_double(&range.high, str_of(colon + 1)) || !isfinite(range.low) ||
+        !isfinite(range.high) || range.low > range.high)
+        return malformed(entry, "NAME=LO:HI, with LO no greater than HI");
+    return VEC_PUSH(&out->memory, &out->inputs.ranges, range);
+}
+
+/* Where the tensors of one -i go: to `target` when it names an input. */
+typedef struct destination {
+    const oxp_model *model;
+    const oxp_value *target;
+} destination;
+
+static tensor_kind kind_at(void *context, size_t position, bool *optional)
+{
+    const destination *to = context;
+    const oxp_value *input = to->target ? to->target : inputs_at(to->model, position);
+    *optional = input && input->type.optional;
+    return input ? input->type.kind : KIND_TENSOR;
+}
+
+/* Both a name and a path may hold '=', so what exists decides where to split. */
+static oxp_status split_input(destination *to, const char **path, const char *text)
+{
+    *path = text;
+    const char *first = strchr(text, '=');
+    for (const char *sign = first; sign; sign = strchr(sign + 1, '=')) {
+        const oxp_value *value =
+            graph_find_value(to->model->graph, (str){text, (size_t)(sign - text)});
+        if (value && value->is_input && (path_exists(sign + 1) || !path_exists(text))) {
+            to->target = value;
+            *path = sign + 1;
+            return OXP_OK;
+        }
+    }
+    if (!first || path_exists(text))
+        return OXP_OK;
+    *path = first + 1;
+    return error_context(inputs_find(&to->target, to->model, (str){text, (size_t)(first - text)}),
+                         "%s", to->model->path);
+}
+
+/* Every file that -i names comes through here. A reader that needs to know which input it is for,
+ * as an image's does, finds it in `to`. */
+static oxp_status read_input_file(oxp_tensors *out, destination *to, const char *path,
+                                  const oxp_options *options)
+{
+    read_options how = {ROLE_INPUT, kind_at, to, options_monitor(options)};
+    return tensors_read(out, path, &how);
+}
+
+static oxp_status give(run_setup *out, const oxp_model *model, str name, const oxp_tensor *tensor)
+{
+    if (name.size > 0 && tensor_set_find(out->given, name))
+        return error_new(OXP_E_ARGUMENT, "%s: input \"%.*s\" is given twice", model->path,
+                         STR_ARG(name));
+    return tensor_set_add(out->given, name, tensor);
+}
+
+static oxp_status give_all(run_setup *out, const destination *to, const oxp_tensors *set,
+                           const char *origin)
+{
+    size_t count = set->entries.count;
+    if (!to->target) {
+        for (size_t i = 0; i < count; i++)
+            OXP_TRY(give(out, to->model, set->entries.items[i].name, set->entries.items[i].tensor));
+        return OXP_OK;
+    }
+    str name = to->target->name;
+    const oxp_tensor *tensor =
+        count == 1 ? set->entries.items[0].tensor : tensor_set_find(set, name);
+    if (!tensor)
+        return error_new(OXP_E_ARGUMENT, "%s holds %zu tensors, and none is called \"%.*s\"",
+                         origin, count, STR_ARG(name));
+    return give(out, to->model, name, tensor);
+}
+
+static oxp_status read_input(run_setup *out, const option *entry, const oxp_options *options,
+                             const oxp_model *model)
+{
+    destination to = {.model = model};
+    if (entry->tensors)
+        return give_all(out, &to, entry->tensors, NULL);
+    if (!entry->text || !entry->text[0])
+        return malformed(entry, "[NAME=]PATH");
+    const char *path;
+    oxp_tensors *read;
+    OXP_TRY(split_input(&to, &path, entry->text));
+    OXP_TRY(tensor_set_new(&read));
+    oxp_status status = read_input_file(read, &to, path, options);
+    if (!status && read->entries.count == 0 && inputs_at(model, 0))
+        status = error_new(OXP_E_ARGUMENT, "%s holds no input tensor", path);
+    if (!status)
+        status = give_all(out, &to, read, path);
+    tensor_set_free(read);
+    return status;
+}
+
+oxp_status run_setup_read(run_setup *out, const oxp_options *options, const oxp_model *model)
+{
+    *out = (run_setup){0};
+    OXP_TRY(read_engine(out, options));
+    OXP_TRY(model_require_runnable(model));
+    OXP_TRY(tensor_set_new(&out->given));
+    out->inputs.given = out->given;
+    for (size_t i = 0; options && i < options->entries.count; i++) {
+        const option *entry = &options->entries.items[i];
+        if (strcmp(entry->key, "input") == 0)
+            OXP_TRY(read_input(out, entry, options, model));
+        else if (strcmp(entry->key, "shape") == 0)
+            OXP_TRY(read_shape(out, entry));
+        else if (strcmp(entry->key, "dim") == 0)
+            OXP_TRY(read_dim(out, entry));
+        else if (strcmp(entry->key, "range") == 0)
+            OXP_TRY(read_range(out, entry));
+    }
+    return OXP_OK;
+}
+
+void run_setup_free(run_setup *setup)
+{
+    if (setup->given)
+        tensor_set_free(setup->given);
+    arena_free(&setup->memory);
+    *setup = (run_setup){0};
+}

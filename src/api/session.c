@@ -1,0 +1,88 @@
+#include "api/options.h"
+#include <onnxprobe/run.h>
+#include <stdlib.h>
+
+struct oxp_session {
+    const oxp_model *model;
+    engine_request request;
+    monitor watcher;
+    engine *engine;
+    engine_plan *plan; /* made by the first run, which brings the inputs' types */
+};
+
+static oxp_status start(oxp_session *session, const oxp_options *options)
+{
+    OXP_TRY(options_accept(options, ENGINE_KEYS "seed "));
+    run_setup setup;
+    oxp_status status = run_setup_read(&setup, options, session->model);
+    if (!status) {
+        if (setup.engine.watcher)
+            session->watcher = *setup.engine.watcher;
+        setup.engine.watcher = &session->watcher;
+        session->request = engine_request_deployed(session->model, setup.level);
+        session->request.timed = true;
+        status = engine_open(&session->engine, &setup.engine);
+    }
+    run_setup_free(&setup);
+    return status;
+}
+
+oxp_status oxp_session_new(oxp_session **out, const oxp_model *model, const oxp_options *options)
+{
+    *out = NULL;
+    oxp_session *session = calloc(1, sizeof *session);
+    if (!session)
+        return error_memory();
+    session->model = model;
+    oxp_status status = start(session, options);
+    if (status)
+        oxp_session_free(session);
+    else
+        *out = session;
+    return status;
+}
+
+static oxp_status run(frame *results, frame *inputs, oxp_session *session, const oxp_tensors *given)
+{
+    input_options options = {.given = given, .given_only = true, .watcher = &session->watcher};
+    OXP_TRY(inputs_make(inputs, NULL, session->model, &options, 0));
+    if (!session->plan)
+        OXP_TRY(engine_prepare(&session->plan, session->engine, &session->request, inputs));
+    return engine_plan_run(session->plan, inputs, frame_sink(results));
+}
+
+static oxp_status collect(oxp_tensors **out, const value_list *outputs, const frame *results)
+{
+    OXP_TRY(tensor_set_new(out));
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_value *output = outputs->items[i];
+        if (!tensor_set_find(*out, output->name))
+            OXP_TRY(tensor_set_add(*out, output->name, frame_get(results, output)));
+    }
+    return OXP_OK;
+}
+
+oxp_status oxp_session_run(oxp_tensors **out, oxp_session *session, const oxp_tensors *inputs)
+{
+    *out = NULL;
+    frame fed = {0}, results = {0};
+    oxp_status status = run(&results, &fed, session, inputs);
+    if (!status)
+        status = collect(out, &session->model->graph->outputs, &results);
+    if (status && *out) {
+        tensor_set_free(*out);
+        *out = NULL;
+    }
+    frame_clear(&results);
+    frame_clear(&fed);
+    return status;
+}
+
+void oxp_session_free(oxp_session *session)
+{
+    if (!session)
+        return;
+    engine_plan_free(session->plan);
+    engine_close(session->engine);
+    free(session);
+}

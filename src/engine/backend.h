@@ -1,0 +1,36 @@
+/* What a kind of engine implements. Its own structs start with `engine` and `engine_plan`. */
+#ifndef OXP_ENGINE_BACKEND_H
+#define OXP_ENGINE_BACKEND_H
+
+#include "engine/engine.h"
+
+typedef struct engine_backend {
+    size_t engine_size, plan_size;
+    /* Each gets zeroed memory with the common part filled in. `close` and `release` follow even
+     * when `open` and `prepare` fail. Only `open`, `close` and `run` are required. */
+    oxp_status (*open)(engine *e);
+    void (*close)(engine *e);
+    oxp_status (*prepare)(engine_plan *plan, const frame *example);
+    oxp_status (*run)(engine_plan *plan, const frame *inputs, tensor_sink sink);
+    void (*release)(engine_plan *plan);
+    oxp_status (*passes)(pass_list *out, arena *memory, engine_plan *plan, const frame *example);
+} engine_backend;
+
+struct engine {
+    const engine_backend *backend;
+    engine_options options;
+    const char *name, *library, *provider;
+    bool tf32;
+    arena memory;
+};
+
+struct engine_plan {
+    engine *engine;
+    engine_request request;
+    double seconds;
+    arena memory;
+};
+
+extern const engine_backend sim_backend, ort_backend;
+
+#endif

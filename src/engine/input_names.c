@@ -1,0 +1,41 @@
+/* Reading what an input or a dimension is for from its name. */
+#include "engine/input_slot.h"
+#include <string.h>
+
+static bool is_lower(char c)
+{
+    return c >= 'a' && c <= 'z';
+}
+
+static bool is_upper(char c)
+{
+    return c >= 'A' && c <= 'Z';
+}
+
+static bool is_among(str word, const char *words)
+{
+    while (*words) {
+        size_t size = strcspn(words, " "), same = 0;
+        while (size == word.size && same < size && (word.data[same] | 0x20) == words[same])
+            same++;
+        if (same == word.size)
+            return true;
+        words += size + (words[size] == ' ');
+    }
+    return false;
+}
+
+bool name_has_word(str name, const char *words)
+{
+    for (size_t at = 0; at < name.size;) {
+        size_t end = at;
+        while (end < name.size && is_upper(name.data[end]))
+            end++;
+        while (end < name.size && is_lower(name.data[end]))
+            end++;
+        if (end > at && is_among((str){name.data + at, end - at}, words))
+            return true;
+        at = MAX(end, at + 1);
+    }
+    return false;
+}

@@ -1,0 +1,61 @@
+/* What the parts of inputs_make share: one slot for each input of the main graph. */
+#ifndef OXP_ENGINE_INPUT_SLOT_H
+#define OXP_ENGINE_INPUT_SLOT_H
+
+#include "engine/inputs.h"
+
+typedef struct input_slot {
+    const oxp_value *value;
+    const value_type *type; /* of its tensors: a sequence's items, else its own */
+    const oxp_tensor *given;
+    const input_range *range;
+    int rank;               /* -1 until it is known */
+    int64_t dims[MAX_RANK]; /* likewise */
+} input_slot;
+
+typedef struct input_job {
+    const oxp_model *model;
+    const input_options *options;
+    size_t sample;
+    const monitor *watcher; /* NULL past the first sample, which has said it all */
+    input_slot *slots;
+    size_t count;
+    str_map by_name;
+    /* The sizes that were settled on, for inputs whose values are sizes or positions. */
+    int64_t sequence_length, past_length, image_side;
+    arena memory;
+} input_job;
+
+/* Whether a tensor has to be made up for it. */
+static inline bool slot_is_generated(const input_slot *slot)
+{
+    return !slot->given && !slot->value->initializer;
+}
+
+/* A raw file, which has neither type nor shape yet. */
+static inline bool slot_is_raw(const input_slot *slot)
+{
+    return slot->given && slot->given->kind == KIND_TENSOR && slot->given->type == DT_UNKNOWN;
+}
+
+/* input_given.c */
+
+/* Pairs the given tensors, the shapes and the ranges with their slots, and checks the shapes. */
+OXP_CHECKED oxp_status input_pair_given(input_job *job);
+/* The given tensor in the declared type, once the sizes are settled. */
+OXP_CHECKED oxp_status input_convert_given(oxp_tensor **out, const input_job *job,
+                                           const input_slot *slot);
+
+/* input_sizes.c: settles every dimension that is still open. */
+OXP_CHECKED oxp_status input_choose_sizes(input_job *job);
+
+/* input_values.c */
+OXP_CHECKED oxp_status input_generate(oxp_tensor **out, input_job *job, const input_slot *slot);
+
+/* input_names.c */
+
+/* Whether one of the space-separated lower-case `words` is a word of `name`. Words end at
+ * anything but a letter, and where camelCase starts another. */
+bool name_has_word(str name, const char *words);
+
+#endif

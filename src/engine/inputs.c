@@ -1,0 +1,70 @@
+#include "engine/input_slot.h"
+
+static oxp_status make_slots(input_job *job)
+{
+    const value_list *inputs = &job->model->graph->inputs;
+    OXP_TRY(ARENA_NEW(&job->slots, &job->memory, inputs->count));
+    for (size_t i = 0; i < inputs->count; i++) {
+        const oxp_value *value = inputs->items[i];
+        if (map_get(&job->by_name, value->name))
+            continue;
+        input_slot *slot = &job->slots[job->count++];
+        slot->value = value;
+        slot->type = &value->type;
+        if (value->type.kind == KIND_SEQUENCE && value->type.element)
+            slot->type = value->type.element;
+        slot->rank = slot->type->rank <= MAX_RANK ? slot->type->rank : -1;
+        for (int axis = 0; axis < slot->rank; axis++)
+            slot->dims[axis] = slot->type->dims[axis].size;
+        OXP_TRY(map_put(&job->memory, &job->by_name, value->name, slot));
+    }
+    return OXP_OK;
+}
+
+static oxp_status fill_frame(frame *out, size_t *generated, input_job *job)
+{
+    OXP_TRY(make_slots(job));
+    OXP_TRY(input_pair_given(job));
+    OXP_TRY(input_choose_sizes(job));
+    for (size_t i = 0; i < job->count; i++) {
+        const input_slot *slot = &job->slots[i];
+        if (!slot->given && !slot_is_generated(slot))
+            continue;
+        oxp_tensor *tensor = NULL;
+        oxp_status status = slot->given ? input_convert_given(&tensor, job, slot)
+                                        : input_generate(&tensor, job, slot);
+        if (!status)
+            status = frame_put(out, slot->value, tensor);
+        tensor_unref(tensor);
+        if (status)
+            return error_context(status, "input \"%.*s\"", STR_ARG(slot->value->name));
+        *generated += !slot->given;
+    }
+    return OXP_OK;
+}
+
+oxp_status inputs_make(frame *out, size_t *generated, const oxp_model *model,
+                       const input_options *options, size_t sample)
+{
+    input_job job = {
+        .model = model,
+        .options = options,
+        .sample = sample,
+        .watcher = sample == 0 ? options->watcher : NULL,
+    };
+    size_t made = 0;
+    oxp_status status = fill_frame(out, &made, &job);
+    arena_free(&job.memory);
+    if (generated)
+        *generated = made;
+    return error_context(status, "%s", model->path);
+}
+
+const oxp_value *inputs_at(const oxp_model *model, size_t position)
+{
+    const value_list *inputs = &model->graph->inputs;
+    for (size_t i = 0; i < inputs->count; i++)
+        if (!inputs->items[i]->initializer && position-- == 0)
+            return inputs->items[i];
+    return NULL;
+}
