@@ -1,6 +1,6 @@
 #include "api/options.h"
 #include "engine/outputs.h"
-#include "io/tensor_file.h"
+#include "io/formats.h"
 #include "report/run_report.h"
 #include <onnxprobe/run.h>
 
@@ -43,7 +43,7 @@ static oxp_status commit(tensor_writer **writer)
 /* The test-data layout holds the inputs too. */
 static oxp_status write_results(run_job *job, const oxp_graph *graph, const char *path)
 {
-    bool folder = tensor_path_is_folder(path);
+    bool folder = job->output_writer->format == &test_data_format;
     OXP_TRY(write_values(job->output_writer, &graph->outputs, &job->result.outputs, folder));
     if (folder) {
         OXP_TRY(tensor_writer_open(&job->input_writer, path, ROLE_INPUT));
