@@ -74,6 +74,16 @@ static oxp_status map_data_file(block **out, loader *l, str location)
                      STR_ARG(location));
 }
 
+oxp_status adopt_data_file(loader *l, data_file data)
+{
+    oxp_model *model = l->model;
+    if (!(data.location.data = arena_copy(&model->memory, data.location.data, data.location.size)))
+        return error_memory();
+    OXP_TRY(VEC_PUSH(&model->memory, &model->data_files, data));
+    block_ref(data.file);
+    return map_put(&l->scratch, &l->data_files, data.location, data.file);
+}
+
 oxp_status open_data_file(block **out, void *context, str location)
 {
     loader *l = context;
@@ -90,10 +100,7 @@ oxp_status open_data_file(block **out, void *context, str location)
                          "model by its path",
                          STR_ARG(location));
     OXP_TRY(map_data_file(out, l, location));
-    oxp_status status = VEC_PUSH(&model->memory, &model->data_files, (data_file){location, *out});
-    if (status) {
-        block_unref(*out);
-        return status;
-    }
-    return map_put(&l->scratch, &l->data_files, location, *out);
+    oxp_status status = adopt_data_file(l, (data_file){location, *out});
+    block_unref(*out);
+    return status;
 }

@@ -55,6 +55,8 @@ static oxp_status parse_model(loader *l)
     model->producer_name = message_bytes(bytes, MODEL_PRODUCER_NAME);
     model->producer_version = message_bytes(bytes, MODEL_PRODUCER_VERSION);
     OXP_TRY(parse_opsets(&model->opsets, &model->memory, bytes, MODEL_OPSET_IMPORT));
+    for (size_t i = 0; l->original && i < l->original->data_files.count; i++)
+        OXP_TRY(adopt_data_file(l, l->original->data_files.items[i]));
     OXP_TRY(parse_functions(l, bytes));
     OXP_TRY(parse_graph(&model->graph, l, NULL, message_bytes(bytes, MODEL_GRAPH)));
     return model_link(model);
@@ -67,14 +69,14 @@ static oxp_status note_disorder(void *context, oxp_node *node)
 }
 
 static oxp_status read_model(oxp_model *model, const char *name, const char *folder,
-                             const monitor *watcher)
+                             const monitor *watcher, const oxp_model *original)
 {
     model->path = arena_printf(&model->memory, "%s", name);
     model->folder = folder ? arena_printf(&model->memory, "%s", folder) : NULL;
     if (!model->path || (folder && !model->folder))
         return error_memory();
     OXP_TRY(check_outline((str){model->file->data, model->file->size}));
-    loader l = {.model = model};
+    loader l = {.model = model, .original = original};
     oxp_status status = parse_model(&l);
     arena_free(&l.scratch);
     if (error_is(status, OXP_E_FORMAT))
@@ -88,21 +90,33 @@ static oxp_status read_model(oxp_model *model, const char *name, const char *fol
     return OXP_OK;
 }
 
-oxp_status model_parse(oxp_model **out, block *bytes, const char *name, const char *folder,
-                       const monitor *watcher)
+static oxp_status new_model(oxp_model **out, block *bytes, const char *name, const char *folder,
+                            const monitor *watcher, const oxp_model *original)
 {
     *out = NULL;
     oxp_model *model = calloc(1, sizeof *model);
     if (!model)
         return error_memory();
     model->file = block_ref(bytes);
-    oxp_status status = read_model(model, name, folder, watcher);
+    oxp_status status = read_model(model, name, folder, watcher, original);
     if (status) {
         model_free(model);
         return error_context(status, "%s", name);
     }
     *out = model;
     return OXP_OK;
+}
+
+oxp_status model_parse(oxp_model **out, block *bytes, const char *name, const char *folder,
+                       const monitor *watcher)
+{
+    return new_model(out, bytes, name, folder, watcher, NULL);
+}
+
+oxp_status model_parse_like(oxp_model **out, block *bytes, const char *name,
+                            const oxp_model *original)
+{
+    return new_model(out, bytes, name, original->folder, NULL, original);
 }
 
 oxp_status model_load(oxp_model **out, const char *path, const monitor *watcher)

@@ -19,6 +19,7 @@ typedef struct call_scope {
 
 typedef struct loader {
     oxp_model *model;
+    const oxp_model *original; /* whose data files are used again, or NULL */
     arena scratch;
     str_map functions;  /* by domain, name and overload */
     str_map tensors;    /* those in functions, by their place in the file, so calls share them */
@@ -30,6 +31,9 @@ typedef struct loader {
     int depth;
 } loader;
 
+/* model_parse for bytes that were written from `original`. */
+OXP_CHECKED oxp_status model_parse_like(oxp_model **out, block *bytes, const char *name,
+                                        const oxp_model *original);
 OXP_CHECKED oxp_status parse_graph(oxp_graph **out, loader *l, oxp_node *parent, str message);
 /* Reads the nodes in field `number` of graph->source, once the graph's inputs are defined. */
 OXP_CHECKED oxp_status parse_nodes(loader *l, oxp_graph *graph, uint32_t number);
@@ -54,6 +58,8 @@ OXP_CHECKED oxp_status loader_descend(loader *l);
 
 /* A proto_source's open_external, with the loader as its context. */
 OXP_CHECKED oxp_status open_data_file(block **out, void *context, str location);
+/* Makes the location mean this file, and takes a reference to it. */
+OXP_CHECKED oxp_status adopt_data_file(loader *l, data_file data);
 /* Whether a location, by its spelling alone, stays inside the model's folder. */
 bool location_is_inside(str location);
 /* What a file that is no ONNX model is instead, with advice; NULL if it is not recognised. */

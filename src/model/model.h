@@ -140,8 +140,9 @@ struct oxp_graph {
     node_list nodes;  /* producers before consumers, and otherwise in the file's order */
     value_list inputs;
     value_list outputs;
-    value_list initializers;         /* those that could be read */
-    str_map values;                  /* those defined in this graph, by name */
+    value_list initializers; /* those that could be read */
+    str_map values;          /* those defined in this graph, by name */
+    str_map former_names;    /* to the values that edits have renamed, from their first names */
     const oxp_function *function;    /* the one that it is, or lies in; else NULL */
     entry_list entries[ENTRY_KINDS]; /* as the file has them, for the writer */
     str source;                      /* the GraphProto or FunctionProto */
