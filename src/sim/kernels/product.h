@@ -2,6 +2,7 @@
 #ifndef OXP_SIM_KERNELS_PRODUCT_H
 #define OXP_SIM_KERNELS_PRODUCT_H
 
+#include "sim/kernels/sliding.h"
 #include "tensor/tensor.h"
 
 /* Where the matrices of a batch lie among the elements of an array. Element (row, column) of
@@ -62,6 +63,17 @@ typedef struct product {
     matrix_layout c_at;        /* its column_stride is 1; layout_dense(m, n) for the usual case */
     const double *row_bias;    /* NULL, or m values, each added to its row of every result */
     const double *column_bias; /* NULL, or n values. A magnitude gets their absolute values. */
+    size_t bias_groups; /* above 1: row_bias has so many sets, and result i takes i % bias_groups */
+    bool round_float32; /* rounds `c`, while it is in the cache */
+    /* NULL, or makes the product a convolution: each b[i] is then an image of wide doubles,
+     * [channels, input...], that stands for its patches, [channels * taps, outputs]. */
+    const sliding *patches;
 } product;
+
+static inline const double *product_row_bias(const product *p, size_t batch)
+{
+    return p->row_bias && p->bias_groups > 1 ? p->row_bias + batch % p->bias_groups * p->m
+                                             : p->row_bias;
+}
 
 #endif

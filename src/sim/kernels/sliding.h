@@ -51,4 +51,25 @@ static inline span sliding_outputs(const sliding_axis *axis, int64_t tap)
     return span_inside(sliding_position(axis, 0, tap), axis->stride, axis->output, axis->input);
 }
 
+/* The coordinates of a tap and of an output, from their row-major indices. */
+static inline void sliding_tap_at(int64_t *at, const sliding *s, size_t index)
+{
+    for (int d = s->rank - 1; d >= 0; index /= (size_t)s->axes[d--].kernel)
+        at[d] = (int64_t)(index % (size_t)s->axes[d].kernel);
+}
+
+static inline void sliding_output_at(int64_t *at, const sliding *s, size_t index)
+{
+    for (int d = s->rank - 1; d >= 0; index /= (size_t)s->axes[d--].output)
+        at[d] = (int64_t)(index % (size_t)s->axes[d].output);
+}
+
+/* Moves to the start of the next line of outputs; a line runs along the last axis. */
+static inline void sliding_next_line(int64_t *at, const sliding *s)
+{
+    at[s->rank - 1] = 0;
+    for (int d = s->rank - 2; d >= 0 && ++at[d] == s->axes[d].output; d--)
+        at[d] = 0;
+}
+
 #endif

@@ -1,0 +1,319 @@
+/* The packed product. The result is cut into blocks, and one thread makes a whole block: it packs
+ * BLOCK_DEPTH rows of the right operand, which stay in the second-level cache, and passes over them
+ * with one tile's rows of the left operand at a time. Threads never wait for each other. */
+#include "sim/kernels/gemm.h"
+
+#include <math.h>
+#include <string.h>
+
+#define CACHE_LINE 64
+#define BLOCK_ROWS 2048
+
+typedef struct plan {
+    const kernel_set *kernels;
+    const product *p;
+    size_t row_blocks, column_blocks;
+    size_t depth, panel_stride;
+    size_t worker_doubles; /* of scratch memory */
+    double *scratch;
+    /* The magnitude is first tried in float32, beside the product. If an operand is out of that
+     * range, a second pass multiplies the absolute values in float64. */
+    bool absolute;
+    atomic_bool out_of_range;
+} plan;
+
+/* One block of the result, at one step of depth. */
+typedef struct pass {
+    plan *plan;
+    matrix_part block;
+    size_t first, depth;
+    double *left, *right;
+    float *rough_left, *rough_right;
+    bool rough;
+} pass;
+
+/* Cuts `size` into `parts` that differ by at most one `unit`, and gives the start of one. */
+static size_t part_start(size_t size, size_t unit, size_t parts, size_t part)
+{
+    size_t units = divide_up(size, unit);
+    return MIN(size, (units / parts * part + MIN(part, units % parts)) * unit);
+}
+
+static size_t largest_part(size_t size, size_t unit, size_t parts)
+{
+    return part_start(size, unit, parts, 1);
+}
+
+/* Blocks start at multiples of this, which keeps whole vectors together. */
+static size_t column_unit(const kernel_set *kernels)
+{
+    return kernels->tier == TIER_AVX512 ? 8 : kernels->tile_columns;
+}
+
+/* More blocks keep more threads busy, but each packs its share of both operands anew. */
+static void choose_blocks(plan *pl, size_t threads)
+{
+    const product *p = pl->p;
+    size_t row_unit = pl->kernels->tile_rows, unit = column_unit(pl->kernels);
+    size_t fewest_rows = divide_up(p->m, BLOCK_ROWS);
+    size_t fewest_columns = divide_up(p->n, pl->kernels->block_columns);
+    size_t most_rows = MIN(fewest_rows + threads - 1, divide_up(p->m, row_unit));
+    size_t most_columns = MIN(fewest_columns + threads - 1, divide_up(p->n, unit));
+    /* What packing an element costs, in multiply-adds. */
+    double left_cost = 12, right_cost = p->patches ? 24 : 12, best = INFINITY;
+    for (size_t across = fewest_columns; across <= most_columns; across++) {
+        double columns = (double)largest_part(p->n, unit, across);
+        for (size_t down = fewest_rows; down <= most_rows; down++) {
+            double rows = (double)largest_part(p->m, row_unit, down);
+            double cost = (double)divide_up(p->batches * across * down, threads) *
+                          (rows * columns + rows * left_cost + columns * right_cost);
+            if (cost < best) {
+                best = cost;
+                pl->row_blocks = down;
+                pl->column_blocks = across;
+            }
+        }
+    }
+}
+
+static void fill_with_column_bias(double *c, const pass *ps, bool absolute)
+{
+    const product *p = ps->plan->p;
+    const double *row_bias = product_row_bias(p, ps->block.batch);
+    for (size_t i = ps->block.row; i < ps->block.row + ps->block.rows; i++) {
+        double row = row_bias ? row_bias[i] : 0, *line = c + i * p->c_at.row_stride;
+        for (size_t j = ps->block.column; j < ps->block.column + ps->block.columns; j++)
+            line[j] = absolute ? fabs(row) + fabs(p->column_bias[j]) : row + p->column_bias[j];
+    }
+}
+
+/* What the rows of a tile start from, or NULL if that is in the result already. */
+static const double *starts_of(double *starts, const pass *ps, size_t row, size_t rows,
+                               bool absolute)
+{
+    const product *p = ps->plan->p;
+    if (ps->first > 0 || p->column_bias)
+        return NULL;
+    const double *bias = product_row_bias(p, ps->block.batch);
+    for (size_t r = 0; r < MAX_TILE_ROWS; r++) {
+        double start = bias && r < rows ? bias[row + r] : 0;
+        starts[r] = absolute ? fabs(start) : start;
+    }
+    return starts;
+}
+
+static double *result_at(double *c, const pass *ps, size_t row)
+{
+    const matrix_layout *at = &ps->plan->p->c_at;
+    return c + layout_start(at, ps->block.batch) + row * at->row_stride + ps->block.column;
+}
+
+static size_t list_lines(const char **lines, const char *first, size_t stride, size_t rows,
+                         size_t bytes)
+{
+    size_t count = 0;
+    for (size_t r = 0; r < rows; r++) {
+        for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+            lines[count++] = first + r * stride + offset;
+        lines[count++] = first + r * stride + bytes - 1;
+    }
+    return count;
+}
+
+enum { MOST_LINES = MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 4) };
+
+/* The memory that the rows from `row` on will need. Weights are read once, from main memory, in
+ * pieces too short for the hardware to foresee. */
+static size_t list_next_lines(const char **lines, const pass *ps, double *c, size_t row)
+{
+    const product *p = ps->plan->p;
+    size_t end = ps->block.row + ps->block.rows, size = matrix_element_size(&p->a);
+    if (row >= end)
+        return 0;
+    size_t rows = MIN(ps->plan->kernels->tile_rows, end - row);
+    size_t count = list_lines(lines, (const char *)result_at(c, ps, row),
+                              p->c_at.row_stride * sizeof *c, rows, ps->block.columns * sizeof *c);
+    if (p->a.at.column_stride != 1 || size == 0)
+        return count;
+    size_t corner = layout_start(&p->a.at, ps->block.batch) + row * p->a.at.row_stride + ps->first;
+    return count + list_lines(lines + count, (const char *)p->a.data + corner * size,
+                              p->a.at.row_stride * size, rows, ps->depth * size);
+}
+
+static void multiply_rows(const pass *ps, size_t row, size_t rows)
+{
+    const plan *pl = ps->plan;
+    const product *p = pl->p;
+    double starts[MAX_TILE_ROWS], *result = pl->absolute ? p->magnitude : p->c;
+    tile t = {
+        .a = ps->left,
+        .b = ps->right,
+        .c = result_at(result, ps, row),
+        .c_stride = p->c_at.row_stride,
+        .rows = rows,
+        .depth = ps->depth,
+        .start = starts_of(starts, ps, row, rows, pl->absolute),
+        .round_float32 = p->round_float32 && !pl->absolute && ps->first + ps->depth == p->k,
+    };
+    const char *lines[MOST_LINES];
+    size_t width = pl->kernels->tile_columns;
+    size_t lines_left = list_next_lines(lines, ps, result, row + rows);
+    size_t share = MIN(ps->depth, divide_up(lines_left, divide_up(ps->block.columns, width)));
+    t.ahead.lines = lines;
+    for (size_t j = 0; j < ps->block.columns; j += width) {
+        t.columns = MIN(width, ps->block.columns - j);
+        t.ahead.count = MIN(share, lines_left);
+        pl->kernels->tile(&t);
+        t.ahead.lines += t.ahead.count;
+        lines_left -= t.ahead.count;
+        t.b += pl->panel_stride;
+        t.c += t.columns;
+    }
+}
+
+static void multiply_rows_roughly(const pass *ps, size_t row, size_t rows)
+{
+    const plan *pl = ps->plan;
+    double starts[MAX_TILE_ROWS];
+    rough_tile t = {
+        .a = ps->rough_left,
+        .b = ps->rough_right,
+        .c = result_at(pl->p->magnitude, ps, row),
+        .c_stride = pl->p->c_at.row_stride,
+        .rows = rows,
+        .depth = ps->depth,
+        .start = starts_of(starts, ps, row, rows, true),
+    };
+    size_t width = 2 * pl->kernels->tile_columns;
+    for (size_t j = 0; j < ps->block.columns; j += width) {
+        t.columns = MIN(width, ps->block.columns - j);
+        pl->kernels->rough_tile(&t);
+        t.b += 2 * pl->panel_stride;
+        t.c += t.columns;
+    }
+}
+
+static void give_up_rough(pass *ps)
+{
+    ps->rough = false;
+    atomic_store_explicit(&ps->plan->out_of_range, true, memory_order_relaxed);
+}
+
+static void prepare_right(pass *ps)
+{
+    const plan *pl = ps->plan;
+    const kernel_set *kernels = pl->kernels;
+    matrix_part part = {ps->block.batch, ps->first, ps->depth, ps->block.column, ps->block.columns};
+    pack_right(ps->right, pl->panel_stride, kernels, pl->p, part);
+    size_t panels = divide_up(part.columns, kernels->tile_columns);
+    for (size_t i = 0; pl->absolute && i < panels; i++) {
+        double *panel = ps->right + i * pl->panel_stride;
+        kernels->absolute(panel, panel, ps->depth * kernels->tile_columns);
+    }
+    for (size_t i = 0; ps->rough && i < panels; i += 2) {
+        const double *panel = ps->right + i * pl->panel_stride;
+        if (!kernels->roughen_panels(ps->rough_right + i * pl->panel_stride, panel,
+                                     i + 1 < panels ? panel + pl->panel_stride : panel, ps->depth))
+            give_up_rough(ps);
+    }
+}
+
+static void prepare_left(pass *ps, size_t row, size_t rows)
+{
+    const kernel_set *kernels = ps->plan->kernels;
+    pack_left(ps->left, kernels, &ps->plan->p->a,
+              (matrix_part){ps->block.batch, row, rows, ps->first, ps->depth});
+    for (size_t r = 0; r < kernels->tile_rows; r++) {
+        double *line = ps->left + r * LEFT_STRIDE;
+        if (ps->plan->absolute)
+            kernels->absolute(line, line, ps->depth);
+        if (ps->rough && !kernels->roughen_row(ps->rough_left + r * LEFT_STRIDE, line, ps->depth))
+            give_up_rough(ps);
+    }
+}
+
+static void make_block(pass *ps)
+{
+    const plan *pl = ps->plan;
+    const product *p = pl->p;
+    size_t start = layout_start(&p->c_at, ps->block.batch), end = ps->block.row + ps->block.rows;
+    ps->rough = p->magnitude && !atomic_load_explicit(&pl->out_of_range, memory_order_relaxed);
+    if (p->column_bias && !pl->absolute)
+        fill_with_column_bias(p->c + start, ps, false);
+    if (p->column_bias && p->magnitude)
+        fill_with_column_bias(p->magnitude + start, ps, true);
+    for (ps->first = 0; ps->first < p->k; ps->first += ps->depth) {
+        ps->depth = MIN(pl->depth, p->k - ps->first);
+        prepare_right(ps);
+        for (size_t row = ps->block.row; row < end; row += pl->kernels->tile_rows) {
+            size_t rows = MIN(pl->kernels->tile_rows, end - row);
+            prepare_left(ps, row, rows);
+            multiply_rows(ps, row, rows);
+            if (ps->rough)
+                multiply_rows_roughly(ps, row, rows);
+        }
+    }
+}
+
+enum { LEFT_DOUBLES = MAX_TILE_ROWS * LEFT_STRIDE };
+
+static size_t right_doubles(const plan *pl)
+{
+    size_t columns = largest_part(pl->p->n, column_unit(pl->kernels), pl->column_blocks);
+    return round_up(divide_up(columns, pl->kernels->tile_columns), 2) * pl->panel_stride;
+}
+
+static void make_blocks(void *context, size_t begin, size_t end, size_t worker)
+{
+    plan *pl = context;
+    const product *p = pl->p;
+    pass ps = {.plan = pl, .left = pl->scratch + worker * pl->worker_doubles};
+    ps.right = ps.left + LEFT_DOUBLES;
+    ps.rough_left = (float *)(ps.right + right_doubles(pl));
+    ps.rough_right = ps.rough_left + LEFT_DOUBLES;
+    size_t row_unit = pl->kernels->tile_rows, unit = column_unit(pl->kernels);
+    for (size_t i = begin; i < end; i++) {
+        size_t down = i % pl->row_blocks, across = i / pl->row_blocks % pl->column_blocks;
+        matrix_part *b = &ps.block;
+        b->batch = i / pl->row_blocks / pl->column_blocks;
+        b->row = part_start(p->m, row_unit, pl->row_blocks, down);
+        b->rows = part_start(p->m, row_unit, pl->row_blocks, down + 1) - b->row;
+        b->column = part_start(p->n, unit, pl->column_blocks, across);
+        b->columns = part_start(p->n, unit, pl->column_blocks, across + 1) - b->column;
+        make_block(&ps);
+    }
+}
+
+oxp_status packed_product(const cpu *on, const product *p)
+{
+    double work = (double)(p->batches * p->m * p->n) * (double)p->k;
+    thread_pool *pool = work < 2 * WORTH_A_THREAD ? NULL : on->pool;
+    plan pl = {.kernels = on->kernels, .p = p};
+    choose_blocks(&pl, pool_size(pool));
+    pl.depth = round_up(divide_up(p->k, divide_up(p->k, BLOCK_DEPTH)), 16);
+    /* The extra lines keep the panels' rows out of each other's cache sets. */
+    pl.panel_stride = pl.depth * on->kernels->tile_columns + 24;
+    pl.worker_doubles = (LEFT_DOUBLES + right_doubles(&pl)) / 2 * (p->magnitude ? 3 : 2);
+
+    block *scratch;
+    OXP_TRY(block_new(&scratch, on->cache, pool_size(pool) * pl.worker_doubles * sizeof(double)));
+    pl.scratch = scratch->data;
+    size_t blocks = p->batches * pl.row_blocks * pl.column_blocks;
+    pool_for(pool, blocks, 1, make_blocks, &pl);
+    pl.absolute = atomic_load(&pl.out_of_range);
+    if (pl.absolute)
+        pool_for(pool, blocks, 1, make_blocks, &pl);
+    block_unref(scratch);
+    return OXP_OK;
+}
+
+oxp_status cpu_product(const cpu *on, const product *p)
+{
+    if (p->batches == 0 || p->m == 0 || p->n == 0)
+        return OXP_OK;
+    if (thin_applies(p)) {
+        thin_product(on, p);
+        return OXP_OK;
+    }
+    return depthwise_applies(p) ? depthwise_product(on, p) : packed_product(on, p);
+}
