@@ -41,24 +41,27 @@ KERNEL static void tile_f64_4x12(const tile *given)
 {
     const tile t = *given;
     __m256d sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
-        UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++)
-            sums[r][v] = t.start      ? _mm256_set1_pd(t.start[r])
-                         : r < t.rows ? load_part(t.c + r * t.c_stride, v * LANES, t.columns)
-                                      : _mm256_setzero_pd();
+    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+    {
+        UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] =
+            t.start      ? _mm256_set1_pd(t.start[r])
+            : r < t.rows ? load_part(t.c + r * t.c_stride, v * LANES, t.columns)
+                         : _mm256_setzero_pd();
     }
     for (size_t p = 0; p < t.depth; p++) {
         if (p < t.ahead.count)
             _mm_prefetch(t.ahead.lines[p], _MM_HINT_T1);
-        UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
+        UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+        {
             __m256d a = _mm256_set1_pd(t.a[r * LEFT_STRIDE + p]);
-            UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++)
-                sums[r][v] = _mm256_fmadd_pd(a, _mm256_load_pd(t.b + p * TILE_COLUMNS + v * LANES),
-                                             sums[r][v]);
+            UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] =
+                _mm256_fmadd_pd(a, _mm256_load_pd(t.b + p * TILE_COLUMNS + v * LANES), sums[r][v]);
         }
     }
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
-        UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++) {
+    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+    {
+        UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++)
+        {
             __m256d c = t.round_float32 ? _mm256_cvtps_pd(_mm256_cvtpd_ps(sums[r][v])) : sums[r][v];
             if (r < t.rows)
                 store_part(t.c + r * t.c_stride, v * LANES, t.columns, c);
@@ -78,15 +81,17 @@ KERNEL static void tile_f32_4x24(const rough_tile *given)
     const rough_tile t = *given;
     __m256 sums[TILE_ROWS][TILE_VECTORS] = {0};
     for (size_t p = 0; p < t.depth; p++) {
-        UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
+        UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+        {
             __m256 a = _mm256_set1_ps(t.a[r * LEFT_STRIDE + p]);
-            UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++)
-                sums[r][v] = _mm256_fmadd_ps(
-                    a, _mm256_load_ps(t.b + 2 * (p * TILE_COLUMNS + v * LANES)), sums[r][v]);
+            UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] = _mm256_fmadd_ps(
+                a, _mm256_load_ps(t.b + 2 * (p * TILE_COLUMNS + v * LANES)), sums[r][v]);
         }
     }
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
-        UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++) {
+    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+    {
+        UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++)
+        {
             if (r >= t.rows)
                 continue;
             add_rough(&t, r, 2 * v * LANES, _mm256_castps256_ps128(sums[r][v]));
@@ -98,15 +103,16 @@ KERNEL static void tile_f32_4x24(const rough_tile *given)
 KERNEL static void stencil(double *out, const double *in, size_t count, const size_t *offsets,
                            const double *weights, size_t taps, double start)
 {
-    enum { VECTORS = STENCIL_STEP / LANES };
+    enum {
+        VECTORS = STENCIL_STEP / LANES
+    };
     for (size_t i = 0; i < count; i += STENCIL_STEP) {
         __m256d sums[VECTORS];
-        UNROLLED for (size_t v = 0; v < VECTORS; v++)
-            sums[v] = _mm256_set1_pd(start);
+        UNROLLED for (size_t v = 0; v < VECTORS; v++) sums[v] = _mm256_set1_pd(start);
         for (size_t t = 0; t < taps; t++) {
-            UNROLLED for (size_t v = 0; v < VECTORS; v++)
-                sums[v] = _mm256_fmadd_pd(_mm256_set1_pd(weights[t]),
-                                          _mm256_loadu_pd(in + offsets[t] + i + v * LANES), sums[v]);
+            UNROLLED for (size_t v = 0; v < VECTORS; v++) sums[v] =
+                _mm256_fmadd_pd(_mm256_set1_pd(weights[t]),
+                                _mm256_loadu_pd(in + offsets[t] + i + v * LANES), sums[v]);
         }
         UNROLLED for (size_t v = 0; v < VECTORS; v++)
             _mm256_storeu_pd(out + i + v * LANES, sums[v]);

@@ -37,10 +37,11 @@ INLINED void step_f64(__m512d sums[TILE_ROWS][TILE_VECTORS], const double *a, co
 {
     UNROLLED for (size_t v = 0; v < vectors; v++)
         fetch(b, (PANEL_LEAD * TILE_COLUMNS + v * LANES) * sizeof *b);
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
+    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+    {
         __m512d factor = _mm512_set1_pd(a[r * LEFT_STRIDE]);
-        UNROLLED for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = _mm512_fmadd_pd(factor, _mm512_load_pd(b + v * LANES), sums[r][v]);
+        UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] =
+            _mm512_fmadd_pd(factor, _mm512_load_pd(b + v * LANES), sums[r][v]);
     }
 }
 
@@ -48,12 +49,12 @@ INLINED void tile_f64(const tile *given, size_t vectors)
 {
     const tile t = *given;
     __m512d sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
+    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+    {
         const double *c = t.c + (r < t.rows ? r : 0) * t.c_stride;
-        UNROLLED for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = t.start ? _mm512_set1_pd(t.start[r])
-                                 : _mm512_maskz_loadu_pd(lanes_below(t.columns, v * LANES),
-                                                         c + v * LANES);
+        UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] =
+            t.start ? _mm512_set1_pd(t.start[r])
+                    : _mm512_maskz_loadu_pd(lanes_below(t.columns, v * LANES), c + v * LANES);
     }
     const double *a = t.a, *b = t.b;
     for (size_t p = 0; p < t.ahead.count; p++, a++, b += TILE_COLUMNS) {
@@ -62,8 +63,10 @@ INLINED void tile_f64(const tile *given, size_t vectors)
     }
     for (const double *end = t.a + t.depth; a < end; a++, b += TILE_COLUMNS)
         step_f64(sums, a, b, vectors);
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
-        UNROLLED for (size_t v = 0; v < vectors; v++) {
+    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+    {
+        UNROLLED for (size_t v = 0; v < vectors; v++)
+        {
             __m512d c = t.round_float32 ? _mm512_cvtps_pd(_mm512_cvtpd_ps(sums[r][v])) : sums[r][v];
             if (r < t.rows)
                 _mm512_mask_storeu_pd(t.c + r * t.c_stride + v * LANES,
@@ -101,14 +104,17 @@ INLINED void tile_f32(const rough_tile *given, size_t vectors)
     for (const float *a = t.a; a < t.a + t.depth; a++, b += 2 * TILE_COLUMNS) {
         UNROLLED for (size_t v = 0; v < vectors; v++)
             fetch(b, 2 * (PANEL_LEAD * TILE_COLUMNS + v * LANES) * sizeof *b);
-        UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
+        UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+        {
             __m512 factor = _mm512_set1_ps(a[r * LEFT_STRIDE]);
-            UNROLLED for (size_t v = 0; v < vectors; v++)
-                sums[r][v] = _mm512_fmadd_ps(factor, _mm512_load_ps(b + 2 * v * LANES), sums[r][v]);
+            UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] =
+                _mm512_fmadd_ps(factor, _mm512_load_ps(b + 2 * v * LANES), sums[r][v]);
         }
     }
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++) {
-        UNROLLED for (size_t v = 0; v < vectors; v++) {
+    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
+    {
+        UNROLLED for (size_t v = 0; v < vectors; v++)
+        {
             if (r >= t.rows)
                 continue;
             add_rough(&t, r, 2 * v * LANES, _mm512_castps512_ps256(sums[r][v]));
@@ -131,7 +137,8 @@ KERNEL static void deal_float32(double *out, size_t panel_stride, const loose_fl
                                 size_t count)
 {
     for (size_t j = 0; j < count; j += TILE_COLUMNS, out += panel_stride) {
-        UNROLLED for (size_t i = 0; i < TILE_COLUMNS; i += LANES) {
+        UNROLLED for (size_t i = 0; i < TILE_COLUMNS; i += LANES)
+        {
             __m256 part = _mm256_maskz_loadu_ps(lanes_below(count - j, i), in + j + i);
             _mm512_store_pd(out + i, _mm512_cvtps_pd(part));
         }

@@ -120,7 +120,9 @@ static size_t list_lines(const char **lines, const char *first, size_t stride, s
     return count;
 }
 
-enum { MOST_LINES = MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 4) };
+enum {
+    MOST_LINES = MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 4)
+};
 
 /* The memory that the rows from `row` on will need. Weights are read once, from main memory, in
  * pieces too short for the hardware to foresee. */
@@ -255,7 +257,9 @@ static void make_block(pass *ps)
     }
 }
 
-enum { LEFT_DOUBLES = MAX_TILE_ROWS * LEFT_STRIDE };
+enum {
+    LEFT_DOUBLES = MAX_TILE_ROWS * LEFT_STRIDE
+};
 
 static size_t right_doubles(const plan *pl)
 {

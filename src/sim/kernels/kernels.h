@@ -20,8 +20,8 @@ typedef struct prefetch_list {
     size_t count;
 } prefetch_list;
 
-/* One register tile of a product. `a` holds tile_rows rows, LEFT_STRIDE apart, and `b` holds `depth`
- * rows of tile_columns, aligned to a vector. Both are filled up with zeros. */
+/* One register tile of a product. `a` holds tile_rows rows, LEFT_STRIDE apart, and `b` holds
+ * `depth` rows of tile_columns, aligned to a vector. Both are filled up with zeros. */
 typedef struct tile {
     const double *a, *b;
     double *c;

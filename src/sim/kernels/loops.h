@@ -17,7 +17,8 @@ KERNEL static void widen_float32(double *restrict out, const loose_float *restri
         out[i] = in[i];
 }
 
-KERNEL static void narrow_float32(loose_float *restrict out, const double *restrict in, size_t count)
+KERNEL static void narrow_float32(loose_float *restrict out, const double *restrict in,
+                                  size_t count)
 {
     for (size_t i = 0; i < count; i++)
         out[i] = (float)in[i];
@@ -151,10 +152,10 @@ KERNEL static void copy_runs(double *restrict out, const double *restrict in, co
 }
 
 /* The entries that every tier spells alike. */
-#define SHARED_KERNELS                                                                             \
-    .widen_float32 = widen_float32, .narrow_float32 = narrow_float32,                             \
-    .round_float32 = round_float32, .absolute = absolute, .roughen_row = roughen_row,             \
-    .roughen_panels = roughen_panels, .sum = sum, .dot = dot, .max = maximum,                     \
+#define SHARED_KERNELS                                                                        \
+    .widen_float32 = widen_float32, .narrow_float32 = narrow_float32,                         \
+    .round_float32 = round_float32, .absolute = absolute, .roughen_row = roughen_row,         \
+    .roughen_panels = roughen_panels, .sum = sum, .dot = dot, .max = maximum,                 \
     .add_multiple = add_multiple, .deal_float32 = deal_float32, .deal_float64 = deal_float64, \
     .exp = exp_all, .erf = erf_all, .tanh = tanh_all, .sigmoid = sigmoid_all
 

@@ -83,7 +83,9 @@ static void pack_by_rows(double *out, size_t panel_stride, const kernel_set *ker
 static void pack_by_columns(double *out, size_t panel_stride, const kernel_set *kernels,
                             const matrix *b, matrix_part part)
 {
-    enum { GROUP = 4 };
+    enum {
+        GROUP = 4
+    };
     size_t width = kernels->tile_columns, corner = corner_of(b, part);
     double group[GROUP][BLOCK_DEPTH];
     for (size_t j = 0; j < part.columns || j % width; j += GROUP) {

@@ -31,7 +31,9 @@ static void tile_f64_4x4(const tile *t)
 
 static void tile_f32_4x8(const rough_tile *t)
 {
-    enum { COLUMNS = 2 * TILE_COLUMNS };
+    enum {
+        COLUMNS = 2 * TILE_COLUMNS
+    };
     float sums[TILE_ROWS][COLUMNS] = {0};
     for (size_t p = 0; p < t->depth; p++)
         for (size_t r = 0; r < TILE_ROWS; r++)
@@ -60,11 +62,11 @@ static double sigmoid(double x)
     return (x < 0 ? small : 1) / (1 + small);
 }
 
-#define ON_ARRAY(function) \
+#define ON_ARRAY(function)                                                  \
     static void function##_all(double *out, const double *in, size_t count) \
-    { \
-        for (size_t i = 0; i < count; i++) \
-            out[i] = function(in[i]); \
+    {                                                                       \
+        for (size_t i = 0; i < count; i++)                                  \
+            out[i] = function(in[i]);                                       \
     }
 ON_ARRAY(exp)
 ON_ARRAY(erf)

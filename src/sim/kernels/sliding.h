@@ -18,6 +18,13 @@ typedef struct sliding {
     size_t input_count, output_count, kernel_count; /* products over the axes */
 } sliding;
 
+/* One window that covers a flat plane. */
+static inline sliding sliding_whole(size_t size)
+{
+    sliding_axis axis = {(int64_t)size, 1, (int64_t)size, 1, 1, 0, 0};
+    return (sliding){1, {axis}, size, 1, size};
+}
+
 /* The integers in [begin, end); begin <= end. */
 typedef struct span {
     int64_t begin, end;
@@ -71,5 +78,18 @@ static inline void sliding_next_line(int64_t *at, const sliding *s)
     for (int d = s->rank - 2; d >= 0 && ++at[d] == s->axes[d].output; d--)
         at[d] = 0;
 }
+
+/* For i below `count`: tap `tap + i * tap_step` of window `output + i * output_step` falls on
+ * element `input + i * input_step`. All are row-major indices into one plane. */
+typedef struct sliding_run {
+    size_t count;
+    size_t output, output_step;
+    size_t tap, tap_step;
+    size_t input, input_step;
+} sliding_run;
+
+/* Covers each pair of a window and a tap that falls on the input. A window's taps come in order. */
+void sliding_each_run(const sliding *s, void (*visit)(void *context, sliding_run run),
+                      void *context);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#define CHUNK 1024     /* elements that are widened at a time */
+#define CHUNK 1024 /* elements that are widened at a time */
 #define DOTS_PER_TASK 32
 
 /* One side of a product: `count` lines of p->k elements. */
@@ -102,7 +102,6 @@ bool thin_applies(const product *p)
 {
     return p->k == 0 || (!p->patches && (p->m == 1 || p->n == 1));
 }
-
 
 static void biases_alone(const product *p)
 {

@@ -9,14 +9,15 @@
 
 #define SUMS_TEMPORARY SIZE_MAX
 
-/* The result of a product: set the first two fields, and the function sets the rest.
+/* The result of a product: set the fields above `values`, and the function sets the rest.
  *
  *     sums y = {.slot = 0, .type = x->type};
  *     OXP_TRY(op_conv(&y, call, x, w, bias)); */
 typedef struct sums {
     size_t slot; /* the output to make, or SUMS_TEMPORARY for a tensor that ends with the call */
     dtype type;
-    oxp_tensor *values; /* wide and not rounded; the caller may go on to change them */
+    bool final; /* the values are the node's only output, as they are, so they may be rounded */
+    oxp_tensor *values; /* wide; unless `final`, the caller may go on to change them */
     /* The sum of the absolute terms of each element; for an output, its op_scale. NULL when
      * call->bounds is off or `type` is an integer type. */
     double *scale;
@@ -25,6 +26,10 @@ typedef struct sums {
 OXP_CHECKED oxp_status sums_make(sums *out, op_call *call, int rank, const int64_t *dims);
 
 OXP_CHECKED oxp_status op_product(op_call *call, const product *p);
+/* Runs a product whose results are the whole of `out`, dense. */
+OXP_CHECKED oxp_status sums_fill(sums *out, op_call *call, product p);
+/* The elements of a numeric tensor as doubles, until the call ends. NULL for NULL. */
+OXP_CHECKED oxp_status op_as_doubles(const double **out, op_call *call, const oxp_tensor *t);
 
 enum {
     TRANSPOSE_A = 1, /* swaps the last two axes; no effect on a vector */

@@ -17,6 +17,11 @@ OXP_CHECKED oxp_status op_sliding_transposed(sliding *out, op_call *call, const 
 /* Sets dims to [batch, channels, outputs...], and returns that rank. */
 int sliding_output_dims(int64_t dims[MAX_RANK], const sliding *s, int64_t batch, int64_t channels);
 
+/* How many planes of a pooling are worth a task of their own. */
+size_t sliding_grain(const sliding *s);
+/* Checks that `x` is [N, C, spatial...], and sets dims to [N, C, 1...]. */
+OXP_CHECKED oxp_status op_global_dims(int64_t dims[MAX_RANK], const oxp_tensor *x);
+
 /* The mean of each window of a wide floating `x`, as AveragePool with the node's attributes, or of
  * each whole plane. `out` is described in linear.h. */
 struct sums;
