@@ -1,0 +1,175 @@
+#include "sim/support/activation.h"
+
+#include "sim/kernels/vmath.h"
+#include <math.h>
+
+/* Below this, 1 + erf(x / sqrt(2)) has cancelled too many of its digits. */
+#define GELU_TAIL (-4.0)
+
+static double clamp(double x, double low, double high)
+{
+    double raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
+static double soft_plus(double x)
+{
+    return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
+}
+
+UNARY_LOOP(relu, x < 0 ? 0 : x)
+UNARY_LOOP(leaky_relu, x < 0 ? x * alpha : x)
+UNARY_LOOP(thresholded_relu, x > alpha ? x : 0)
+UNARY_LOOP(clip, clamp(x, alpha, beta))
+UNARY_LOOP(shrink, x<-alpha ? x + beta : x> alpha ? x - beta : 0)
+UNARY_LOOP(hard_sigmoid, clamp(beta + x * alpha, 0, 1))
+UNARY_LOOP(hard_swish, clamp(x *(1.0 / 6) + 0.5, 0, 1) * x)
+UNARY_LOOP(elu, x < 0 ? alpha * expm1(x) : x)
+UNARY_LOOP(selu, (x < 0 ? alpha * expm1(x) : x) * beta)
+UNARY_LOOP(celu, x < 0 ? alpha * expm1(x / alpha) : x)
+UNARY_LOOP(softplus, soft_plus(x))
+UNARY_LOOP(softsign, x / (1 + fabs(x)))
+UNARY_LOOP(mish, tanh(soft_plus(x)) * x)
+
+static void sigmoid(double *y, const double *x, size_t count, const unary *f)
+{
+    (void)f;
+    vmath_sigmoid(y, x, count);
+}
+
+static void hyperbolic_tangent(double *y, const double *x, size_t count, const unary *f)
+{
+    (void)f;
+    vmath_tanh(y, x, count);
+}
+
+static void error_function(double *y, const double *x, size_t count, const unary *f)
+{
+    (void)f;
+    vmath_erf(y, x, count);
+}
+
+/* y = x * sigmoid(gate), which overwrites `gate`. Callers set gate[0] first, since the compiler
+ * cannot see that an empty array is not read. */
+static void gate_by_sigmoid(double *y, const double *x, double *gate, size_t count)
+{
+    vmath_sigmoid(gate, gate, count);
+    for (size_t i = 0; i < count; i++)
+        y[i] = x[i] * gate[i];
+}
+
+static void swish(double *y, const double *x, size_t count, const unary *f)
+{
+    double gate[STRETCH_LIMIT];
+    gate[0] = 0;
+    for (size_t i = 0; i < count; i++)
+        gate[i] = f->alpha * x[i];
+    gate_by_sigmoid(y, x, gate, count);
+}
+
+/* (1 + tanh(z)) / 2 is sigmoid(2z), which does not cancel. */
+static void gelu_tanh(double *y, const double *x, size_t count, const unary *f)
+{
+    (void)f;
+    double gate[STRETCH_LIMIT];
+    gate[0] = 0;
+    for (size_t i = 0; i < count; i++)
+        gate[i] = M_2_SQRTPI * M_SQRT2 * x[i] * (1 + 0.044715 * x[i] * x[i]);
+    gate_by_sigmoid(y, x, gate, count);
+}
+
+static void gelu(double *y, const double *x, size_t count, const unary *f)
+{
+    (void)f;
+    double gate[STRETCH_LIMIT];
+    gate[0] = 0;
+    for (size_t i = 0; i < count; i++)
+        gate[i] = x[i] * M_SQRT1_2;
+    vmath_erf(gate, gate, count);
+    for (size_t i = 0; i < count; i++)
+        y[i] = 0.5 * x[i] * (x[i] < GELU_TAIL ? erfc(-x[i] * M_SQRT1_2) : 1 + gate[i]);
+}
+
+/* Runtimes fit a saturating function to an absolute error, so its scale is its range. */
+static double unit_scale(double x, double y, const unary *f)
+{
+    (void)x, (void)f;
+    return fabs(y) > 1 ? fabs(y) : 1;
+}
+
+/* The argument times a saturating function of it. */
+static double gated_scale(double x, double y, const unary *f)
+{
+    (void)y, (void)f;
+    return fabs(x);
+}
+
+static double hard_swish_scale(double x, double y, const unary *f)
+{
+    return x < -4 ? 0 : gated_scale(x, y, f);
+}
+
+/* Once it is clamped, the size of the argument no longer counts. */
+static double hard_sigmoid_scale(double x, double y, const unary *f)
+{
+    (void)y;
+    return MIN(fabs(f->alpha * x), 1 + fabs(f->beta)) + fabs(f->beta);
+}
+
+/* exp(x) - 1, as the specification writes it, cancels near zero. */
+static double exponential_scale(double x, double y, const unary *f)
+{
+    return fabs(y) + (x < 0 ? fabs(f->alpha * f->beta) : 0);
+}
+
+static double shrink_scale(double x, double y, const unary *f)
+{
+    (void)y;
+    return fabs(x) > f->alpha ? fabs(x) + fabs(f->beta) : 0;
+}
+
+static const struct {
+    const char *name;
+    unary f;
+} activations[] = {
+    {"Celu", {celu, exponential_scale, OPEN_AT_NAN, 1, 1}},
+    {"Clip", {clip, NULL, OPEN_AT_NAN, -INFINITY, INFINITY}},
+    {"Elu", {elu, exponential_scale, 0, 1, 1}},
+    {"Erf", {error_function, unit_scale}},
+    {"Gelu", {gelu, gated_scale, OPEN_AT_INFINITY}},
+    {"GeluTanh", {gelu_tanh, gated_scale, OPEN_AT_INFINITY}},
+    {"HardSigmoid", {hard_sigmoid, hard_sigmoid_scale, OPEN_AT_NAN, 0.2F, 0.5}},
+    {"HardSwish", {hard_swish, hard_swish_scale, OPEN_AT_INFINITY}},
+    {"LeakyRelu", {leaky_relu, NULL, OPEN_AT_INFINITY, 0.01F}},
+    {"Mish", {mish, gated_scale, OPEN_AT_INFINITY}},
+    {"Relu", {relu, NULL, OPEN_AT_NAN | NEEDS_NO_ROUNDING}},
+    {"Selu", {selu, exponential_scale, 0, 1.67326319217681884765625, 1.05070102214813232421875}},
+    {"Shrink", {shrink, shrink_scale, OPEN_AT_NAN, 0.5, 0}},
+    {"Sigmoid", {sigmoid, unit_scale}},
+    {"Softplus", {softplus, unit_scale}},
+    {"Softsign", {softsign, NULL, OPEN_AT_INFINITY}},
+    {"Swish", {swish, gated_scale, OPEN_AT_INFINITY, 1}},
+    {"Tanh", {hyperbolic_tangent, unit_scale}},
+    {"ThresholdedRelu", {thresholded_relu, NULL, OPEN_AT_NAN | NEEDS_NO_ROUNDING, 1}},
+};
+
+bool activation_find(unary *out, str name)
+{
+    for (size_t i = 0; i < COUNT_OF(activations); i++)
+        if (str_is(name, activations[i].name)) {
+            *out = activations[i].f;
+            return true;
+        }
+    return false;
+}
+
+void activation_apply(const unary *f, double *y, const double *x, size_t count)
+{
+    for (size_t at = 0; at < count; at += STRETCH_LIMIT)
+        f->apply(y + at, x + at, MIN(STRETCH_LIMIT, count - at), f);
+}
+
+double activation_scale(const unary *f, double x, double y)
+{
+    return f->scale && isfinite(x) ? f->scale(x, y, f) : fabs(y);
+}

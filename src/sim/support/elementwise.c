@@ -1,0 +1,177 @@
+#include "sim/support/elementwise.h"
+
+#include "sim/support/leeway.h"
+#include "sim/support/operands.h"
+#include <math.h>
+#include <string.h>
+
+#define UNARY_GRAIN ((size_t)8 * STRETCH_LIMIT)
+
+void apply_scalar(double *y, const double *x, size_t count, const unary *f)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = f->scalar(x[i]);
+}
+
+typedef struct unary_job {
+    op_call *call;
+    const unary *f;
+    const double *x;
+    oxp_tensor *y;
+    double *scale;
+} unary_job;
+
+static void apply_with_bounds(const unary_job *job, size_t at, size_t count)
+{
+    const unary *f = job->f;
+    double x[STRETCH_LIMIT], *y = job->y->f + at;
+    memcpy(x, job->x + at, count * sizeof *x);
+    f->apply(y, x, count, f);
+    for (size_t i = 0; job->scale && i < count; i++)
+        job->scale[at + i] = isfinite(x[i]) ? f->scale(x[i], y[i], f) : fabs(y[i]);
+    if (f->flags & OPEN_AT_NAN)
+        allow_at_nan(job->call, x, at, count);
+    for (size_t i = 0; (f->flags & OPEN_AT_INFINITY) && i < count; i++)
+        if (isnan(y[i]) && isinf(x[i]))
+            allow_any(job->call, 0, at + i, 1, WHY_INFINITY);
+}
+
+static void map_unary_range(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    const unary_job *job = context;
+    for (size_t at = begin; at < end; at += STRETCH_LIMIT) {
+        size_t count = MIN(STRETCH_LIMIT, end - at);
+        if (job->call->bounds)
+            apply_with_bounds(job, at, count);
+        else
+            job->f->apply(job->y->f + at, job->x + at, count, job->f);
+        if (!(job->f->flags & NEEDS_NO_ROUNDING))
+            dtype_round_all(job->y->type, job->y->f + at, count);
+    }
+}
+
+oxp_status map_unary(op_call *call, const unary *f)
+{
+    const oxp_tensor *x = op_input(call, 0);
+    OXP_TRY(require_float(x, "the input"));
+    unary_job job = {call, f, x->f};
+    OXP_TRY(op_output_over(&job.y, call, 0, x));
+    if (f->scale)
+        OXP_TRY(op_scale(&job.scale, call, 0));
+    pool_for(call->pool, x->count, UNARY_GRAIN, map_unary_range, &job);
+    call->rounded = true;
+    return OXP_OK;
+}
+
+oxp_status map_integers(op_call *call, int64_t (*f)(int64_t x, dtype type))
+{
+    const oxp_tensor *x = op_input(call, 0);
+    OXP_TRY(require_integer(x, "the input"));
+    oxp_tensor *y;
+    OXP_TRY(op_output_over(&y, call, 0, x));
+    for (size_t i = 0; i < x->count; i++)
+        y->i[i] = f(x->i[i], x->type);
+    dtype_round_all(y->type, y->data, y->count);
+    call->rounded = true;
+    return OXP_OK;
+}
+
+typedef struct binary_job {
+    pairs whole;
+    pair_function f;
+    dtype round_to; /* DT_UNKNOWN for no rounding */
+} binary_job;
+
+/* One loop then serves every way of broadcasting. */
+static const void *contiguous(void *spare, const void *operand, const stretch *s, int k)
+{
+    const int64_t *first = (const int64_t *)operand + s->from[k];
+    if (s->step[k] == 1 || s->count == 1)
+        return first;
+    fill_elements(spare, first, sizeof *first, s->count);
+    return spare;
+}
+
+static void combine_stretch(void *context, const stretch *s)
+{
+    const binary_job *job = context;
+    _Alignas(64) char spare[2][STRETCH_LIMIT * sizeof(double)];
+    pairs p = job->whole;
+    p.y = (int64_t *)p.y + s->at;
+    p.a = contiguous(spare[0], p.a, s, 0);
+    p.b = contiguous(spare[1], p.b, s, 1);
+    p.scale = p.scale ? p.scale + s->at : NULL;
+    p.count = s->count;
+    p.at = s->at;
+    job->f(&p);
+    if (job->round_to != DT_UNKNOWN)
+        dtype_round_all(job->round_to, p.y, p.count);
+}
+
+oxp_status with_trailing_ones(const oxp_tensor **out, op_call *call, const oxp_tensor *t, int rank)
+{
+    int64_t dims[MAX_RANK];
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        dims[axis] = axis < t->rank ? t->dims[axis] : 1;
+    oxp_tensor *view;
+    OXP_TRY(tensor_reshaped(&view, t, MAX(rank, t->rank), dims));
+    *out = view;
+    return op_keep(call, view);
+}
+
+static bool has_shape_of(const oxp_tensor *t, const walk *w)
+{
+    return t->rank == w->rank && t->count == w->count && w->count > 0;
+}
+
+static oxp_status binary_output(oxp_tensor **out, op_call *call, dtype type, const walk *w)
+{
+    const oxp_tensor *a = op_input(call, 0), *b = op_input(call, 1);
+    if (a->type == type && has_shape_of(a, w))
+        return op_output_over(out, call, 0, a);
+    if (b->type == type && has_shape_of(b, w))
+        return op_output_over(out, call, 0, b);
+    return op_output(out, call, 0, type, w->rank, w->dims);
+}
+
+oxp_status map_binary(op_call *call, const oxp_tensor *a, const oxp_tensor *b, const binary *f)
+{
+    if (!f->mixed_types)
+        OXP_TRY(require_same_type(a, b));
+    pair_function function = dtype_is_float(a->type)     ? f->floats
+                             : dtype_is_integer(a->type) ? f->integers
+                                                         : NULL;
+    if (!function)
+        return op_invalid("the inputs cannot be %s", dtype_name(a->type));
+    if (call->opset < 7 && node_int(call->node, "broadcast", 0) && node_attr(call->node, "axis")) {
+        int axis;
+        OXP_TRY(op_axis(&axis, call, "axis", 0, a->rank));
+        OXP_TRY(with_trailing_ones(&b, call, b, a->rank - axis));
+    }
+    walk w;
+    OXP_TRY(walk_broadcast(&w, (const oxp_tensor *[]){a, b}, 2));
+    oxp_tensor *y;
+    OXP_TRY(binary_output(&y, call, f->gives_bool ? DT_BOOL : a->type, &w));
+
+    binary_job job = {
+        {y->data, a->data, b->data, .type = a->type, .call = call, .context = f->context},
+        function,
+        f->gives_bool ? DT_UNKNOWN : y->type};
+    if (f->scaled)
+        OXP_TRY(op_scale(&job.whole.scale, call, 0));
+    walk_each(call->pool, &w, combine_stretch, &job);
+    call->rounded = true;
+    return OXP_OK;
+}
+
+oxp_status fold_into(void *y, op_call *call, const oxp_tensor *like, const oxp_tensor *operand,
+                     pair_function f)
+{
+    walk w;
+    OXP_TRY(walk_broadcast(&w, &like, 1));
+    OXP_TRY(walk_attach(&w, 1, operand->rank, operand->dims));
+    binary_job job = {{y, y, operand->data, .type = like->type, .call = call}, f};
+    walk_each(call->pool, &w, combine_stretch, &job);
+    return OXP_OK;
+}
