@@ -1,0 +1,259 @@
+/* StringConcat, StringSplit, StringNormalizer and RegexFullMatch. */
+#include "sim/support/broadcast.h"
+#include "sim/support/tables.h"
+
+#include <locale.h>
+#include <string.h>
+#include <wctype.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#define REGEX_WORKSPACE 8192
+
+static oxp_status string_concat(op_call *call)
+{
+    const oxp_tensor *halves[2] = {op_input(call, 0), op_input(call, 1)};
+    walk w;
+    OXP_TRY(walk_broadcast(&w, halves, 2));
+    oxp_tensor *y;
+    OXP_TRY(op_output(&y, call, 0, DT_STRING, w.rank, w.dims));
+    for (size_t n = 0; n < y->count; n++) {
+        str left = halves[0]->s[walk_offset(&w, 0, n)], right = halves[1]->s[walk_offset(&w, 1, n)];
+        char *joined;
+        OXP_TRY(ARENA_NEW(&joined, call->scratch, left.size + right.size));
+        if (left.size)
+            memcpy(joined, left.data, left.size);
+        if (right.size)
+            memcpy(joined + left.size, right.data, right.size);
+        y->s[n] = (str){joined, left.size + right.size};
+    }
+    return OXP_OK;
+}
+
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+/* Both count the parts, and store them unless `parts` is NULL. */
+static size_t split_at_spaces(str *parts, str text, size_t most_splits)
+{
+    size_t count = 0, end = text.size;
+    while (end > 0 && is_space(text.data[end - 1]))
+        end--;
+    for (size_t at = 0; at < end; count++) {
+        while (is_space(text.data[at]))
+            at++;
+        size_t begin = at;
+        while (at < end && (count == most_splits || !is_space(text.data[at])))
+            at++;
+        if (parts)
+            parts[count] = (str){text.data + begin, at - begin};
+    }
+    return count;
+}
+
+static size_t split_at(str *parts, str text, str delimiter, size_t most_splits)
+{
+    if (delimiter.size == 0)
+        return split_at_spaces(parts, text, most_splits);
+    for (size_t count = 0;; count++) {
+        const char *found = count < most_splits && text.size
+                                ? memmem(text.data, text.size, delimiter.data, delimiter.size)
+                                : NULL;
+        size_t length = found ? (size_t)(found - text.data) : text.size;
+        if (parts)
+            parts[count] = (str){text.data, length};
+        if (!found)
+            return count + 1;
+        text = (str){found + delimiter.size, text.size - length - delimiter.size};
+    }
+}
+
+static oxp_status string_split(op_call *call)
+{
+    const oxp_tensor *x = op_input(call, 0);
+    str delimiter = node_string(call->node, "delimiter", "");
+    int64_t limit = node_int(call->node, "maxsplit", -1);
+    size_t most_splits = limit < 0 ? SIZE_MAX : (size_t)limit;
+
+    oxp_tensor *counts, *y;
+    OXP_TRY(op_output(&counts, call, 1, DT_INT64, x->rank, x->dims));
+    int64_t dims[MAX_RANK + 1] = {0};
+    memcpy(dims, x->dims, (size_t)x->rank * sizeof *dims);
+    for (size_t n = 0; n < x->count; n++) {
+        counts->i[n] = (int64_t)split_at(NULL, x->s[n], delimiter, most_splits);
+        dims[x->rank] = MAX(dims[x->rank], counts->i[n]);
+        if (x->s[n].size == 0)
+            op_allow(call,
+                     (leeway){1, n, 1, 0, 1, "an empty string may count as one part or none"});
+    }
+    OXP_TRY(op_output(&y, call, 0, DT_STRING, x->rank + 1, dims));
+    for (size_t n = 0; y->count && n < x->count; n++)
+        split_at(y->s + n * (size_t)dims[x->rank], x->s[n], delimiter, most_splits);
+    return OXP_OK;
+}
+
+static wint_t decode_utf8(const char *bytes, size_t length)
+{
+    wint_t point = (unsigned char)bytes[0] & (length == 1 ? 0x7fU : 0x7fU >> length);
+    for (size_t k = 1; k < length; k++)
+        point = point << 6 | ((unsigned char)bytes[k] & 0x3fU);
+    return point;
+}
+
+static size_t encode_utf8(char *bytes, wint_t point)
+{
+    size_t length = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    for (size_t k = length - 1; k > 0; k--, point >>= 6)
+        bytes[k] = (char)(0x80 | (point & 0x3f));
+    bytes[0] = (char)(length == 1 ? point : 0xff00U >> length | point);
+    return length;
+}
+
+/* Letter by letter, by Unicode's simple mapping, which is the same for nearly every language. */
+static oxp_status change_case(str *out, op_call *call, str text, bool upper, locale_t unicode)
+{
+    char *changed;
+    OXP_TRY(ARENA_NEW(&changed, call->scratch, 4 * text.size));
+    size_t size = 0;
+    for (size_t at = 0, length; at < text.size; at += length) {
+        length = str_utf8_length((str){text.data + at, text.size - at});
+        if (length == 0)
+            return op_invalid("\"%.*s\" is not UTF-8", STR_ARG(text));
+        wint_t point = decode_utf8(text.data + at, length);
+        size += encode_utf8(changed + size,
+                            upper ? towupper_l(point, unicode) : towlower_l(point, unicode));
+    }
+    *out = (str){changed, size};
+    return OXP_OK;
+}
+
+static oxp_status folded(const oxp_tensor **out, op_call *call, const oxp_tensor *words,
+                         locale_t unicode)
+{
+    *out = words;
+    if (node_int(call->node, "is_case_sensitive", 0))
+        return OXP_OK;
+    oxp_tensor *lower;
+    OXP_TRY(op_temporary(&lower, call, DT_STRING, words->rank, words->dims));
+    for (size_t n = 0; n < words->count; n++)
+        OXP_TRY(change_case(&lower->s[n], call, words->s[n], false, unicode));
+    *out = lower;
+    return OXP_OK;
+}
+
+static oxp_status normalize_in(op_call *call, locale_t unicode)
+{
+    const oxp_tensor *x = op_input(call, 0), *stop_words, *compared = x;
+    if (x->rank != 1 && !(x->rank == 2 && x->dims[0] == 1))
+        return op_invalid("the input has shape %s, but must be [C] or [1,C]", SHAPE_OF(x));
+    str action = node_string(call->node, "case_change_action", "NONE");
+    bool upper = str_is(action, "UPPER"), unchanged = str_is(action, "NONE");
+    if (!upper && !unchanged && !str_is(action, "LOWER"))
+        return op_invalid("case_change_action must be LOWER, UPPER or NONE");
+
+    key_table stops;
+    OXP_TRY(table_of_class(&stop_words, call, "stopwords", CLASS_STRING));
+    OXP_TRY(folded(&stop_words, call, stop_words, unicode));
+    OXP_TRY(key_table_new(&stops, call, stop_words, DT_STRING));
+    if (stop_words->count)
+        OXP_TRY(folded(&compared, call, x, unicode));
+    int64_t kept = 0;
+    for (size_t n = 0; n < x->count; n++)
+        kept += key_table_find(&stops, compared, n) == NOT_FOUND;
+
+    oxp_tensor *y;
+    int64_t dims[2] = {1, MAX(kept, 1)};
+    OXP_TRY(op_output(&y, call, 0, DT_STRING, x->rank, dims + 2 - x->rank));
+    for (size_t n = 0, at = 0; n < x->count; n++) {
+        if (key_table_find(&stops, compared, n) != NOT_FOUND)
+            continue;
+        y->s[at] = x->s[n];
+        if (!unchanged)
+            OXP_TRY(change_case(&y->s[at], call, x->s[n], upper, unicode));
+        at++;
+    }
+    return OXP_OK;
+}
+
+static oxp_status string_normalizer(op_call *call)
+{
+    locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    if (!unicode)
+        unicode = newlocale(LC_CTYPE_MASK, "en_US.UTF-8", (locale_t)0);
+    if (!unicode)
+        return op_unsupported("changing case needs the locale C.UTF-8; install it");
+    oxp_status status = normalize_in(call, unicode);
+    freelocale(unicode);
+    return status;
+}
+
+static PCRE2_SPTR regex_bytes(str text)
+{
+    return (PCRE2_SPTR)(text.size ? text.data : "");
+}
+
+/* RE2 never backtracks, so a pattern that is fine there may exhaust PCRE2's usual matcher. */
+static oxp_status match_each(op_call *call, const pcre2_code *regex, pcre2_match_data *match)
+{
+    const oxp_tensor *x = op_input(call, 0);
+    oxp_tensor *y;
+    int *workspace;
+    OXP_TRY(op_output(&y, call, 0, DT_BOOL, x->rank, x->dims));
+    OXP_TRY(ARENA_NEW(&workspace, call->scratch, REGEX_WORKSPACE));
+    for (size_t n = 0; n < x->count; n++) {
+        OXP_TRY(op_tick(call));
+        str text = x->s[n];
+        int found = pcre2_match(regex, regex_bytes(text), text.size, 0, 0, match, NULL);
+        if (found < PCRE2_ERROR_UTF8_ERR21)
+            found = pcre2_dfa_match(regex, regex_bytes(text), text.size, 0, 0, match, NULL,
+                                    workspace, REGEX_WORKSPACE);
+        if (found < PCRE2_ERROR_UTF8_ERR21)
+            return op_unsupported("the pattern is too costly to match on element %zu", n);
+        y->i[n] = found >= 0;
+    }
+    return OXP_OK;
+}
+
+static oxp_status match_with(op_call *call, const pcre2_code *regex)
+{
+    uint32_t back_references = 0;
+    pcre2_pattern_info(regex, PCRE2_INFO_BACKREFMAX, &back_references);
+    if (back_references)
+        return op_invalid("the pattern has a back-reference, which RE2's syntax lacks");
+    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+    if (!match)
+        return error_memory();
+    oxp_status status = match_each(call, regex, match);
+    pcre2_match_data_free(match);
+    return status;
+}
+
+static oxp_status regex_full_match(op_call *call)
+{
+    str pattern = node_string(call->node, "pattern", "");
+    int problem;
+    PCRE2_SIZE offset;
+    pcre2_code *regex = pcre2_compile(regex_bytes(pattern), pattern.size,
+                                      PCRE2_UTF | PCRE2_ANCHORED | PCRE2_ENDANCHORED |
+                                          PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_BACKSLASH_C,
+                                      &problem, &offset, NULL);
+    if (!regex) {
+        PCRE2_UCHAR reason[160] = "";
+        pcre2_get_error_message(problem, reason, sizeof reason);
+        return op_invalid("the pattern is wrong at byte %zu: %s", offset, (const char *)reason);
+    }
+    oxp_status status = match_with(call, regex);
+    pcre2_code_free(regex);
+    return status;
+}
+
+const op_def strings_ops[] = {
+    {"StringConcat", string_concat, ROUNDING_EXACT, OP_STRINGS},
+    {"StringSplit", string_split, ROUNDING_EXACT, OP_STRINGS},
+    {"StringNormalizer", string_normalizer, ROUNDING_EXACT, OP_STRINGS},
+    {"RegexFullMatch", regex_full_match, ROUNDING_EXACT, OP_STRINGS},
+    {0},
+};
