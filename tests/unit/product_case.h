@@ -92,7 +92,8 @@ static inline matrix random_matrices(double **values, product_case *c, size_t ro
 static inline void random_patches(product_case *c)
 {
     sliding *s = &c->window;
-    *s = (sliding){.rank = (int)pick(c, 1, 3), .input_count = 1, .output_count = 1, .kernel_count = 1};
+    *s = (sliding){
+        .rank = (int)pick(c, 1, 3), .input_count = 1, .output_count = 1, .kernel_count = 1};
     for (sliding_axis *axis = s->axes; axis < s->axes + s->rank; axis++) {
         axis->kernel = (int64_t)pick(c, 1, s->rank == 3 ? 3 : 5);
         axis->stride = (int64_t)pick(c, 1, 3);
@@ -196,7 +197,8 @@ static inline void case_expect(double *sums, double *sizes, const product_case *
 }
 
 /* The first element that is off, or SIZE_MAX. */
-static inline size_t case_first_wrong(const product_case *c, const double *sums, const double *sizes)
+static inline size_t case_first_wrong(const product_case *c, const double *sums,
+                                      const double *sizes)
 {
     for (size_t i = 0; i < c->result_count; i++) {
         double got = c->p.c[i], allowed = 1e-14 * sizes[i];

@@ -21,8 +21,25 @@ static long double sigmoid(long double x)
 static void fill_arguments(double *x)
 {
     static const double edges[] = {
-        0,      INFINITY, NAN,    DBL_MAX, DBL_MIN, DBL_TRUE_MIN, 1,     6,  20, 709.78,
-        709.79, 710,      708.39, 745.1,   745.14,  745.2,        745.3, 1e9, 0x1.fffffffffffffp-1,
+        0,
+        INFINITY,
+        NAN,
+        DBL_MAX,
+        DBL_MIN,
+        DBL_TRUE_MIN,
+        1,
+        6,
+        20,
+        709.78,
+        709.79,
+        710,
+        708.39,
+        745.1,
+        745.14,
+        745.2,
+        745.3,
+        1e9,
+        0x1.fffffffffffffp-1,
     };
     static const double ranges[] = {0.5, 2, 7, 40, 750};
     rng random = {1};

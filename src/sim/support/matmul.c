@@ -157,9 +157,11 @@ static void finish_integers(void *context, const stretch *s)
 oxp_status op_gemm(sums *out, op_call *call, const oxp_tensor *a, const oxp_tensor *b,
                    const oxp_tensor *c)
 {
-    if (a->rank != 2 || b->rank != 2)
-        return op_invalid("A and B must be matrices, but have the shapes %s and %s", SHAPE_OF(a),
-                          SHAPE_OF(b));
+    bool any_rank = call->opset >= 29;
+    if (b->rank != 2 || (any_rank ? a->rank == 0 : a->rank != 2))
+        return op_invalid("%s, but A has the shape %s and B %s",
+                          any_rank ? "A needs an axis, and B two" : "it multiplies matrices",
+                          SHAPE_OF(a), SHAPE_OF(b));
     unsigned transpose = (node_int(call->node, "transA", 0) ? TRANSPOSE_A : 0) |
                          (node_int(call->node, "transB", 0) ? TRANSPOSE_B : 0);
     gemm_job job = {out, NULL, node_float(call->node, "alpha", 1),
@@ -168,20 +170,23 @@ oxp_status op_gemm(sums *out, op_call *call, const oxp_tensor *a, const oxp_tens
     if (!floating && (job.alpha != trunc(job.alpha) || job.beta != trunc(job.beta)))
         return op_unsupported("the specification does not say how integers round after a "
                               "fractional alpha or beta");
-    int64_t dims[] = {a->dims[transpose & TRANSPOSE_A ? 1 : 0],
-                      b->dims[transpose & TRANSPOSE_B ? 0 : 1]};
+    int64_t dims[MAX_RANK], columns = b->dims[transpose & TRANSPOSE_B ? 0 : 1];
+    memcpy(dims, a->dims, a->rank * sizeof *dims);
+    if (a->rank > 1 && transpose & TRANSPOSE_A)
+        dims[a->rank - 2] = dims[a->rank - 1];
+    dims[a->rank - 1] = columns;
     walk w;
-    OXP_TRY(walk_over(&w, 2, dims));
+    OXP_TRY(walk_over(&w, a->rank, dims));
     if (c && dtype_class_of(c->type) != dtype_class_of(out->type))
         return op_invalid("C is %s, but the result is %s", dtype_name(c->type),
                           dtype_name(out->type));
     if (c)
         OXP_TRY(error_context(walk_attach(&w, 0, c->rank, c->dims), "C"));
-    /* As in BLAS, a beta of 0 leaves C out, even if it is not finite. */
+    /* A beta of 0 leaves C out, even if it is not finite. */
     OXP_TRY(op_widen(&job.c, call, job.beta != 0 ? c : NULL));
 
-    bool plain_bias = job.c && job.beta == 1 && c->rank > 0 && c->count == (size_t)dims[1] &&
-                      c->dims[c->rank - 1] == dims[1];
+    bool plain_bias = job.c && job.beta == 1 && c->rank > 0 && c->count == (size_t)columns &&
+                      c->dims[c->rank - 1] == columns;
     if (floating && job.alpha == 1 && (!job.c || plain_bias))
         return multiply(out, call, a, b, transpose, job.c ? job.c->f : NULL);
     out->final = false;
