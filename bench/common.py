@@ -46,7 +46,8 @@ def network(name: str, exporter: str = "dynamo") -> tuple[Path, Path, Path]:
     """The model, the inputs and PyTorch's outputs, from tests/zoo.py."""
     import zoo
 
-    return zoo.get(name, exporter)
+    model, inputs, outputs = zoo.get(name, exporter)
+    return model, inputs, outputs
 
 
 def _family(pid: int) -> list[int]:

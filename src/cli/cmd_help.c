@@ -6,6 +6,10 @@ static oxp_status run(oxp_report **out, cli_call *call)
     (void)out;
     if (call->json)
         return cli_refuse(call, "help has no JSON form");
+    if (cli_value(call, "man")) {
+        help_man_page();
+        return OXP_OK;
+    }
     if (call->operand_count == 0) {
         help_overview();
         return OXP_OK;
@@ -16,8 +20,14 @@ static oxp_status run(oxp_report **out, cli_call *call)
     return OXP_OK;
 }
 
+static const cli_flag flags[] = {
+    {"man", NULL, "print the man page of all commands, as roff", .local = true},
+    {0},
+};
+
 static const cli_example examples[] = {
     {"The options of check", "help check"},
+    {"Read the whole manual", "help --man | man -l -"},
     {0},
 };
 
@@ -26,6 +36,7 @@ const cli_command cmd_help = {
     .summary = "show a command's options and examples",
     .usage = "[COMMAND]",
     .extra_operands = 1,
+    .groups = {{"Options", flags}},
     .examples = examples,
     .run = run,
 };

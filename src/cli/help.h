@@ -9,5 +9,6 @@ extern const char help_exit_status[];
 
 void help_overview(void);
 void help_command(const cli_command *command);
+void help_man_page(void);
 
 #endif

@@ -1,0 +1,110 @@
+# A thin front to CMake. Each target does the set-up that it needs; `make help` lists them.
+
+BUILD ?= build
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+CTEST_FLAGS ?=
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+OLD_ORT := .deps/ort-1.24.2
+OLD_ONNX := .deps/onnx-1.21
+PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal -q $(PYTEST_FLAGS)
+CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+CONFIGURE = cmake -S . -DOXP_TESTS=ON -DCMAKE_C_COMPILER_LAUNCHER=$$(command -v ccache) $(CMAKE_FLAGS)
+SOURCES = git ls-files --cached --others --exclude-standard
+
+export CMAKE_GENERATOR ?= Ninja
+export ONNXPROBE_BUILD := $(abspath $(BUILD))
+export ORT_DISABLE_TELEMETRY := 1
+export ORT_TELEMETRY_DISABLED := 1
+
+.PHONY: build configure setup demo test test-c test-python test-slow test-sanitize lint format \
+        bench wheel install clean help system system-dev
+.NOTPARALLEL:
+
+build: configure ## the command and the library, in build/
+	cmake --build $(BUILD) --parallel $(JOBS) --target onnxprobe_product
+
+demo: build .venv/demo.installed ## check a small network: once right, once with a fault
+	$(BIN)/python examples/demo.py $(BUILD)/onnxprobe $(BUILD)/demo
+
+setup: system-dev .venv/dev.installed $(OLD_ORT) $(OLD_ONNX) build ## all that the tests need
+
+test: test-c test-python ## the C tests and the end-to-end tests
+
+test-c: setup
+	cmake --build $(BUILD) --parallel $(JOBS)
+	cd $(BUILD) && $(CTEST)
+
+test-python: setup
+	$(PYTEST) -m "not slow"
+
+test-slow: setup ## the tests on large and downloaded models, and of the packages
+	$(BIN)/python tests/zoo.py
+	$(PYTEST) -m slow
+
+test-sanitize: system-dev ## the C tests under ASan and UBSan
+	$(CONFIGURE) -B $(BUILD)-asan -DOXP_SANITIZE=address,undefined -DCMAKE_C_FLAGS_RELEASE=-O1
+	cmake --build $(BUILD)-asan --parallel $(JOBS)
+	cd $(BUILD)-asan && $(CTEST)
+
+lint: setup ## the layers, clang-format, clang-tidy, ruff, mypy and shellcheck
+	$(BIN)/python tools/check_layers.py
+	$(SOURCES) '*.c' '*.h' | xargs clang-format --dry-run --Werror
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(SOURCES) '*.sh' .ci/run | xargs shellcheck
+	$(SOURCES) '*.c' | xargs -P $(JOBS) -n 4 clang-tidy -p $(BUILD) --quiet \
+	    --extra-arg=-fno-caret-diagnostics
+
+format: system-dev .venv/dev.installed ## reformat the C and Python sources
+	$(SOURCES) '*.c' '*.h' | xargs clang-format -i
+	$(BIN)/ruff format
+
+bench: setup ## every benchmark in bench/, beside its peer
+	cmake --build $(BUILD) --parallel $(JOBS)
+	@set -e; for script in bench/bench_*.py; do echo "== $$script"; $(BIN)/python $$script; done
+
+wheel: system-dev .venv/wheel.installed ## a wheel with its libraries bundled, in dist/
+	$(BIN)/python tools/build_wheel.py dist
+
+install: build ## into PREFIX (default /usr/local)
+	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
+
+clean: ## remove what was built; .venv, .deps and .cache stay
+	rm -rf $(BUILD) $(BUILD)-asan dist
+
+help:
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+configure: system
+	$(CONFIGURE) -B $(BUILD) --log-level=WARNING
+
+system:
+	@tools/install_system_packages.sh requirements/system.txt
+
+system-dev:
+	@tools/install_system_packages.sh requirements/system.txt requirements/system-dev.txt
+
+$(BIN)/pip: | system
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	    { echo "The set-up needs Python 3.11 or later: make PYTHON=python3.11 ..." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt | $(BIN)/pip
+	$(PIP) install --quiet --requirement $<
+	@touch $@
+
+.venv/dev.installed: requirements/demo.txt requirements/wheel.txt
+
+# The older releases lie apart from .venv, and appear only once they are whole.
+$(OLD_ORT): RELEASE := onnxruntime==1.24.2
+$(OLD_ONNX): RELEASE := onnx==1.21.0
+$(OLD_ORT) $(OLD_ONNX): | $(BIN)/pip
+	rm -rf $@.unfinished
+	$(PIP) install --quiet --no-deps --target $@.unfinished $(RELEASE)
+	mv $@.unfinished $@
