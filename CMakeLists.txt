@@ -68,7 +68,10 @@ endforeach()
 
 # All that is installed, without the tests.
 add_custom_target(onnxprobe_product ALL)
-add_dependencies(onnxprobe_product onnxprobe onnxprobe_cli onnxprobe_worker)
+add_dependencies(onnxprobe_product onnxprobe onnxprobe_cli)
+if(TARGET onnxprobe_worker)
+  add_dependencies(onnxprobe_product onnxprobe_worker)
+endif()
 include(cmake/Install.cmake)
 
 if(OXP_TESTS)

@@ -47,7 +47,8 @@ test-slow: setup ## the tests on large and downloaded models, and of the package
 	$(PYTEST) -m slow
 
 test-sanitize: system-dev ## the C tests under ASan and UBSan
-	$(CONFIGURE) -B $(BUILD)-asan -DOXP_SANITIZE=address,undefined -DCMAKE_C_FLAGS_RELEASE=-O1
+	$(CONFIGURE) -B $(BUILD)-asan -DOXP_SANITIZE=address,undefined -DCMAKE_C_FLAGS_RELEASE=-O1 \
+	    -DOXP_WERROR=OFF
 	cmake --build $(BUILD)-asan --parallel $(JOBS)
 	cd $(BUILD)-asan && $(CTEST)
 
