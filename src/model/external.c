@@ -2,6 +2,7 @@
 #include "model/loader.h"
 
 #include "base/file.h"
+#include "base/signature.h"
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,7 +67,7 @@ static oxp_status map_data_file(block **out, loader *l, str location)
     if (stat(real, &info) || !S_ISREG(info.st_mode))
         return error_new(OXP_E_IO, "external data \"%.*s\" is not a plain file", STR_ARG(location));
     OXP_TRY(block_map_file(out, real));
-    if (!str_starts_with((str){(*out)->data, (*out)->size}, "version https://git-lfs"))
+    if (signature_of((str){(*out)->data, (*out)->size}) != SIGNATURE_LFS_POINTER)
         return OXP_OK;
     block_unref(*out);
     return error_new(OXP_E_FORMAT,

@@ -21,17 +21,13 @@ oxp_status parse_opsets(opset_list *out, arena *memory, str message, uint32_t nu
 /* Tells a file that is no model, or only the start of one, before anything is built. */
 static oxp_status check_outline(str bytes)
 {
-    if (!bytes.size)
-        return error_new(OXP_E_FORMAT, "the file is empty");
     wire_reader r = wire_read(bytes);
     for (wire_field f; wire_next(&f, &r);)
         continue;
     size_t graphs = message_count(bytes, MODEL_GRAPH);
     if (!r.problem && graphs == 1)
         return OXP_OK;
-    const char *what = describe_foreign_file(bytes);
-    if (what)
-        return error_new(OXP_E_FORMAT, "this is %s", what);
+    OXP_TRY(refuse_foreign_file(bytes));
     if (graphs > 1)
         return error_new(OXP_E_FORMAT,
                          "the file holds %zu main graphs; were models joined into it?", graphs);

@@ -1,0 +1,320 @@
+#include "edit/select.h"
+
+#include "edit/attr_text.h"
+#include <fnmatch.h>
+#include <regex.h>
+#include <string.h>
+
+typedef enum term_key {
+    KEY_OP,
+    KEY_DOMAIN,
+    KEY_NAME,
+    KEY_INDEX,
+    KEY_INPUT,
+    KEY_OUTPUT,
+    KEY_ATTR,
+    KEY_NONE,
+} term_key;
+
+static const char key_names[][8] = {"op", "domain", "name", "index", "input", "output", "attr"};
+
+typedef struct term {
+    term_key key;
+    bool negated;
+    const char *attr_name;
+    const char *text;
+    int64_t index;
+    regex_t *pattern; /* for `~` */
+} term;
+
+typedef struct selection {
+    VEC(term) terms;
+    bool definitions;
+    node_list *nodes;
+    arena *memory;
+    arena scratch;
+    buffer subject;
+} selection;
+
+static size_t key_length(const char *text)
+{
+    return strcspn(text, "=~!,");
+}
+
+static term_key key_at(const char *text)
+{
+    str word = {text, key_length(text)};
+    const char *relation = text + word.size + (text[word.size] == '!');
+    if (*relation != '=' && *relation != '~')
+        return KEY_NONE;
+    if (str_starts_with(word, "attr."))
+        return KEY_ATTR;
+    term_key key = 0;
+    while (key < KEY_ATTR && !str_is(word, key_names[key]))
+        key++;
+    return key < KEY_ATTR ? key : KEY_NONE;
+}
+
+/* A comma ends a term only before `WORD=` or `WORD~`, so lists and patterns may hold commas. */
+static const char *term_end(const char *text)
+{
+    for (; *text; text++) {
+        if (*text != ',')
+            continue;
+        const char *next = text + 1 + strspn(text + 1, " ");
+        size_t size = strspn(next, "abcdefghijklmnopqrstuvwxyz_.");
+        if (key_at(next) != KEY_NONE || (size && (next[size] == '=' || next[size] == '~')))
+            break;
+    }
+    return text;
+}
+
+/* POSIX has no \d, which everyone types. */
+static oxp_status compile_pattern(selection *s, term *t)
+{
+    buffer_clear(&s->subject);
+    bool in_brackets = false;
+    for (const char *c = t->text; *c; c++) {
+        if (c[0] == '\\' && c[1] == 'd') {
+            buffer_puts(&s->subject, in_brackets ? "0-9" : "[0-9]");
+            c++;
+            continue;
+        }
+        in_brackets = *c == '[' || (in_brackets && *c != ']');
+        if (c[0] == '\\' && c[1])
+            buffer_putc(&s->subject, *c++);
+        buffer_putc(&s->subject, *c);
+    }
+    OXP_TRY(buffer_status(&s->subject));
+    regex_t *pattern;
+    OXP_TRY(ARENA_NEW(&pattern, &s->scratch, 1));
+    int failure = regcomp(pattern, buffer_text(&s->subject), REG_EXTENDED | REG_NOSUB);
+    if (!failure) {
+        t->pattern = pattern;
+        return OXP_OK;
+    }
+    char why[128];
+    regerror(failure, pattern, why, sizeof why);
+    return error_new(OXP_E_ARGUMENT, "\"%s\" is not a regular expression (%s)", t->text, why);
+}
+
+static oxp_status parse_term(selection *s, term *t, const char *text, const char *end)
+{
+    size_t size = key_length(text);
+    if ((t->key = key_at(text)) == KEY_NONE)
+        return error_new(OXP_E_ARGUMENT,
+                         "\"%.*s\" is not a term such as op=Conv; the keys are op, domain, name, "
+                         "index, input, output and attr.NAME",
+                         (int)(end - text), text);
+    size_t prefix = strlen("attr.");
+    t->attr_name = t->key == KEY_ATTR ? arena_copy(&s->scratch, text + prefix, size - prefix) : "";
+    t->negated = text[size] == '!';
+    const char *relation = text + size + t->negated;
+    t->text = arena_copy(&s->scratch, relation + 1, (size_t)(end - relation - 1));
+    if (!t->text || !t->attr_name)
+        return error_memory();
+    if (t->key == KEY_INDEX && (*relation == '~' || !str_to_int(&t->index, str_of(t->text))))
+        return error_new(OXP_E_ARGUMENT, "index takes a number, as in index=392");
+    return *relation == '~' ? compile_pattern(s, t) : OXP_OK;
+}
+
+static oxp_status parse_selector(selection *s, const char *text)
+{
+    for (;;) {
+        text += strspn(text, " ");
+        const char *end = term_end(text);
+        OXP_TRY(VEC_PUSH(&s->scratch, &s->terms, (term){0}));
+        OXP_TRY(parse_term(s, &s->terms.items[s->terms.count - 1], text, end));
+        if (!*end)
+            return OXP_OK;
+        text = end + 1;
+    }
+}
+
+/* A failed allocation stays on record, for the caller's check. */
+static void start_subject(selection *s, str text)
+{
+    if (!s->subject.failed)
+        buffer_clear(&s->subject);
+    buffer_add(&s->subject, text.data, text.size);
+}
+
+static bool subject_matches(const selection *s, const term *t)
+{
+    const char *subject = buffer_text(&s->subject);
+    if (t->pattern)
+        return !regexec(t->pattern, subject, 0, NULL, 0);
+    return str_is(buffer_str(&s->subject), t->text) || !fnmatch(t->text, subject, 0);
+}
+
+static bool text_matches(selection *s, const term *t, str text)
+{
+    start_subject(s, text);
+    return subject_matches(s, t);
+}
+
+static bool any_name_matches(selection *s, const term *t, const value_list *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        if (values->items[i] && text_matches(s, t, values->items[i]->name))
+            return true;
+    return false;
+}
+
+static bool op_matches(selection *s, const term *t, const oxp_node *node)
+{
+    if (!strstr(t->text, "::"))
+        return text_matches(s, t, node->op_type);
+    start_subject(s, node->domain.size ? node->domain : str_of("ai.onnx"));
+    buffer_printf(&s->subject, "::%.*s", STR_ARG(node->op_type));
+    return subject_matches(s, t);
+}
+
+/* By value where the text can be read as the attribute's type, so that 1e-5 finds 0.00001. */
+static bool attr_matches(selection *s, const term *t, const oxp_node *node)
+{
+    const oxp_attr *attr = node_attr(node, t->attr_name);
+    if (!attr)
+        return false;
+    if (!t->pattern) {
+        arena scratch = {0};
+        oxp_attr wanted;
+        oxp_status status = attr_from_text(&wanted, &scratch, attr->type, t->text);
+        bool equal = !status && attr_equal(attr, &wanted);
+        oxp_error_free(status);
+        arena_free(&scratch);
+        /* As a glob, "[1,3]" would be a set of characters. */
+        if (equal || !strpbrk(t->text, "*?"))
+            return equal;
+    }
+    start_subject(s, (str){0});
+    attr_format(&s->subject, attr);
+    return subject_matches(s, t);
+}
+
+static bool term_holds(selection *s, const term *t, const oxp_node *node)
+{
+    switch (t->key) {
+    case KEY_OP:
+        return op_matches(s, t, node);
+    case KEY_DOMAIN:
+        return text_matches(s, t, node->domain) ||
+               (!node->domain.size && text_matches(s, t, str_of("ai.onnx")));
+    case KEY_NAME:
+        return text_matches(s, t, node->name) || (!t->pattern && str_is(node->label, t->text));
+    case KEY_INDEX:
+        return node->graph == node->graph->model->graph && t->index >= 0 &&
+               node->index == (size_t)t->index;
+    case KEY_INPUT:
+        return any_name_matches(s, t, &node->inputs);
+    case KEY_OUTPUT:
+        return any_name_matches(s, t, &node->outputs);
+    default:
+        return attr_matches(s, t, node);
+    }
+}
+
+static bool lies_in_call(const oxp_node *node)
+{
+    const oxp_graph *graph = node->graph;
+    while (graph->function && graph->parent && graph->parent->body != graph)
+        graph = graph->parent->graph;
+    return graph->function && graph->parent;
+}
+
+static oxp_status visit(void *context, oxp_node *node)
+{
+    selection *s = context;
+    if (s->definitions && lies_in_call(node))
+        return OXP_OK;
+    for (size_t i = 0; i < s->terms.count; i++)
+        if (term_holds(s, &s->terms.items[i], node) == s->terms.items[i].negated)
+            return buffer_status(&s->subject);
+    OXP_TRY(buffer_status(&s->subject));
+    return VEC_PUSH(s->memory, s->nodes, node);
+}
+
+static void selection_free(selection *s)
+{
+    for (size_t i = 0; i < s->terms.count; i++)
+        if (s->terms.items[i].pattern)
+            regfree(s->terms.items[i].pattern);
+    buffer_free(&s->subject);
+    arena_free(&s->scratch);
+}
+
+static oxp_status select_in(selection s, const oxp_model *model, const char *selector)
+{
+    oxp_status status = error_context(parse_selector(&s, selector), "selector \"%s\"", selector);
+    if (!status)
+        status = graph_walk(model->graph, visit, &s);
+    for (size_t i = 0; !status && s.definitions && i < model->functions.count; i++)
+        status = graph_walk(model->functions.items[i].graph, visit, &s);
+    selection_free(&s);
+    return status;
+}
+
+oxp_status select_nodes(node_list *out, arena *memory, const oxp_model *model, const char *selector)
+{
+    return select_in((selection){.nodes = out, .memory = memory}, model, selector);
+}
+
+oxp_status select_editable_nodes(node_list *out, arena *memory, const oxp_model *model,
+                                 const char *selector)
+{
+    selection s = {.definitions = true, .nodes = out, .memory = memory};
+    return select_in(s, model, selector);
+}
+
+oxp_status select_some_nodes(node_list *out, arena *memory, const oxp_model *model,
+                             const char *selector)
+{
+    size_t before = out->count;
+    OXP_TRY(select_nodes(out, memory, model, selector));
+    return out->count > before ? OXP_OK : select_nothing_error(model, selector);
+}
+
+typedef struct hint {
+    const term *term;
+    str nearest;
+    size_t distance;
+} hint;
+
+static void consider(hint *h, str candidate)
+{
+    size_t distance = str_distance(str_of(h->term->text), candidate);
+    if (candidate.size && (!h->nearest.size || distance < h->distance))
+        *h = (hint){h->term, candidate, distance};
+}
+
+static oxp_status consider_node(void *context, oxp_node *node)
+{
+    hint *h = context;
+    term_key key = h->term->key;
+    if (key == KEY_OP || key == KEY_NAME)
+        consider(h, key == KEY_OP ? node->op_type : node->name);
+    const value_list *values = key == KEY_INPUT ? &node->inputs : &node->outputs;
+    for (size_t i = 0; (key == KEY_INPUT || key == KEY_OUTPUT) && i < values->count; i++)
+        if (values->items[i])
+            consider(h, values->items[i]->name);
+    return OXP_OK;
+}
+
+oxp_status select_nothing_error(const oxp_model *model, const char *selector)
+{
+    selection s = {0};
+    hint h = {0};
+    oxp_status status = parse_selector(&s, selector);
+    for (size_t i = 0; !status && !h.distance && i < s.terms.count; i++) {
+        h = (hint){&s.terms.items[i]};
+        if (!h.term->pattern && !h.term->negated && !strpbrk(h.term->text, "*?"))
+            status = graph_walk(model->graph, consider_node, &h);
+    }
+    if (!status && h.distance)
+        status = error_new(OXP_E_ARGUMENT, "%s: no node matches \"%s\"; the nearest %s is \"%.*s\"",
+                           model->path, selector, key_names[h.term->key], STR_ARG(h.nearest));
+    else if (!status)
+        status = error_new(OXP_E_ARGUMENT, "%s: no node matches \"%s\"", model->path, selector);
+    selection_free(&s);
+    return status;
+}
