@@ -1,7 +1,10 @@
-# The kernels rely on the compiler to turn plain loops into vector code.
+# Loops over elements rely on the compiler to turn them into vector code without branches. None of
+# these options changes a result.
+file(GLOB_RECURSE numeric_sources CONFIGURE_DEPENDS src/tensor/*.c src/sim/*.c src/check/*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/sim/kernels/*.c)
+set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fopenmp-simd)
 if(NOT OXP_SANITIZE)
-  set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O3)
+  set_property(SOURCE ${numeric_sources} APPEND PROPERTY COMPILE_OPTIONS -ftree-vectorize
+               -fno-trapping-math)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
 endif()
-set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math
-             -fopenmp-simd)

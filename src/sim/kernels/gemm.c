@@ -8,6 +8,8 @@
 
 #define CACHE_LINE 64
 #define BLOCK_ROWS 2048
+#define MOST_LINES 1024
+#define RIGHT_TURNS 16
 
 typedef struct plan {
     const kernel_set *kernels;
@@ -108,38 +110,50 @@ static double *result_at(double *c, const pass *ps, size_t row)
     return c + layout_start(at, ps->block.batch) + row * at->row_stride + ps->block.column;
 }
 
-static size_t list_lines(const char **lines, const char *first, size_t stride, size_t rows,
-                         size_t bytes)
+/* Weights are read once, from main memory, in pieces too short for the hardware to foresee. So the
+ * tiles fetch what the next ones will need. */
+typedef struct line_list {
+    size_t count;
+    const char *lines[MOST_LINES];
+} line_list;
+
+static void list_lines(line_list *list, const matrix *m, matrix_part part)
 {
-    size_t count = 0;
-    for (size_t r = 0; r < rows; r++) {
+    size_t size = matrix_element_size(m), stride = m->at.row_stride * size;
+    const char *first = (const char *)m->data + matrix_corner(m, part) * size;
+    if (m->at.column_stride != 1 || size == 0)
+        return;
+    size_t count = list->count, bytes = part.columns * size;
+    for (size_t r = 0; r < part.rows; r++, first += stride) {
+        if (count + bytes / CACHE_LINE + 2 > MOST_LINES)
+            break;
         for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
-            lines[count++] = first + r * stride + offset;
-        lines[count++] = first + r * stride + bytes - 1;
+            list->lines[count++] = first + offset;
+        list->lines[count++] = first + bytes - 1;
     }
-    return count;
+    list->count = count;
 }
 
-enum {
-    MOST_LINES = MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 4)
-};
-
-/* The memory that the rows from `row` on will need. Weights are read once, from main memory, in
- * pieces too short for the hardware to foresee. */
-static size_t list_next_lines(const char **lines, const pass *ps, double *c, size_t row)
+static void list_next_lines(line_list *list, const pass *ps, const double *result, size_t row)
 {
     const product *p = ps->plan->p;
-    size_t end = ps->block.row + ps->block.rows, size = matrix_element_size(&p->a);
-    if (row >= end)
-        return 0;
-    size_t rows = MIN(ps->plan->kernels->tile_rows, end - row);
-    size_t count = list_lines(lines, (const char *)result_at(c, ps, row),
-                              p->c_at.row_stride * sizeof *c, rows, ps->block.columns * sizeof *c);
-    if (p->a.at.column_stride != 1 || size == 0)
-        return count;
-    size_t corner = layout_start(&p->a.at, ps->block.batch) + row * p->a.at.row_stride + ps->first;
-    return count + list_lines(lines + count, (const char *)p->a.data + corner * size,
-                              p->a.at.row_stride * size, rows, ps->depth * size);
+    const matrix_part *b = &ps->block;
+    size_t height = ps->plan->kernels->tile_rows, end = b->row + b->rows, next = row + height;
+    size_t next_first = ps->first + ps->depth, next_depth = MIN(ps->depth, p->k - next_first);
+    list->count = 0;
+    if (next < end) {
+        size_t rows = MIN(height, end - next);
+        list_lines(list, &p->a, (matrix_part){b->batch, next, rows, ps->first, ps->depth});
+        list_lines(list, &(matrix){result, DT_FLOAT64, FORM_WIDE, p->c_at},
+                   (matrix_part){b->batch, next, rows, b->column, b->columns});
+    }
+    /* The last few rows share the next part of the right operand among them. */
+    size_t turns = MIN(divide_up(b->rows, height), RIGHT_TURNS);
+    size_t turn = divide_up(end - row, height) - 1, share = divide_up(next_depth, turns);
+    if (!p->patches && turn * share < next_depth)
+        list_lines(list, &p->b,
+                   (matrix_part){b->batch, next_first + turn * share,
+                                 MIN(share, next_depth - turn * share), b->column, b->columns});
 }
 
 static void multiply_rows(const pass *ps, size_t row, size_t rows)
@@ -157,11 +171,11 @@ static void multiply_rows(const pass *ps, size_t row, size_t rows)
         .start = starts_of(starts, ps, row, rows, pl->absolute),
         .round_float32 = p->round_float32 && !pl->absolute && ps->first + ps->depth == p->k,
     };
-    const char *lines[MOST_LINES];
-    size_t width = pl->kernels->tile_columns;
-    size_t lines_left = list_next_lines(lines, ps, result, row + rows);
+    line_list next;
+    list_next_lines(&next, ps, result, row);
+    size_t width = pl->kernels->tile_columns, lines_left = next.count;
     size_t share = MIN(ps->depth, divide_up(lines_left, divide_up(ps->block.columns, width)));
-    t.ahead.lines = lines;
+    t.ahead.lines = next.lines;
     for (size_t j = 0; j < ps->block.columns; j += width) {
         t.columns = MIN(width, ps->block.columns - j);
         t.ahead.count = MIN(share, lines_left);

@@ -41,15 +41,9 @@ void matrix_read(double *out, const kernel_set *kernels, const matrix *m, size_t
     }
 }
 
-static size_t corner_of(const matrix *m, matrix_part part)
-{
-    return layout_start(&m->at, part.batch) + part.row * m->at.row_stride +
-           part.column * m->at.column_stride;
-}
-
 void pack_left(double *out, const kernel_set *kernels, const matrix *a, matrix_part part)
 {
-    size_t corner = corner_of(a, part);
+    size_t corner = matrix_corner(a, part);
     for (size_t r = 0; r < part.rows; r++)
         matrix_read(out + r * LEFT_STRIDE, kernels, a, corner + r * a->at.row_stride,
                     a->at.column_stride, part.columns);
@@ -62,7 +56,7 @@ static void pack_by_rows(double *out, size_t panel_stride, const kernel_set *ker
 {
     bool floats = b->at.column_stride == 1 && holds_floats(b);
     bool doubles = b->at.column_stride == 1 && holds_doubles(b);
-    size_t index = corner_of(b, part);
+    size_t index = matrix_corner(b, part);
     for (size_t r = 0; r < part.rows; r++, index += b->at.row_stride) {
         double *to = out + r * kernels->tile_columns;
         if (floats) {
@@ -86,7 +80,7 @@ static void pack_by_columns(double *out, size_t panel_stride, const kernel_set *
     enum {
         GROUP = 4
     };
-    size_t width = kernels->tile_columns, corner = corner_of(b, part);
+    size_t width = kernels->tile_columns, corner = matrix_corner(b, part);
     double group[GROUP][BLOCK_DEPTH];
     for (size_t j = 0; j < part.columns || j % width; j += GROUP) {
         for (size_t g = 0; g < GROUP; g++) {

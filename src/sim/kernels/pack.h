@@ -13,6 +13,12 @@ typedef struct matrix_part {
     size_t column, columns;
 } matrix_part;
 
+static inline size_t matrix_corner(const matrix *m, matrix_part part)
+{
+    return layout_start(&m->at, part.batch) + part.row * m->at.row_stride +
+           part.column * m->at.column_stride;
+}
+
 /* The elements `index`, `index + stride`, ... of the matrix's array. */
 void matrix_read(double *out, const kernel_set *kernels, const matrix *m, size_t index,
                  size_t stride, size_t count);
