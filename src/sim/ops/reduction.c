@@ -6,10 +6,7 @@
 #include "sim/support/views.h"
 #include <math.h>
 
-#define WHY_PARTIAL "a partial result leaves the range of the type"
 #define WHY_EMPTY "the specification leaves this undefined for an empty set"
-
-typedef __int128 exact_integer;
 
 typedef struct row {
     union {
@@ -113,23 +110,18 @@ static reduced min_floats(row r)
     return (reduced){{y}, 0, isnan(y) ? WHY_NAN : NULL};
 }
 
-static exact_integer exact_value(dtype type, int64_t x)
-{
-    return type == DT_UINT64 ? (exact_integer)(uint64_t)x : x;
-}
-
 static reduced wrapped(dtype type, exact_integer value, bool overflowed)
 {
     int64_t y = dtype_wrap(type, (int64_t)value);
     return (reduced){.i = y,
-                     .open = overflowed || exact_value(type, y) != value ? WHY_OVERFLOW : NULL};
+                     .open = overflowed || integer_exact(type, y) != value ? WHY_OVERFLOW : NULL};
 }
 
 static exact_integer exact_sum(row r, bool sizes)
 {
     exact_integer sum = 0;
     for (size_t i = 0; i < r.length; i++) {
-        exact_integer x = exact_value(r.type, r.i[i]);
+        exact_integer x = integer_exact(r.type, r.i[i]);
         sum += sizes && x < 0 ? -x : x;
     }
     return sum;
@@ -158,7 +150,7 @@ static reduced sum_square_integers(row r)
     exact_integer sum = 0;
     bool overflowed = false;
     for (size_t i = 0; i < r.length; i++) {
-        exact_integer x = exact_value(r.type, r.i[i]), square;
+        exact_integer x = integer_exact(r.type, r.i[i]), square;
         overflowed |= __builtin_mul_overflow(x, x, &square);
         overflowed |= __builtin_add_overflow(sum, square, &sum);
     }
@@ -170,7 +162,7 @@ static reduced product_integers(row r)
     exact_integer product = 1;
     bool overflowed = false;
     for (size_t i = 0; i < r.length; i++) {
-        overflowed |= __builtin_mul_overflow(product, exact_value(r.type, r.i[i]), &product);
+        overflowed |= __builtin_mul_overflow(product, integer_exact(r.type, r.i[i]), &product);
         overflowed &= r.i[i] != 0;
     }
     return wrapped(r.type, product, overflowed);

@@ -7,6 +7,7 @@
 #define WHY_NAN "the specification does not say what a NaN gives here"
 #define WHY_INFINITY "the formula is undefined at infinity"
 #define WHY_SQUARES "the sum of squares leaves the range of the type"
+#define WHY_PARTIAL "a partial result leaves the range of the type"
 #define WHY_OVERFLOW "the specification does not say what an integer overflow gives"
 
 /* Any value at all, at these elements. */

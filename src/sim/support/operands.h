@@ -37,6 +37,14 @@ static inline double integer_value(dtype type, int64_t a)
     return type == DT_UINT64 ? (double)(uint64_t)a : (double)a;
 }
 
+/* Holds any sum of a tensor's integers. */
+typedef __int128 exact_integer;
+
+static inline exact_integer integer_exact(dtype type, int64_t a)
+{
+    return type == DT_UINT64 ? (exact_integer)(uint64_t)a : a;
+}
+
 /* Both pass a NaN on. */
 static inline double max_or_nan(double a, double b)
 {
