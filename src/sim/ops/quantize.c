@@ -11,42 +11,12 @@ typedef struct quantizing {
     step_range range;
     dtype precision; /* of the division */
     double doubt;    /* relative, in the quotient */
-    bool saturate;
 } quantizing;
-
-static double small_float(const quantizing *job, double value)
-{
-    double largest = dtype_largest(job->y->type);
-    if (job->saturate && fabs(value) > largest)
-        return copysign(largest, value);
-    return dtype_round(job->y->type, value);
-}
-
-static double round_to_small_float(const quantizing *job, size_t index, double value)
-{
-    op_call *call = job->range.call;
-    dtype type = job->y->type;
-    if (call->bounds) {
-        double low = small_float(job, value - fabs(value) * job->doubt);
-        double high = small_float(job, value + fabs(value) * job->doubt);
-        if (isinf(value) && (type == DT_FLOAT8E4M3FNUZ || type == DT_FLOAT8E5M2FNUZ))
-            op_allow(call, (leeway){0, index, 1, -INFINITY, INFINITY,
-                                    "opsets differ on whether infinity saturates in this type"});
-        else if (isnan(value) && dtype_bits(type) < 8)
-            op_allow(call, (leeway){0, index, 1, -INFINITY, INFINITY, "this type has no NaN"});
-        else if (low < high)
-            op_allow(call,
-                     (leeway){0, index, 1, low, high,
-                              "the value lies between two quantisation steps, to within rounding"});
-    }
-    return small_float(job, value);
-}
 
 static void quantize_range(void *context, size_t begin, size_t end, size_t worker)
 {
     (void)worker;
     const quantizing *job = context;
-    bool floating = dtype_is_float(job->y->type);
     double steps[QUANTIZATION_CHUNK], scales[QUANTIZATION_CHUNK], zeros[QUANTIZATION_CHUNK];
     for (size_t first = begin; first < end; first += QUANTIZATION_CHUNK) {
         size_t count = MIN(QUANTIZATION_CHUNK, end - first);
@@ -59,21 +29,20 @@ static void quantize_range(void *context, size_t begin, size_t end, size_t worke
             steps[i] /= scales[i];
         dtype_round_all(job->precision, steps, count);
         for (size_t i = 0; i < count; i++) {
-            double step = steps[i], zero = zeros[i];
-            if (floating)
-                job->y->f[first + i] =
-                    round_to_small_float(job, first + i, job->q.zero ? step + zero : step);
+            double step = steps[i], zero = zeros[i], doubt = fabs(step) * job->doubt;
+            if (job->range.floating)
+                job->y->f[first + i] = round_to_small_float(
+                    &job->range, first + i, job->q.zero ? step + zero : step, doubt);
             else
-                job->y->i[first + i] =
-                    round_to_step(&job->range, first + i, step, fabs(step) * job->doubt, zero);
+                job->y->i[first + i] = round_to_step(&job->range, first + i, step, doubt, zero);
         }
     }
 }
 
 static oxp_status run_quantizing(op_call *call, quantizing *job, dtype type)
 {
+    OXP_TRY(step_range_of(&job->range, call, type));
     OXP_TRY(op_output(&job->y, call, 0, type, job->x->rank, job->x->dims));
-    job->range = dtype_is_float(type) ? (step_range){call} : step_range_of(call, type);
     /* Runtimes multiply by the reciprocal, and divide 16-bit types in float32. */
     double roundings = job->x->type == job->precision ? 1 : 3;
     job->doubt = TIE_WIDTH + roundings * dtype_roundoff(job->precision);
@@ -94,13 +63,15 @@ static oxp_status type_attribute(dtype *type, const op_call *call, const char *n
 
 static oxp_status node_quantization(quantization *q, const op_call *call)
 {
+    const char *attributes = call->node->schema ? NULL : "axis";
+    OXP_TRY(check_signature(call, (signature){"NNn", 1, attributes}));
     return quantization_of(q, op_input(call, 0), op_input(call, 1), op_input(call, 2),
                            node_int(call->node, "axis", 1), node_int(call->node, "block_size", 0));
 }
 
 static oxp_status quantize_linear(op_call *call)
 {
-    quantizing job = {op_input(call, 0), .saturate = node_int(call->node, "saturate", 1) != 0};
+    quantizing job = {op_input(call, 0)};
     OXP_TRY(node_quantization(&job.q, call));
 
     dtype type = job.q.zero ? job.q.zero->type : DT_UINT8;
@@ -108,8 +79,6 @@ static oxp_status quantize_linear(op_call *call)
     if (job.q.zero && type != job.q.zero->type)
         return op_invalid("output_dtype is %s but the zero point is %s", dtype_name(type),
                           dtype_name(job.q.zero->type));
-    if (dtype_bits(type) > (dtype_is_float(type) ? 8 : 32) || type == DT_BOOL)
-        return op_invalid("it cannot quantise to %s", dtype_name(type));
 
     /* Nothing divides in float8e8m0, and an integer quotient would leave nothing to round. */
     dtype scale_type = op_input(call, 1)->type;

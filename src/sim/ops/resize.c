@@ -73,7 +73,7 @@ static oxp_status read_region(resampling *how, const oxp_tensor *roi, const axis
         resample_axis *axis = &how->axes[axes->items[k]];
         axis->start = tensor_double_at(roi, k);
         axis->end = tensor_double_at(roi, axes->count + k);
-        if (!isfinite(dtype_round(DT_FLOAT32, fabs(axis->start) + fabs(axis->end))))
+        if (!isfinite(as_float32(fabs(axis->start) + fabs(axis->end))))
             return op_invalid("roi runs from %g to %g", axis->start, axis->end);
     }
     return OXP_OK;
@@ -83,7 +83,7 @@ static oxp_status read_region(resampling *how, const oxp_tensor *roi, const axis
 static double scaled_length(double length, double scale)
 {
     double product = length * scale;
-    return floor(product < 0x1p24 ? dtype_round(DT_FLOAT32, product) : product);
+    return floor(product < 0x1p24 ? as_float32(product) : product);
 }
 
 static oxp_status apply_scales(resampling *how, op_call *call, const double *scales, size_t count,

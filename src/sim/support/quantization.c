@@ -132,16 +132,48 @@ dynamic_range dynamic_range_of(const double *values, size_t count)
         least = values[i] < least ? values[i] : least;
         most = values[i] > most ? values[i] : most;
     }
-    double span = dtype_round(DT_FLOAT32, most - least);
-    double scale = span > 0 ? dtype_round(DT_FLOAT32, span / 255) : 1;
-    double steps = fmin(fmax(dtype_round(DT_FLOAT32, -least / scale), 0), 255);
+    double span = as_float32(most - least);
+    double scale = span > 0 ? as_float32(span / 255) : 1;
+    double steps = fmin(fmax(as_float32(-least / scale), 0), 255);
     double zero = rint(steps), below = rint(steps * (1 - TIE_WIDTH));
     return (dynamic_range){scale, zero, below != zero ? below : rint(steps * (1 + TIE_WIDTH))};
 }
 
-step_range step_range_of(op_call *call, dtype type)
+oxp_status step_range_of(step_range *out, op_call *call, dtype type)
 {
-    return (step_range){call, (double)dtype_min(type), (double)dtype_max(type)};
+    bool floating = dtype_is_float(type);
+    *out = (step_range){call, type, floating, node_int(call->node, "saturate", 1) != 0};
+    if (!is_numeric(type) || type == DT_BOOL || dtype_bits(type) > (floating ? 8 : 32))
+        return op_invalid("it cannot quantise to %s", dtype_name(type));
+    out->most = floating ? dtype_largest(type) : (double)dtype_max(type);
+    out->least = floating ? -out->most : (double)dtype_min(type);
+    return OXP_OK;
+}
+
+static const char between_steps[] =
+    "the value lies between two quantisation steps, to within rounding";
+
+static double small_float(const step_range *range, double value)
+{
+    if (range->saturate && fabs(value) > range->most)
+        return copysign(range->most, value);
+    return dtype_round(range->type, value);
+}
+
+double round_to_small_float(const step_range *range, size_t index, double value, double doubt)
+{
+    op_call *call = range->call;
+    dtype type = range->type;
+    if (call->bounds) {
+        double low = small_float(range, value - doubt), high = small_float(range, value + doubt);
+        if (isinf(value) && (type == DT_FLOAT8E4M3FNUZ || type == DT_FLOAT8E5M2FNUZ))
+            allow_any(call, 0, index, 1, "opsets differ on whether infinity saturates");
+        else if (isnan(value) && dtype_bits(type) < 8)
+            allow_any(call, 0, index, 1, "this type has no NaN");
+        else if (low < high)
+            op_allow(call, (leeway){0, index, 1, low, high, between_steps});
+    }
+    return small_float(range, value);
 }
 
 static double saturated_step(const step_range *range, double steps, double zero)
@@ -160,9 +192,56 @@ int64_t round_to_step(const step_range *range, size_t index, double steps, doubl
         double low = saturated_step(range, steps - doubt, zero);
         double high = saturated_step(range, steps + doubt, zero);
         if (low != high)
-            op_allow(range->call,
-                     (leeway){0, index, 1, low, high,
-                              "the value lies between two quantisation steps, to within rounding"});
+            op_allow(range->call, (leeway){0, index, 1, low, high, between_steps});
     }
     return (int64_t)saturated_step(range, steps, zero);
+}
+
+typedef struct requantizing {
+    const double *real;
+    oxp_tensor *y;
+    step_range range;
+    double scale, zero;
+    double relative, absolute; /* doubt, the second in steps */
+} requantizing;
+
+static void requantize_range(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    const requantizing *job = context;
+    for (size_t i = begin; i < end; i++) {
+        double steps = job->real[i] / job->scale;
+        double doubt = job->relative * fabs(steps) + job->absolute;
+        if (job->range.floating)
+            job->y->f[i] = round_to_small_float(&job->range, i, steps + job->zero, doubt);
+        else
+            job->y->i[i] = round_to_step(&job->range, i, steps, doubt, job->zero);
+    }
+}
+
+oxp_status requantize(op_call *call, const oxp_tensor *real, double magnitude,
+                      const oxp_tensor *scale, const oxp_tensor *zero, dtype type)
+{
+    OXP_TRY(check_count(scale, "the output's scale", 1));
+    OXP_TRY(check_count(zero, "the output's zero point", 1));
+    requantizing job = {real->f, .scale = tensor_double_at(scale, 0),
+                        .zero = zero ? tensor_double_at(zero, 0) : 0};
+    OXP_TRY(step_range_of(&job.range, call, zero ? zero->type : type));
+    OXP_TRY(op_output(&job.y, call, 0, job.range.type, real->rank, real->dims));
+    /* Runtimes fold the scales into one factor, and some add the zero point before they round. */
+    job.relative = TIE_WIDTH + 2 * dtype_roundoff(scale->type);
+    job.absolute = TIE_WIDTH * (fabs(magnitude / job.scale) + fabs(job.zero));
+    pool_for(call->pool, real->count, 8192, requantize_range, &job);
+    return OXP_OK;
+}
+
+oxp_status move_channels(const oxp_tensor **t, op_call *call, bool to_front)
+{
+    int rank = (*t)->rank;
+    if (!node_int(call->node, "channels_last", 0) || rank < 3)
+        return OXP_OK;
+    int perm[MAX_RANK] = {0};
+    for (int d = 1; d < rank; d++)
+        perm[d] = to_front ? (d == 1 ? rank - 1 : d - 1) : (d == rank - 1 ? 1 : d + 1);
+    return transposed(t, call, *t, perm);
 }

@@ -38,15 +38,27 @@ typedef struct dynamic_range {
 
 dynamic_range dynamic_range_of(const double *values, size_t count);
 
-/* The integers of output 0. */
+/* The values that output 0 can hold. */
 typedef struct step_range {
     op_call *call;
+    dtype type;
+    bool floating, saturate;
     double least, most;
 } step_range;
 
-step_range step_range_of(op_call *call, dtype type);
+OXP_CHECKED oxp_status step_range_of(step_range *out, op_call *call, dtype type);
 /* saturate(round(steps) + zero) for element `index`. What `steps` +- `doubt` gives is allowed. */
 int64_t round_to_step(const step_range *range, size_t index, double steps, double doubt,
                       double zero);
+/* The same for the floating types of 8 bits and fewer. */
+double round_to_small_float(const step_range *range, size_t index, double value, double doubt);
+
+/* Makes output 0 from the values of `real`. They are in doubt by TIE_WIDTH times
+ * their own size plus `magnitude`. The type is that of `zero`, or without one `type`. */
+OXP_CHECKED oxp_status requantize(op_call *call, const oxp_tensor *real, double magnitude,
+                                  const oxp_tensor *scale, const oxp_tensor *zero, dtype type);
+
+/* [N, spatial..., C] to [N, C, spatial...], or back, if the node sets channels_last. */
+OXP_CHECKED oxp_status move_channels(const oxp_tensor **t, op_call *call, bool to_front);
 
 #endif

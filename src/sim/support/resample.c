@@ -28,7 +28,7 @@ static double unscaled(const resampling *how, const resample_axis *axis, double 
 {
     double quotient = position * axis->denominator / axis->numerator;
     if (how->float_scales && how->filter == FILTER_NEAREST && quotient < 0x1p20)
-        return dtype_round(DT_FLOAT32, quotient);
+        return as_float32(quotient);
     return quotient;
 }
 
@@ -290,7 +290,7 @@ static void weigh(double *weights, const footprint *f, double coordinate)
 /* The slope is taken to either side, because it jumps where a coordinate is whole. */
 static void weigh_error(pass *p, size_t at, const footprint *f, double coordinate, double error)
 {
-    double shift = fmin(0.5, fmax(SLOPE_REACH * error, 0x1p-30));
+    double shift = fmin(0.5, fmax(BOUND_WIDTH * error, 0x1p-30));
     weigh(&p->below[at], f, coordinate - shift);
     weigh(&p->above[at], f, coordinate + shift);
     for (size_t t = at; t < at + f->width; t++) {
@@ -440,7 +440,7 @@ static void extrapolate_axis(oxp_tensor *y, op_call *call, const resampling *how
         for (size_t i = row * inner; (tied || margin < 0) && i < (row + 1) * inner; i++) {
             if (tied) {
                 double inside = tensor_double_at(y, i);
-                double doubt = SLOPE_REACH * (last + 1) * fabs(inside);
+                double doubt = BOUND_WIDTH * (last + 1) * fabs(inside);
                 op_allow(call,
                          (leeway){0, i, 1, fmin(inside - doubt, fill), fmax(inside + doubt, fill),
                                   "the crop ends on the input's edge, to within rounding"});
