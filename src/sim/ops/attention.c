@@ -32,6 +32,12 @@ static oxp_status read_settings(attention *a, const op_call *call)
     a->shown = op_wants(call, 3) ? STAGE_PRODUCT + mode : STAGE_NONE;
     a->scale = node_float(call->node, "scale", a->scale);
     a->softcap = node_float(call->node, "softcap", 0);
+    /* Mode 1 meant "after the mask" until the text of opsets 23 and 24 was changed to "after the
+     * cap". Without a cap that is mode 0, so whoever asks for it has the first text in mind. */
+    if (a->shown == STAGE_CAPPED && !(a->softcap > 0) && call->opset < 25) {
+        a->shown = STAGE_MASKED;
+        a->also_allowed = STAGE_CAPPED;
+    }
     a->left = node_int(call->node, "left_window_size", -1);
     a->right = node_int(call->node, "right_window_size", -1);
     if (a->left < -1 || a->right < -1)

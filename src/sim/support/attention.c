@@ -77,9 +77,16 @@ typedef struct score_row {
 
 static void show(const chunk *c, const score_row *row, score_stage stage)
 {
+    size_t at = row->index * row->length;
+    for (size_t j = 0; c->a->also_allowed == stage && row->errors && j < row->length; j++) {
+        double reach =
+            BOUND_WIDTH * row->errors[j] + 2 * dtype_roundoff(c->a->type) * fabs(row->scores[j]);
+        op_allow(c->call,
+                 (leeway){3, at + j, 1, row->scores[j] - reach, row->scores[j] + reach,
+                          "releases of the specification differ on what this output holds"});
+    }
     if (c->a->shown != stage)
         return;
-    size_t at = row->index * row->length;
     memcpy(c->shown + at, row->scores, row->length * sizeof(double));
     for (size_t j = 0; c->shown_scale && row->errors && j < row->length; j++) {
         c->shown_scale[at + j] = isfinite(row->scores[j]) ? row->errors[j] : 0;

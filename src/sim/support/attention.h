@@ -38,6 +38,7 @@ typedef struct attention {
     const double *sinks; /* or NULL; for each head, one more score that has no value */
     const oxp_graph *score_graph, *probability_graph; /* or NULL; each rewrites the whole tensor */
     score_stage shown;                                /* what output 3 holds */
+    score_stage also_allowed;                         /* and what it may hold instead */
 } attention;
 
 /* Checks q, k and v against each other, and sets the rest to plain attention over all keys with
