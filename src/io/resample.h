@@ -1,0 +1,26 @@
+/* Resizing with the results of Pillow's Image.resize: filters widen when they shrink an image, and
+ * rows are resized and rounded before columns. */
+#ifndef OXP_IO_RESAMPLE_H
+#define OXP_IO_RESAMPLE_H
+
+#include "io/image.h"
+
+#define FILTER_NAMES "bilinear bicubic lanczos box nearest"
+
+typedef enum resample_filter {
+    FILTER_BILINEAR,
+    FILTER_BICUBIC,
+    FILTER_LANCZOS,
+    FILTER_BOX,
+    FILTER_NEAREST,
+} resample_filter;
+
+/* An axis is resized to `size`, of which only `count` pixels from `first` are computed. */
+typedef struct resample_span {
+    int64_t size, first, count;
+} resample_span;
+
+OXP_CHECKED oxp_status image_resample(image *out, const image *from, resample_filter filter,
+                                      resample_span rows, resample_span columns);
+
+#endif
