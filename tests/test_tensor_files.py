@@ -60,7 +60,8 @@ def sample(dtype, shape=(3, 5)):
         values = values > 60
     elif dtype.itemsize == 1:
         values = values % 7 - (0 if dtype.name.startswith(("u", "float8_e8")) else 3)
-    return np.asarray(values).astype(dtype)
+    with np.errstate(invalid="ignore"):  # the narrowest integers wrap
+        return np.asarray(values).astype(dtype)
 
 
 def assert_same(actual, expected):
@@ -237,7 +238,10 @@ def test_containers_in_pb(tmp_path):
     assert_same(numpy_helper.to_list(onnx.SequenceProto.FromString(contents[0])), sequence)
     assert numpy_helper.to_list(onnx.SequenceProto.FromString(contents[1])) == []
     assert numpy_helper.to_list(onnx.SequenceProto.FromString(contents[2])) == CONTAINERS["maps"]
-    assert numpy_helper.to_dict(onnx.MapProto.FromString(contents[3])) == {b"cat": 1, "狗".encode(): 2}
+    assert numpy_helper.to_dict(onnx.MapProto.FromString(contents[3])) == {
+        b"cat": 1,
+        "狗".encode(): 2,
+    }
     assert numpy_helper.to_optional(onnx.OptionalProto.FromString(contents[4])) is None
 
 

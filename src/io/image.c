@@ -11,8 +11,10 @@ oxp_status image_new(image *out, int64_t height, int64_t width, int channels, in
 {
     *out = (image){height, width, channels, white};
     if (height < 1 || width < 1 || height > MAX_IMAGE_PIXELS / width)
-        return error_new(OXP_E_LIMIT, "an image %" PRId64 " high and %" PRId64 " wide is outside "
-                         "the limit of %" PRId64 " pixels", height, width, MAX_IMAGE_PIXELS);
+        return error_new(OXP_E_LIMIT,
+                         "an image %" PRId64 " high and %" PRId64 " wide is outside "
+                         "the limit of %" PRId64 " pixels",
+                         height, width, MAX_IMAGE_PIXELS);
     out->samples = malloc((size_t)(height * width * channels) * sizeof *out->samples);
     return out->samples ? OXP_OK : error_memory();
 }
@@ -25,8 +27,9 @@ void image_free(image *picture)
 
 bool has_image_ending(str name)
 {
-    static const char *const endings[] = {".png", ".jpg",  ".jpeg", ".jpe",  ".jfif", ".bmp", ".gif",
-                                          ".tif", ".tiff", ".webp", ".heic", ".avif", ".ppm", ".pgm"};
+    static const char *const endings[] = {".png",  ".jpg",  ".jpeg", ".jpe",  ".jfif",
+                                          ".bmp",  ".gif",  ".tif",  ".tiff", ".webp",
+                                          ".heic", ".avif", ".ppm",  ".pgm"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (str_has_suffix(name, endings[i]))
             return true;
@@ -38,7 +41,8 @@ static size_t exif_number(str exif, size_t at, size_t size)
 {
     size_t value = 0;
     for (size_t i = 0; i < size && at + size <= exif.size; i++)
-        value = value << 8 | (unsigned char)exif.data[at + (exif.data[0] == 'M' ? i : size - 1 - i)];
+        value =
+            value << 8 | (unsigned char)exif.data[at + (exif.data[0] == 'M' ? i : size - 1 - i)];
     return value;
 }
 
@@ -63,7 +67,8 @@ static oxp_status turn_upright(image *out, const image *stored, int orientation)
     bool mirrored = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
     bool flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
     OXP_TRY(image_new(out, transposed ? stored->width : stored->height,
-                      transposed ? stored->height : stored->width, stored->channels, stored->white));
+                      transposed ? stored->height : stored->width, stored->channels,
+                      stored->white));
     uint16_t *to = out->samples;
     for (int64_t y = 0; y < out->height; y++) {
         for (int64_t x = 0; x < out->width; x++) {

@@ -17,7 +17,8 @@ typedef struct image {
 /* Upright, by its EXIF orientation. The error does not name the file. */
 OXP_CHECKED oxp_status image_decode(image *out, str bytes);
 /* The samples are not set. */
-OXP_CHECKED oxp_status image_new(image *out, int64_t height, int64_t width, int channels, int white);
+OXP_CHECKED oxp_status image_new(image *out, int64_t height, int64_t width, int channels,
+                                 int white);
 /* Alpha is dropped, not blended, and is opaque where it is added. */
 OXP_CHECKED oxp_status image_with_channels(image *out, const image *from, int channels);
 void image_free(image *picture);

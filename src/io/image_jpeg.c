@@ -30,9 +30,10 @@ static void on_error(j_common_ptr decoder)
 {
     char message[JMSG_LENGTH_MAX];
     decoder->err->format_message(decoder, message);
-    give_up(decoder, decoder->err->msg_code == JERR_OUT_OF_MEMORY
-                         ? error_memory()
-                         : error_new(OXP_E_FORMAT, "the JPEG image cannot be decoded (%s)", message));
+    give_up(decoder,
+            decoder->err->msg_code == JERR_OUT_OF_MEMORY
+                ? error_memory()
+                : error_new(OXP_E_FORMAT, "the JPEG image cannot be decoded (%s)", message));
 }
 
 /* libjpeg would go on, and make the missing part grey. */
@@ -45,7 +46,8 @@ static void on_message(j_common_ptr decoder, int level)
 static void on_progress(j_common_ptr decoder)
 {
     if (((j_decompress_ptr)decoder)->input_scan_number > MAX_SCANS)
-        give_up(decoder, error_new(OXP_E_LIMIT, "the JPEG image has more than %d scans", MAX_SCANS));
+        give_up(decoder,
+                error_new(OXP_E_LIMIT, "the JPEG image has more than %d scans", MAX_SCANS));
 }
 
 static int find_orientation(const struct jpeg_decompress_struct *decoder)

@@ -88,8 +88,10 @@ static oxp_status settle_size(image_recipe *r)
         int64_t *size = &r->size[axis];
         int64_t asked = how->letterbox && resized ? how->resize_to[axis] : how->crop[axis];
         if (asked && *size > 0 && asked != *size)
-            return error_new(OXP_E_ARGUMENT, "--%s makes images %" PRId64 " %s, but they must be "
-                             "%" PRId64, how->letterbox ? "resize" : "crop", asked, word, *size);
+            return error_new(OXP_E_ARGUMENT,
+                             "--%s makes images %" PRId64 " %s, but they must be "
+                             "%" PRId64,
+                             how->letterbox ? "resize" : "crop", asked, word, *size);
         if (asked)
             *size = asked;
         else if (*size < 0 && how->resize == RESIZE_EXACT)
@@ -103,8 +105,10 @@ static oxp_status settle_size(image_recipe *r)
                          ? how->resize_to[0] < r->size[0] || how->resize_to[1] < r->size[1]
                          : how->resize_to[0] < MIN(r->size[0], r->size[1]);
     if (resized && too_small)
-        return error_new(OXP_E_ARGUMENT, "--resize makes images smaller than the %" PRId64 "x%" PRId64
-                         " that is needed", r->size[0], r->size[1]);
+        return error_new(OXP_E_ARGUMENT,
+                         "--resize makes images smaller than the %" PRId64 "x%" PRId64
+                         " that is needed",
+                         r->size[0], r->size[1]);
     return OXP_OK;
 }
 
@@ -112,16 +116,19 @@ static oxp_status settle_values(image_recipe *r)
 {
     image_options *how = &r->how;
     if (how->range.count == 0) {
-        how->range = (channel_values){2, {0, dtype_is_float(r->type) || r->type == DT_BOOL ? 1 : 255}};
+        how->range =
+            (channel_values){2, {0, dtype_is_float(r->type) || r->type == DT_BOOL ? 1 : 255}};
         if (r->type == DT_INT8 || r->type == DT_UINT16)
-            how->range = (channel_values){2, {(double)dtype_min(r->type), (double)dtype_max(r->type)}};
+            how->range =
+                (channel_values){2, {(double)dtype_min(r->type), (double)dtype_max(r->type)}};
     }
     int most = MAX(how->mean.count, how->std.count);
     if ((how->mean.count > 1 && how->mean.count != r->channels) ||
         (how->std.count > 1 && how->std.count != r->channels))
-        return error_new(OXP_E_ARGUMENT, "it has %d channel%s, but the mean or the deviation has "
-                         "another number of values (%d)", r->channels, r->channels > 1 ? "s" : "",
-                         most);
+        return error_new(OXP_E_ARGUMENT,
+                         "it has %d channel%s, but the mean or the deviation has "
+                         "another number of values (%d)",
+                         r->channels, r->channels > 1 ? "s" : "", most);
     return OXP_OK;
 }
 
@@ -130,8 +137,8 @@ oxp_status image_recipe_make(image_recipe *out, const image_options *how, dtype 
 {
     static const int64_t open[] = {-1, -1, -1, -1};
     *out = (image_recipe){*how, type == DT_UNKNOWN ? DT_FLOAT32 : type};
-    bool numbers = (dtype_is_float(out->type) || dtype_is_integer(out->type)) &&
-                   dtype_bits(out->type) >= 8;
+    bool numbers =
+        (dtype_is_float(out->type) || dtype_is_integer(out->type)) && dtype_bits(out->type) >= 8;
     if (!numbers || !read_shape(out, rank < 0 ? 4 : rank, rank < 0 ? open : dims))
         return error_new(OXP_E_ARGUMENT, "an image cannot become %s%s", dtype_name(out->type),
                          rank < 0 ? "" : shape_text(rank, dims).text);

@@ -48,7 +48,8 @@ static oxp_status filter_taps(taps *t, arena *memory, resample_filter filter, do
     double total = 0;
     for (int pass = 0; pass < 2; pass++) {
         for (int64_t k = 0; k < t->count; k++) {
-            double weight = filter_at(filter, ((double)(t->first + k) - centre + 0.5) * (1 / stretch));
+            double weight =
+                filter_at(filter, ((double)(t->first + k) - centre + 0.5) * (1 / stretch));
             if (pass == 0)
                 total += weight;
             else if (total != 0)
