@@ -1,5 +1,6 @@
 """The ONNX standard's own test cases: where they lie, how to read them and how they are judged."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -13,42 +14,9 @@ from onnx import numpy_helper
 
 from helpers import CACHE, ONNX_TEST_DATA
 
-REBUILT = CACHE / f"onnx-{onnx.__version__}-node-cases"
-RTOL, ATOL = 1e-3, 1e-7
+REBUILT = CACHE / f"onnx-{onnx.__version__}-cases"
+TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 BFLOAT16_RTOL = 2**-6
-
-DRAWS = "The expected values are one draw of NumPy's generator."
-IMAGES = "ImageDecoder is not implemented."
-GRADIENTS = "Gradient, a training operator, is not implemented."
-
-# A case here must fail, so that the list cannot go stale. docs/operators.md is made from it.
-EXCEPTIONS = {
-    DRAWS: [
-        "test_bernoulli",
-        "test_bernoulli_double",
-        "test_bernoulli_double_expanded",
-        "test_bernoulli_expanded",
-        "test_bernoulli_seed",
-        "test_bernoulli_seed_expanded",
-        "test_training_dropout",
-        "test_training_dropout_default",
-        "test_training_dropout_default_mask",
-        "test_training_dropout_mask",
-    ],
-    IMAGES: [
-        "test_image_decoder_decode_bmp_rgb",
-        "test_image_decoder_decode_jpeg2k_rgb",
-        "test_image_decoder_decode_jpeg_bgr",
-        "test_image_decoder_decode_jpeg_grayscale",
-        "test_image_decoder_decode_jpeg_rgb",
-        "test_image_decoder_decode_png_rgb",
-        "test_image_decoder_decode_pnm_rgb",
-        "test_image_decoder_decode_tiff_rgb",
-        "test_image_decoder_decode_webp_rgb",
-    ],
-    GRADIENTS: ["test_gradient_of_add", "test_gradient_of_add_and_mul"],
-}
-REASON_OF = {name: reason for reason, names in EXCEPTIONS.items() for name in names}
 
 
 def shipped_cases(*kinds):
@@ -79,7 +47,12 @@ def read_values(folder, role, declared):
     return [read_value(folder / f"{role}_{n}.pb", declared[n].type) for n in range(count)]
 
 
-def assert_similar(actual, expected):
+def tolerance_of(case):
+    own = case / "tolerance.json"
+    return json.loads(own.read_text()) if own.exists() else TOLERANCE
+
+
+def assert_similar(actual, expected, rtol, atol):
     """As the standard's runner judges, except that integers must be equal."""
     if expected is None:
         assert actual is None
@@ -87,17 +60,18 @@ def assert_similar(actual, expected):
         assert isinstance(actual, list)
         assert len(actual) == len(expected), f"{len(actual)} values for {len(expected)}"
         for item, expected_item in zip(actual, expected, strict=True):
-            assert_similar(item, expected_item)
+            assert_similar(item, expected_item, rtol, atol)
     else:
         found, wanted = (actual.dtype, actual.shape), (expected.dtype, expected.shape)
         assert found == wanted, f"{found} should be {wanted}"
         if "float" not in expected.dtype.name and expected.dtype.kind != "c":
             np.testing.assert_array_equal(actual, expected)
             return
-        rtol = BFLOAT16_RTOL if expected.dtype.name == "bfloat16" else RTOL
+        if expected.dtype.name == "bfloat16":
+            rtol = max(rtol, BFLOAT16_RTOL)
         wide = np.complex128 if expected.dtype.kind == "c" else np.float64
         with np.errstate(invalid="ignore"):
-            np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol, ATOL)
+            np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol, atol)
 
 
 def to_proto(value, declared):
@@ -129,6 +103,7 @@ def write_case(case, folder):
                 message = to_proto(value, declared[n])
                 (data / f"{role}_{n}.pb").write_bytes(message.SerializeToString())
     onnx.save(case.model, folder / "model.onnx")
+    (folder / "tolerance.json").write_text(json.dumps({"rtol": case.rtol, "atol": case.atol}))
 
 
 def rebuild():

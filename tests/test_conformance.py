@@ -9,48 +9,65 @@ import pytest
 
 from helpers import cli
 from standard_cases import (
-    REASON_OF,
     assert_similar,
     newer_cases,
     read_values,
     shipped_cases,
+    tolerance_of,
 )
+from standard_exceptions import EXCEPTIONS, Outcome, exception_for
 
 NODE_CASES = shipped_cases("node")
 MODEL_CASES = shipped_cases("pytorch-converted", "pytorch-operator", "simple")
 NEWER_CASES = newer_cases()
 
 
-def failure_on(case, data):
-    outputs = onnx.load(case / "model.onnx").graph.output
+def simulate(case, data):
+    """The outputs, or the message that refuses the model. A crash is raised."""
+    model = case / "model.onnx"
     inputs = ["-i", data] if any(data.glob("input_*.pb")) else []
     with tempfile.TemporaryDirectory() as folder:
-        model = case / "model.onnx"
         done = cli("run", model, "--engine", "sim", *inputs, "-o", f"{folder}/", status=None)
         if done.status != 0:
             return done.stderr
-        actual = read_values(Path(folder), "output", outputs)
+        return read_values(Path(folder), "output", onnx.load(model).graph.output)
+
+
+def failure_on(case, data):
+    actual = simulate(case, data)
+    if isinstance(actual, str):
+        return actual
+    expected = read_values(data, "output", onnx.load(case / "model.onnx").graph.output)
     try:
-        assert_similar(actual, read_values(data, "output", outputs))
+        assert_similar(actual, expected, **tolerance_of(case))
     except AssertionError as error:
-        return str(error) or "the values differ"
+        return str(error)
     return None
 
 
 @functools.cache
 def failure_of(case):
-    """What is wrong, or None. A crash is raised, so that no exception can excuse it."""
     failures = [failure_on(case, data) for data in sorted(case.glob("test_data_set_*"))]
     assert failures
-    return next(filter(None, failures), None)
+    return next((failure for failure in failures if failure is not None), None)
 
 
 def judge(case):
-    failure = failure_of(case)
-    if case.name in REASON_OF:
-        assert failure, "it passes, so take it off the list of exceptions"
-    elif failure:
-        pytest.fail(failure, pytrace=False)
+    failure, exception = failure_of(case), exception_for(case)
+    if not exception:
+        if failure is not None:
+            pytest.fail(failure, pytrace=False)
+        return
+    assert failure is not None, "it passes, so take it off the list of exceptions"
+    model, data = onnx.load(case / "model.onnx"), case / "test_data_set_0"
+    exception.holds(
+        Outcome(
+            model,
+            read_values(data, "input", model.graph.input),
+            read_values(data, "output", model.graph.output),
+            simulate(case, data),
+        )
+    )
 
 
 def each(cases):
@@ -77,5 +94,6 @@ def test_tally():
     assert sum(failure_of(case) is None for case in NODE_CASES) >= 1650
 
 
-def test_listed_names_are_real():
-    assert set(REASON_OF) <= {case.name for case in NODE_CASES + MODEL_CASES + NEWER_CASES}
+def test_every_exception_is_in_use():
+    used = [exception_for(case) for case in NODE_CASES + MODEL_CASES + NEWER_CASES]
+    assert all(exception in used for exception in EXCEPTIONS)

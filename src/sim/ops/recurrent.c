@@ -6,7 +6,7 @@
  * network's own dynamics. Half of them draw fresh noise at each step; the others keep theirs, as an
  * approximated sigmoid keeps its bias. */
 #include "base/random.h"
-#include "sim/kernels/vmath.h"
+#include "sim/support/activation.h"
 #include "sim/support/linear.h"
 
 #include <string.h>
@@ -25,40 +25,14 @@ enum {
     PEEPHOLES
 };
 
-typedef enum gate_function {
-    SIGMOID,
-    TANH,
-    RELU,
-    AFFINE,
-    LEAKY_RELU,
-    THRESHOLDED_RELU,
-    SCALED_TANH,
-    HARD_SIGMOID,
-    ELU,
-    SOFTSIGN,
-    SOFTPLUS,
-} gate_function;
-
-typedef struct gate {
+/* How many of activation_alpha and activation_beta each function takes. */
+static const struct {
     const char *name;
-    gate_function function;
     int parameters;
-    double alpha, beta;
-    double floor; /* the absolute part of its scale */
-} gate;
-
-static const gate gate_table[] = {
-    [SIGMOID] = {"Sigmoid", SIGMOID, .floor = 1},
-    [TANH] = {"Tanh", TANH, .floor = 1},
-    {"Relu", RELU},
-    {"Affine", AFFINE, 2, 1, 0},
-    {"LeakyRelu", LEAKY_RELU, 1, 0.01F},
-    {"ThresholdedRelu", THRESHOLDED_RELU, 1, 1},
-    {"ScaledTanh", SCALED_TANH, 2, 1, 1, 1},
-    {"HardSigmoid", HARD_SIGMOID, 2, 0.2F, 0.5, 1},
-    {"Elu", ELU, 1, 1, 0, 1},
-    {"Softsign", SOFTSIGN},
-    {"Softplus", SOFTPLUS, .floor = 1},
+} gate_functions[] = {
+    {"Sigmoid", 0},         {"Tanh", 0},       {"Relu", 0},        {"Affine", 2}, {"LeakyRelu", 1},
+    {"ThresholdedRelu", 1}, {"ScaledTanh", 2}, {"HardSigmoid", 2}, {"Elu", 1},    {"Softsign", 0},
+    {"Softplus", 0},
 };
 
 typedef struct layer layer;
@@ -66,7 +40,7 @@ typedef struct layer layer;
 typedef struct cell_kind {
     size_t gates;
     size_t functions;
-    gate_function defaults[3];
+    const char *defaults[3];
     oxp_status (*step)(layer *);
 } cell_kind;
 
@@ -78,11 +52,11 @@ struct layer {
     bool batch_first, reversed;
     double clip;
     double storage; /* what keeping the state in a 16-bit type adds, relative to it */
-    gate functions[6];
+    unary functions[6];
     const int64_t *lengths;
 
     size_t direction, step;
-    const gate *f; /* this direction's functions */
+    const unary *f; /* this direction's functions */
     const double *recurrence, *recurrent_bias;
     double *fed, *fed_size;   /* X W' + Wb, and the absolute terms of it, for every step */
     double *sums, *sums_size; /* H R' + Rb likewise, for each row */
@@ -90,29 +64,8 @@ struct layer {
     double *outputs[3], *scales[3];
 };
 
-static double gate_value(const gate *g, double x)
-{
-    switch (g->function) {
-    case RELU:
-        return x < 0 ? 0 : x;
-    case AFFINE:
-        return g->alpha * x + g->beta;
-    case LEAKY_RELU:
-        return x < 0 ? g->alpha * x : x;
-    case THRESHOLDED_RELU:
-        return x < g->alpha ? 0 : x;
-    case SCALED_TANH:
-        return g->alpha * tanh(g->beta * x);
-    case HARD_SIGMOID:
-        return isnan(x) ? x : fmin(fmax(g->alpha * x + g->beta, 0), 1);
-    case ELU:
-        return x < 0 ? g->alpha * expm1(x) : x;
-    case SOFTSIGN:
-        return x / (1 + fabs(x));
-    default:
-        return fmax(x, 0) + log1p(exp(-fabs(x)));
-    }
-}
+UNARY_LOOP(affine, beta + alpha * x)
+UNARY_LOOP(scaled_tanh, tanh(beta *x) * alpha)
 
 /* The step of its own sequence that a row is at, or SIZE_MAX once that has ended. */
 static size_t row_time(const layer *l, size_t row)
@@ -139,16 +92,11 @@ static void disturb(const layer *l, size_t row, unsigned site, double *values, c
     }
 }
 
-static void activate(const layer *l, size_t row, unsigned site, const gate *g, double *values)
+static void activate(const layer *l, size_t row, unsigned site, const unary *g, double *values)
 {
-    if (g->function == SIGMOID)
-        vmath_sigmoid(values, values, l->hidden);
-    else if (g->function == TANH)
-        vmath_tanh(values, values, l->hidden);
-    else
-        for (size_t j = 0; j < l->hidden; j++)
-            values[j] = gate_value(g, values[j]);
-    disturb(l, row, site, values, values, 1, g->floor);
+    activation_apply(g, values, values, l->hidden);
+    /* Those with a scale of their own saturate, and are good only to an absolute error. */
+    disturb(l, row, site, values, values, 1, g->scale || g->apply == scaled_tanh);
 }
 
 static size_t sums_at(const layer *l, size_t row, size_t index)
@@ -157,7 +105,7 @@ static size_t sums_at(const layer *l, size_t row, size_t index)
 }
 
 /* Finishes gate `index` of a row in place: adds the input's part, clips and activates. */
-static double *open_gate(const layer *l, size_t row, size_t index, const gate *g)
+static double *open_gate(const layer *l, size_t row, size_t index, const unary *g)
 {
     size_t entry = row / l->copies, time = row_time(l, row);
     size_t position = l->batch_first ? entry * l->steps + time : time * l->batch + entry;
@@ -385,12 +333,19 @@ static oxp_status run_direction(layer *l)
     return OXP_OK;
 }
 
-static const gate *gate_named(str name)
+/* Gives the number of its parameters, or -1. Runtimes ignore the name's case. */
+static int gate_named(unary *out, str name)
 {
-    for (size_t n = 0; n < COUNT_OF(gate_table); n++)
-        if (name.size == strlen(gate_table[n].name) && str_has_suffix(name, gate_table[n].name))
-            return &gate_table[n];
-    return NULL;
+    for (size_t n = 0; n < COUNT_OF(gate_functions); n++) {
+        str known = str_of(gate_functions[n].name);
+        if (name.size != known.size || !str_has_suffix(name, known.data))
+            continue;
+        if (!activation_find(out, known))
+            *out = str_is(known, "Affine") ? (unary){affine, .alpha = 1}
+                                           : (unary){scaled_tanh, .alpha = 1, .beta = 1};
+        return gate_functions[n].parameters;
+    }
+    return -1;
 }
 
 static oxp_status read_functions(layer *l)
@@ -404,14 +359,13 @@ static oxp_status read_functions(layer *l)
     if (named && names->count < needed)
         return op_invalid("activations has %zu names, but needs %zu", names->count, needed);
     for (size_t n = 0; n < needed; n++) {
-        const gate *found = named ? gate_named(names->strings[n])
-                                  : &gate_table[l->kind->defaults[n % l->kind->functions]];
-        if (!found)
-            return op_invalid("\"%.*s\" is not an activation", STR_ARG(names->strings[n]));
-        l->functions[n] = *found;
-        if (found->parameters > 0 && alphas && next_alpha < alphas->count)
+        str name = named ? names->strings[n] : str_of(l->kind->defaults[n % l->kind->functions]);
+        int parameters = gate_named(&l->functions[n], name);
+        if (parameters < 0)
+            return op_invalid("\"%.*s\" is not an activation", STR_ARG(name));
+        if (parameters > 0 && alphas && next_alpha < alphas->count)
             l->functions[n].alpha = alphas->floats[next_alpha++];
-        if (found->parameters > 1 && betas && next_beta < betas->count)
+        if (parameters > 1 && betas && next_beta < betas->count)
             l->functions[n].beta = betas->floats[next_beta++];
     }
     return OXP_OK;
@@ -564,17 +518,17 @@ static oxp_status run_layer(op_call *call, const cell_kind *kind)
 
 static oxp_status rnn(op_call *call)
 {
-    return run_layer(call, &(cell_kind){1, 1, {TANH}, rnn_step});
+    return run_layer(call, &(cell_kind){1, 1, {"Tanh"}, rnn_step});
 }
 
 static oxp_status gru(op_call *call)
 {
-    return run_layer(call, &(cell_kind){3, 2, {SIGMOID, TANH}, gru_step});
+    return run_layer(call, &(cell_kind){3, 2, {"Sigmoid", "Tanh"}, gru_step});
 }
 
 static oxp_status lstm(op_call *call)
 {
-    return run_layer(call, &(cell_kind){4, 3, {SIGMOID, TANH, TANH}, lstm_step});
+    return run_layer(call, &(cell_kind){4, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 
 const op_def recurrent_ops[] = {
