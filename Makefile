@@ -31,7 +31,7 @@ build: configure ## the command and the library, in build/
 demo: build .venv/demo.installed ## check a small network: once right, once with a fault
 	$(BIN)/python examples/demo.py $(BUILD)/onnxprobe $(BUILD)/demo
 
-setup: system-dev .venv/dev.installed $(OLD_ORT) $(OLD_ONNX) build ## all that the tests need
+setup: system-dev .venv/dev.installed .venv/data.installed $(OLD_ORT) $(OLD_ONNX) build ## for the tests
 
 test: test-c test-python ## the C tests and the end-to-end tests
 
@@ -97,10 +97,11 @@ $(BIN)/pip: | system
 	$(PYTHON) -m venv .venv
 
 .venv/%.installed: requirements/%.txt | $(BIN)/pip
-	$(PIP) install --quiet --requirement $<
+	$(PIP) install --quiet $(PIP_FLAGS) --requirement $<
 	@touch $@
 
 .venv/dev.installed: requirements/demo.txt requirements/wheel.txt
+.venv/data.installed: PIP_FLAGS := --no-deps
 
 # The older releases lie apart from .venv, and appear only once they are whole.
 $(OLD_ORT): RELEASE := onnxruntime==1.24.2

@@ -3,7 +3,6 @@
 Usage: demo.py ONNXPROBE FOLDER
 """
 
-import os
 import shlex
 import subprocess
 import sys
@@ -50,7 +49,7 @@ def write_network(path: Path, counts_padding: bool) -> Path:
 
 
 def show(heading: str, command: list[str | Path], expected_status: int) -> None:
-    print(f"\n# {heading}\n$ {shlex.join(map(os.fspath, command))}", flush=True)
+    print(f"\n# {heading}\n$ {shlex.join(map(str, command))}", flush=True)
     status = subprocess.run(command, check=False).returncode
     print(f"(exit status {status})")
     if status != expected_status:

@@ -1,7 +1,9 @@
 """Points every test, and every process that it starts, at this checkout and its build."""
 
 import os
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -24,3 +26,15 @@ sys.path.insert(0, os.environ["PYTHONPATH"])
 def ort_library(request):
     """Runs a test on each runtime: pass it as --ort-library."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The build after `cmake --install`: its .prefix, and the .flags that compile against it."""
+    prefix = tmp_path_factory.mktemp("prefix")
+    subprocess.run(["cmake", "--install", helpers.BUILD, "--prefix", prefix], check=True)
+    package = next(prefix.rglob("onnxprobe.pc"))
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", package], text=True)
+    return SimpleNamespace(
+        prefix=prefix, flags=[*flags.split(), f"-Wl,-rpath,{package.parents[1]}"]
+    )

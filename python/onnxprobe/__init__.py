@@ -1,8 +1,12 @@
 """Tells whether a converted ONNX model is still right, and if not, which node is wrong."""
 
+from ._model import Model as Model
+from ._model import load as load
 from ._native import Error as Error
 from ._native import version as _version
 from ._report import Report as Report
+from ._run import Simulator as Simulator
+from ._run import run as run
 from ._watch import ProbeWarning as ProbeWarning
 
 __version__ = _version

@@ -92,8 +92,7 @@ class Options:
         self._borrowed.append(to_tensors(values))
         _add_tensors(self, c_string(key), self._borrowed[-1])
 
-    def add_model(self, key: str, model: object) -> None:
-        """Takes a Model; see also _model.add_reference."""
+    def add_model(self, key: str, model: Handle) -> None:
         self._borrowed.append(model)
         _add_model(self, c_string(key), model)
 

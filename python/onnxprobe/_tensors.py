@@ -117,19 +117,22 @@ def to_tensor(value: Any) -> Handle:
     return tensor
 
 
-def to_tensors(values: Any) -> Handle:
-    """An oxp_tensors, from values by name, a list or tuple of them by position, or one array."""
-    pairs: Iterable[tuple[str, object]]
-    if isinstance(values, Mapping):
-        pairs = values.items()
-    else:
-        pairs = [("", v) for v in (values if isinstance(values, (list, tuple)) else [values])]
+def to_named_tensors(pairs: Iterable[tuple[str, object]]) -> Handle:
+    """An oxp_tensors. A value with an empty name goes by its position."""
     tensors = Handle(free_tensors)
     _set_new(tensors.out)
     for name, value in pairs:
         raw = _string_bytes(name)
         _set_add(tensors, raw, len(raw), to_tensor(value))
     return tensors
+
+
+def to_tensors(values: Any) -> Handle:
+    """An oxp_tensors, from values by name, a list or tuple of them by position, or one array."""
+    if isinstance(values, Mapping):
+        return to_named_tensors(values.items())
+    listed = values if isinstance(values, (list, tuple)) else [values]
+    return to_named_tensors(("", value) for value in listed)
 
 
 class _Memory:

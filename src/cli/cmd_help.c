@@ -26,7 +26,7 @@ static const cli_flag flags[] = {
 };
 
 static const cli_example examples[] = {
-    {"The options of check", "help check"},
+    {"The options of run", "help run"},
     {"Read the whole manual", "help --man | man -l -"},
     {0},
 };

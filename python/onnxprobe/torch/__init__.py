@@ -1,0 +1,3 @@
+"""PyTorch's side of onnxprobe. Needs the extra: pip install "onnxprobe[torch]"."""
+
+from ._simulated import SimulatedModule as SimulatedModule
