@@ -88,6 +88,16 @@ static oxp_status unknown_operator(validator *v, const oxp_node *node)
                    STR_ARG(node->op_type), node->opset, nearest);
 }
 
+/* Where only annotations break a rule, they may be stale and the node right. */
+static oxp_status check_operator_rules(validator *v, const oxp_node *node)
+{
+    oxp_status finding = check_attr_values(node);
+    if (finding || (finding = check_shapes(node, false)))
+        return note(v, PROBLEM_NODE, node, finding);
+    finding = error_context(check_shapes(node, true), "the node or a declared shape is wrong");
+    return note(v, PROBLEM_REMARK, node, finding);
+}
+
 static oxp_status check_against_schema(validator *v, const oxp_node *node)
 {
     size_t before = v->problems->count;
@@ -97,8 +107,8 @@ static oxp_status check_against_schema(validator *v, const oxp_node *node)
     OXP_TRY(note(v, PROBLEM_NODE, node, check_required_attrs(node)));
     if (v->problems->count == before)
         OXP_TRY(note(v, PROBLEM_NODE, node, check_known_types(node)));
-    if (v->problems->count == before)
-        OXP_TRY(note(v, PROBLEM_NODE, node, check_operator_rules(node)));
+    if (v->problems->count == before && !node->domain.size)
+        OXP_TRY(check_operator_rules(v, node));
     const op_row *row = node->schema->row;
     if (!row->deprecated)
         return OXP_OK;
