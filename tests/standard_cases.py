@@ -17,6 +17,7 @@ from helpers import CACHE, ONNX_TEST_DATA
 REBUILT = CACHE / f"onnx-{onnx.__version__}-cases"
 TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 BFLOAT16_RTOL = 2**-6
+MODEL_KINDS = ("pytorch-converted", "pytorch-operator", "simple")
 
 
 def shipped_cases(*kinds):

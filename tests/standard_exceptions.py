@@ -37,7 +37,7 @@ class Exemption(NamedTuple):
 
 
 def is_refused(outcome):
-    assert "has no operator" in outcome.actual
+    assert re.search("has no operator|decodes only", outcome.actual)
 
 
 def has_the_types_and_shapes(outcome):
@@ -84,7 +84,12 @@ EXCEPTIONS = [
         "The expected values are one draw of NumPy's generator. Types and shapes are checked.",
         has_the_types_and_shapes,
     ),
-    Exemption("1.21", "image_decoder_.*", "ImageDecoder is not implemented.", is_refused),
+    Exemption(
+        "1.21",
+        "image_decoder_decode_(bmp|jpeg2k|pnm|tiff|webp)_rgb",
+        "ImageDecoder reads only PNG and JPEG.",
+        is_refused,
+    ),
     Exemption(
         "1.21", "gradient_of_.*", "Gradient, a training operator, is not implemented.", is_refused
     ),
@@ -108,6 +113,20 @@ EXCEPTIONS = [
         "The file divides by a fractional output length, so its corners are not aligned; later "
         "releases correct it. The simulator equals ONNX Runtime.",
         equals_onnx_runtime,
+    ),
+    Exemption(
+        "1.21",
+        "qlinearmatmul_[23]D_int8_float(16|32)",
+        "The file wraps results that the specification saturates; later releases correct it. "
+        "The simulator equals the newer `onnx.reference`.",
+        equals_the_reference_evaluator,
+    ),
+    Exemption(
+        "1.21",
+        "attention_(3d_with_past_and_present|4d_with)_qk_matmul_softcap",
+        "The file caps the scores after the mask is added, not before; later releases correct it. "
+        "The simulator equals the newer `onnx.reference`.",
+        equals_the_reference_evaluator,
     ),
     Exemption(
         "newer",

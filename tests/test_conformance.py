@@ -1,14 +1,17 @@
 """The ONNX standard's own cases, through `onnxprobe run --engine sim`. Select with -k."""
 
 import functools
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import onnx
 import pytest
 
-from helpers import cli
+from helpers import ROOT, cli
 from standard_cases import (
+    MODEL_KINDS,
     assert_similar,
     newer_cases,
     read_values,
@@ -18,7 +21,7 @@ from standard_cases import (
 from standard_exceptions import EXCEPTIONS, Outcome, exception_for
 
 NODE_CASES = shipped_cases("node")
-MODEL_CASES = shipped_cases("pytorch-converted", "pytorch-operator", "simple")
+MODEL_CASES = shipped_cases(*MODEL_KINDS)
 NEWER_CASES = newer_cases()
 
 
@@ -97,3 +100,8 @@ def test_tally():
 def test_every_exception_is_in_use():
     used = [exception_for(case) for case in NODE_CASES + MODEL_CASES + NEWER_CASES]
     assert all(exception in used for exception in EXCEPTIONS)
+
+
+def test_the_page_of_operators_is_current():
+    page = subprocess.check_output([sys.executable, ROOT / "tools/operators_page.py"], text=True)
+    assert page == (ROOT / "docs/operators.md").read_text(), "run tools/operators_page.py"
