@@ -2,8 +2,11 @@
 
 # The commands: src/cli/cmd_NAME.c defines cmd_NAME.
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/cmd_*.c)
+set(listed_last ${PROJECT_SOURCE_DIR}/src/cli/cmd_completion.c
+                ${PROJECT_SOURCE_DIR}/src/cli/cmd_help.c)
+list(REMOVE_ITEM command_sources ${listed_last})
 set(commands "")
-foreach(source ${command_sources})
+foreach(source ${command_sources} ${listed_last})
   string(REGEX REPLACE ".*/cmd_(.*)\\.c$" "COMMAND(\\1)\n" line ${source})
   string(APPEND commands "${line}")
 endforeach()

@@ -209,7 +209,7 @@ static const cli_example examples[] = {
 
 const cli_command cmd_completion = {
     .name = "completion",
-    .summary = "print a shell's completion script",
+    .summary = "Print a shell's completion script",
     .usage = shells,
     .operands = 1,
     .examples = examples,

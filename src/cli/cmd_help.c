@@ -33,7 +33,7 @@ static const cli_example examples[] = {
 
 const cli_command cmd_help = {
     .name = "help",
-    .summary = "show a command's options and examples",
+    .summary = "Show a command's options and examples",
     .usage = "[COMMAND]",
     .extra_operands = 1,
     .groups = {{"Options", flags}},

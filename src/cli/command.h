@@ -50,7 +50,7 @@ enum {
 
 typedef struct cli_command {
     const char *name;
-    const char *summary;     /* one short line, without a full stop */
+    const char *summary;     /* one short line, with a capital and no full stop */
     const char *usage;       /* what follows the name: "MODEL [-o OUT]" */
     const char *description; /* paragraphs end with "\n"; a line that starts with a space is kept */
     size_t operands;         /* how many it needs */
