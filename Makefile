@@ -70,7 +70,7 @@ bench: setup ## every benchmark in bench/, beside its peer
 	cmake --build $(BUILD) --parallel $(JOBS)
 	@set -e; for script in bench/bench_*.py; do echo "== $$script"; $(BIN)/python $$script; done
 
-wheel: system-dev .venv/wheel.installed ## a wheel with its libraries bundled, in dist/
+wheel: system .venv/wheel.installed ## a wheel with its libraries bundled, in dist/
 	$(BIN)/python tools/build_wheel.py dist
 
 install: build ## into PREFIX (default /usr/local)

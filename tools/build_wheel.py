@@ -4,6 +4,7 @@ auditwheel bundles the libraries. It also swaps the command for a Python script 
 which would cost more time than most jobs take, so the native one is put back.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -63,6 +64,8 @@ def add_licences(tree: Path) -> None:
 
 
 def main(destination: Path) -> None:
+    # For patchelf, which this environment holds in a release new enough for auditwheel.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         run_module("pip", "wheel", "--no-deps", "--no-build-isolation", "-w", work / "plain", ROOT)
