@@ -113,12 +113,14 @@ static oxp_status floating_range(op_call *call, dtype type, double start, double
     OXP_TRY(op_scale(&scale, call, 0));
     if (count != fmax(ceil(span / delta), 0) || count != fmax(ceil((limit - start) / delta), 0))
         allow_any(call, 0, 0, SIZE_MAX, "the number of elements hangs on a rounding");
+    bool whole = start == trunc(start) && delta == trunc(delta) &&
+                 MAX(fabs(start), fabs(limit)) * dtype_roundoff(arithmetic) < 0.5;
     for (size_t i = 0; i < y->count; i++) {
         double offset = i ? (double)i * delta : 0;
         y->f[i] = start + offset;
-        /* The operator's own function adds delta again and again. */
+        /* The operator's own function adds delta again and again, which rounds but for integers. */
         if (scale)
-            scale[i] = (fabs(start) + fabs(offset)) * sqrt((double)i);
+            scale[i] = whole ? 0 : (fabs(start) + fabs(offset)) * sqrt((double)i);
     }
     return OXP_OK;
 }

@@ -75,9 +75,8 @@ static reduced log_sum_exp_floats(row r)
     double largest = vmath_max(r.f, r.length);
     if (!isfinite(largest))
         return (reduced){{largest}, 0, isnan(largest) ? WHY_NAN : r.length ? WHY_INFINITY : NULL};
-    exp_sum sum = row_exp_sum(r.f, r.length, largest);
-    double logarithm = log(sum.total);
-    return (reduced){{largest + logarithm}, fabs(largest) + logarithm + sum.relative_scale};
+    inexact y = inexact_add(inexact_of(largest), row_log_sum_exp(r.f, r.length, largest));
+    return (reduced){{y.value}, y.scale};
 }
 
 /* Every factor adds a relative error of its own, whatever the order. */

@@ -37,20 +37,26 @@ double row_sum_squares(const double *x, size_t length, double centre)
     return sum_parts(parts);
 }
 
-exp_sum row_exp_sum(const double *x, size_t length, double shift)
+/* The maximum's own term of 1 is kept apart, so that it does not swallow much smaller ones. */
+inexact row_log_sum_exp(const double *x, size_t length, double largest)
 {
-    double total = 0, weighted = 0, piece[PIECE];
+    double ones = 0, others = 0, weighted = 0, piece[PIECE];
     for (size_t first = 0; first < length; first += PIECE) {
         size_t count = MIN(PIECE, length - first);
         for (size_t i = 0; i < count; i++)
-            piece[i] = x[first + i] - shift;
+            piece[i] = x[first + i] - largest;
         vmath_exp(piece, piece, count);
-        total += vmath_sum(piece, count);
+        for (size_t i = 0; i < count; i++) {
+            ones += piece[i] == 1;
+            piece[i] = piece[i] == 1 ? 0 : piece[i];
+        }
+        others += vmath_sum(piece, count);
         for (size_t i = 0; i < count; i++)
-            piece[i] = piece[i] > 0 ? piece[i] * fabs(x[first + i] - shift) : 0;
+            piece[i] = piece[i] > 0 ? piece[i] * (largest - x[first + i]) : 0;
         weighted += vmath_sum(piece, count);
     }
-    return (exp_sum){total, 1 + weighted / total};
+    double logarithm = log1p(others + (ones - 1));
+    return (inexact){logarithm, logarithm + 1 + weighted / (ones + others)};
 }
 
 /* Rounding x - max costs exp that much in relative terms, in the element and in the sum. The scale
@@ -78,12 +84,11 @@ void softmax_row(double *y, double *scale, const double *x, size_t length)
 void log_softmax_row(double *y, double *scale, const double *x, size_t length)
 {
     double largest = vmath_max(x, length);
-    exp_sum sum = row_exp_sum(x, length, largest);
-    double logarithm = log(sum.total);
+    inexact logarithm = row_log_sum_exp(x, length, largest);
     for (size_t i = 0; i < length; i++)
-        y[i] = (x[i] - largest) - logarithm;
+        y[i] = (x[i] - largest) - logarithm.value;
     for (size_t i = 0; scale && i < length; i++)
-        scale[i] = fabs(y[i]) + sum.relative_scale;
+        scale[i] = fabs(y[i]) + logarithm.scale;
 }
 
 row_moments centred_moments(const double *x, size_t length, double epsilon)

@@ -3,18 +3,15 @@
 #ifndef OXP_SIM_SUPPORT_ROWS_H
 #define OXP_SIM_SUPPORT_ROWS_H
 
+#include "sim/support/inexact.h"
 #include <stddef.h>
 
 /* The order of these sums is fixed, whatever the CPU. See also vmath_sum and vmath_max. */
 double row_sum_abs(const double *x, size_t length);
 double row_sum_squares(const double *x, size_t length, double centre);
 
-typedef struct exp_sum {
-    double total;          /* of exp(x - shift) */
-    double relative_scale; /* its scale over its value, which is the scale of its logarithm */
-} exp_sum;
-
-exp_sum row_exp_sum(const double *x, size_t length, double shift);
+/* log(sum(exp(x - largest))), given the maximum of the row. */
+inexact row_log_sum_exp(const double *x, size_t length, double largest);
 
 /* A row of -infinity gives NaN, as the formula does. */
 void softmax_row(double *y, double *scale, const double *x, size_t length);
