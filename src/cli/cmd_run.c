@@ -1,5 +1,5 @@
-#include "api/options.h"
 #include "command.h"
+#include <onnxprobe/model.h>
 #include <onnxprobe/run.h>
 
 static const cli_flag flags[] = {
@@ -22,11 +22,11 @@ static const cli_example examples[] = {
 static oxp_status run(oxp_report **out, cli_call *call)
 {
     oxp_model *model;
-    oxp_status status = model_load(&model, call->operands[0], options_monitor(call->options));
+    oxp_status status = oxp_model_load(&model, call->operands[0], call->options);
     if (status)
         return status;
     status = oxp_run(out, model, call->options);
-    model_free(model);
+    oxp_model_free(model);
     return status;
 }
 

@@ -13,7 +13,7 @@ typedef struct engine_backend {
     oxp_status (*prepare)(engine_plan *plan, const frame *example);
     oxp_status (*run)(engine_plan *plan, const frame *inputs, tensor_sink sink);
     void (*release)(engine_plan *plan);
-    oxp_status (*passes)(pass_list *out, arena *memory, engine_plan *plan, const frame *example);
+    oxp_status (*passes)(pass_list *out, arena *memory, engine *e, ort_level level);
 } engine_backend;
 
 struct engine {
@@ -28,7 +28,6 @@ struct engine_plan {
     engine *engine;
     engine_request request;
     double seconds;
-    arena memory;
 };
 
 extern const engine_backend sim_backend, ort_backend;

@@ -20,10 +20,7 @@ static oxp_status start(engine *e)
 oxp_status engine_open(engine **out, const engine_options *options)
 {
     *out = NULL;
-    if (options->kind != ENGINE_SIM)
-        return error_new(OXP_E_NO_RUNTIME,
-                         "this build has no ONNX Runtime engine; use --engine sim");
-    const engine_backend *backend = &sim_backend;
+    const engine_backend *backend = options->kind == ENGINE_SIM ? &sim_backend : &ort_backend;
     engine *e = calloc(1, backend->engine_size);
     if (!e)
         return error_memory();
@@ -77,23 +74,15 @@ engine_request engine_request_deployed(const oxp_model *model, ort_level level)
     };
 }
 
-static engine_plan *plan_new(engine *e, const engine_request *request)
-{
-    engine_plan *plan = calloc(1, e->backend->plan_size);
-    if (plan) {
-        plan->engine = e;
-        plan->request = *request;
-    }
-    return plan;
-}
-
 oxp_status engine_prepare(engine_plan **out, engine *e, const engine_request *request,
                           const frame *example)
 {
     *out = NULL;
-    engine_plan *plan = plan_new(e, request);
+    engine_plan *plan = calloc(1, e->backend->plan_size);
     if (!plan)
         return error_memory();
+    plan->engine = e;
+    plan->request = *request;
     oxp_status status = e->backend->prepare ? e->backend->prepare(plan, example) : OXP_OK;
     if (status)
         engine_plan_free(plan);
@@ -119,7 +108,6 @@ void engine_plan_free(engine_plan *plan)
         return;
     if (plan->engine->backend->release)
         plan->engine->backend->release(plan);
-    arena_free(&plan->memory);
     free(plan);
 }
 
@@ -137,12 +125,6 @@ oxp_status engine_run(engine *e, const engine_request *request, const frame *inp
 oxp_status engine_passes(pass_list *out, arena *memory, engine *e, const engine_request *request,
                          const frame *example)
 {
-    if (!e->backend->passes)
-        return OXP_OK;
-    engine_plan *plan = plan_new(e, request);
-    if (!plan)
-        return error_memory();
-    oxp_status status = e->backend->passes(out, memory, plan, example);
-    engine_plan_free(plan);
-    return status;
+    (void)example;
+    return e->backend->passes ? e->backend->passes(out, memory, e, request->level) : OXP_OK;
 }

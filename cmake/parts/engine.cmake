@@ -1,0 +1,8 @@
+# The process that holds ONNX Runtime. src/engine/ort/locate.c lists where it is looked for.
+file(GLOB worker_sources CONFIGURE_DEPENDS src/engine/worker/*.c)
+add_executable(onnxprobe_worker ${worker_sources})
+target_link_libraries(onnxprobe_worker PRIVATE onnxprobe_internal)
+target_link_options(onnxprobe_worker PRIVATE LINKER:--as-needed)
+set_target_properties(onnxprobe_worker PROPERTIES OUTPUT_NAME onnxprobe-worker)
+add_dependencies(onnxprobe onnxprobe_worker)
+add_dependencies(onnxprobe_cli onnxprobe_worker)

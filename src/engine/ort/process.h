@@ -1,0 +1,28 @@
+/* The worker process: starting it, asking it, and telling how it ended. */
+#ifndef OXP_ENGINE_ORT_PROCESS_H
+#define OXP_ENGINE_ORT_PROCESS_H
+
+#include "base/monitor.h"
+#include "engine/ort/shared_memory.h"
+#include <sys/types.h>
+
+/* Start from {0}. */
+typedef struct worker_process {
+    pid_t id;     /* 0 when none runs */
+    pid_t parent; /* a forked copy of the parent must leave the worker alone */
+    int socket;
+    int log; /* what the worker prints */
+    shared_memory *shared;
+    uint64_t generation; /* counts the starts; sessions end with their worker */
+} worker_process;
+
+OXP_CHECKED oxp_status process_start(worker_process *p, const char *program);
+bool process_is_running(const worker_process *p);
+void process_stop(worker_process *p);
+
+/* Sends `request` and waits for the reply; an error in the reply is returned as one. After a crash,
+ * a timeout (0: none) or a cancellation the worker is gone. */
+OXP_CHECKED oxp_status process_ask(worker_process *p, buffer *reply, buffer *request,
+                                   double timeout, const monitor *watcher);
+
+#endif

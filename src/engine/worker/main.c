@@ -1,0 +1,273 @@
+/* onnxprobe-worker holds ONNX Runtime, so that the runtime's crash or hang is not its caller's. */
+#include "engine/worker/runtime.h"
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct worker {
+    runtime rt;
+    VEC(OrtSession *) sessions; /* NULL where one was closed */
+    char *outbox;
+    size_t outbox_size;
+} worker;
+
+static oxp_status confused(void)
+{
+    return error_new(OXP_E_IO, "onnxprobe-worker did not understand a request");
+}
+
+static oxp_status map_outbox(worker *w, size_t size)
+{
+    if (size <= w->outbox_size)
+        return OXP_OK;
+    char *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, WORKER_OUTBOX, 0);
+    if (mapped == MAP_FAILED)
+        return error_memory();
+    if (w->outbox)
+        munmap(w->outbox, w->outbox_size);
+    w->outbox = mapped;
+    w->outbox_size = size;
+    return OXP_OK;
+}
+
+static oxp_status open_place(block **out, void *context, const shared_place *place, size_t size)
+{
+    worker *w = context;
+    void *memory = NULL;
+    if (place->region == IN_HEAP)
+        memory = heap_at(&w->rt.heap, place->offset, size);
+    else if (place->offset < w->outbox_size && size <= w->outbox_size - place->offset)
+        memory = w->outbox + place->offset;
+    return memory ? block_wrap(out, memory, size, NULL, NULL) : confused();
+}
+
+/* A result that lies elsewhere, such as a folded constant, is copied to the heap first. */
+static oxp_status lend(shared_place *out, void *context, const oxp_tensor *tensor)
+{
+    shared_heap *heap = context;
+    if (heap_lend(out, heap, tensor->data))
+        return OXP_OK;
+    char *copy = heap_alloc(heap, tensor_bytes(tensor));
+    if (copy && heap_lend(out, heap, copy))
+        memcpy(copy, tensor->data, tensor_bytes(tensor));
+    heap_free(heap, copy);
+    return OXP_OK;
+}
+
+static oxp_status prepare(worker *w, buffer *reply, str request)
+{
+    size_t size = (size_t)message_int(request, REQUEST_MODEL_SIZE, 0), slot = 0;
+    if (size > w->outbox_size)
+        return confused();
+    while (slot < w->sessions.count && w->sessions.items[slot])
+        slot++;
+    if (slot == w->sessions.count)
+        OXP_TRY(VEC_PUSH(&w->rt.memory, &w->sessions, NULL));
+    OXP_TRY(
+        session_create(&w->sessions.items[slot], &w->rt, reply, request, (str){w->outbox, size}));
+    wire_put_int(reply, REPLY_SESSION, (int64_t)slot);
+    return OXP_OK;
+}
+
+typedef struct run_call {
+    text_list feed_names, fetch_names;
+    VEC(oxp_tensor *) tensors; /* whose elements the feeds borrow */
+    VEC(OrtValue *) feeds;
+    OrtValue **results;
+    arena memory;
+} run_call;
+
+static oxp_status add_name(text_list *names, arena *memory, str name)
+{
+    const char *text = arena_copy(memory, name.data, name.size);
+    return text ? VEC_PUSH(memory, names, text) : error_memory();
+}
+
+static oxp_status add_feed(run_call *call, worker *w, str name, str message)
+{
+    OXP_TRY(VEC_PUSH(&call->memory, &call->tensors, NULL));
+    OXP_TRY(VEC_PUSH(&call->memory, &call->feeds, NULL));
+    oxp_tensor **tensor = &call->tensors.items[call->tensors.count - 1];
+    OrtValue **feed = &call->feeds.items[call->feeds.count - 1];
+    OXP_TRY(protocol_read_value(tensor, message, open_place, w));
+    OXP_TRY(error_context(value_to_ort(feed, &w->rt, *tensor), "input \"%.*s\"", STR_ARG(name)));
+    /* An optional is empty by not being fed. */
+    call->feeds.count -= *feed == NULL;
+    return *feed ? add_name(&call->feed_names, &call->memory, name) : OXP_OK;
+}
+
+static int64_t nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static oxp_status perform(run_call *call, worker *w, buffer *reply, str request,
+                          OrtSession *session)
+{
+    str name = {0};
+    wire_reader r = wire_read(request);
+    for (wire_field f; wire_next(&f, &r);) {
+        if (f.number == REQUEST_FEED_NAME)
+            name = f.bytes;
+        else if (f.number == REQUEST_FEED)
+            OXP_TRY(add_feed(call, w, name, f.bytes));
+        else if (f.number == REQUEST_FETCH)
+            OXP_TRY(add_name(&call->fetch_names, &call->memory, f.bytes));
+    }
+    OXP_TRY(ARENA_NEW(&call->results, &call->memory, call->fetch_names.count));
+    int64_t start = nanoseconds();
+    ORT_TRY(&w->rt, Run, session, NULL, call->feed_names.items,
+            (const OrtValue *const *)call->feeds.items, call->feeds.count, call->fetch_names.items,
+            call->fetch_names.count, call->results);
+    wire_put_int(reply, REPLY_NANOSECONDS, nanoseconds() - start);
+    for (size_t i = 0; i < call->fetch_names.count; i++) {
+        oxp_tensor *tensor;
+        oxp_status status = value_from_ort(&tensor, &w->rt, call->results[i]);
+        call->results[i] = NULL;
+        if (!status)
+            status = protocol_put_value(reply, REPLY_VALUE, tensor, lend, &w->rt.heap);
+        tensor_unref(tensor);
+        OXP_TRY(error_context(status, "\"%s\"", call->fetch_names.items[i]));
+    }
+    return OXP_OK;
+}
+
+static oxp_status run(worker *w, buffer *reply, str request, OrtSession *session)
+{
+    run_call call = {0};
+    w->rt.heap.sharing = true;
+    oxp_status status = perform(&call, w, reply, request, session);
+    w->rt.heap.sharing = false;
+    for (size_t i = 0; call.results && i < call.fetch_names.count; i++)
+        if (call.results[i])
+            w->rt.api.ReleaseValue(call.results[i]);
+    for (size_t i = 0; i < call.feeds.count; i++)
+        if (call.feeds.items[i])
+            w->rt.api.ReleaseValue(call.feeds.items[i]);
+    for (size_t i = 0; i < call.tensors.count; i++)
+        tensor_unref(call.tensors.items[i]);
+    arena_free(&call.memory);
+    return status;
+}
+
+static oxp_status serve(worker *w, buffer *reply, str request)
+{
+    wire_reader r = wire_read(request);
+    for (wire_field f; wire_next(&f, &r);)
+        if (f.number == REQUEST_RETURNED)
+            heap_take_back(&w->rt.heap, f.value);
+    OXP_TRY(map_outbox(w, (size_t)message_int(request, REQUEST_OUTBOX_SIZE, 0)));
+
+    int64_t kind = message_int(request, REQUEST_KIND, 0);
+    if (kind == ASK_OPEN)
+        return runtime_open(&w->rt, reply, request);
+    if (kind == ASK_PREPARE && w->rt.env)
+        return prepare(w, reply, request);
+    size_t slot = (size_t)message_int(request, REQUEST_SESSION, -1);
+    if (slot >= w->sessions.count || !w->sessions.items[slot])
+        return confused();
+    if (kind == ASK_RUN)
+        return run(w, reply, request, w->sessions.items[slot]);
+    w->rt.api.ReleaseSession(w->sessions.items[slot]);
+    w->sessions.items[slot] = NULL;
+    return OXP_OK;
+}
+
+/* When the library is gone, there is nobody left to tell. */
+static void transfer(void *bytes, size_t size, bool sending)
+{
+    for (size_t done = 0; done < size;) {
+        char *at = (char *)bytes + done;
+        ssize_t moved = sending ? send(WORKER_SOCKET, at, size - done, MSG_NOSIGNAL)
+                                : recv(WORKER_SOCKET, at, size - done, 0);
+        if (moved <= 0 && !(moved < 0 && errno == EINTR))
+            _exit(0);
+        done += moved > 0 ? (size_t)moved : 0;
+    }
+}
+
+static void out_of_memory(void)
+{
+    fputs("out of memory\n", stderr);
+    _exit(1);
+}
+
+static void answer_one(worker *w, buffer *request, buffer *reply)
+{
+    uint64_t size;
+    transfer(&size, sizeof size, false);
+    buffer_clear(request);
+    if (!buffer_extend(request, size))
+        out_of_memory();
+    transfer(request->data, size, false);
+
+    buffer_clear(reply);
+    oxp_status status = serve(w, reply, buffer_str(request));
+    if (status) {
+        buffer_clear(reply);
+        wire_put_int(reply, REPLY_ERROR_CODE, oxp_error_code(status));
+        wire_put_bytes(reply, REPLY_ERROR, str_of(oxp_error_message(status)));
+        oxp_error_free(status);
+    }
+    if (reply->failed)
+        out_of_memory();
+    size = reply->size;
+    transfer(&size, sizeof size, true);
+    transfer(reply->data, size, true);
+}
+
+/* Ends the worker with its parent, even in the middle of a run. The kernel's own parent-death
+ * signal would come when the thread that spawned it ends. */
+static void *watch_parent(void *unused)
+{
+    (void)unused;
+    pid_t parent = getppid();
+    struct pollfd socket = {WORKER_SOCKET, POLLRDHUP, 0};
+    while (poll(&socket, 1, 1000) <= 0 && getppid() == parent)
+        continue;
+    _exit(0);
+}
+
+static void leave_the_caller_behind(void)
+{
+#ifdef SYS_close_range
+    syscall(SYS_close_range, WORKER_DESCRIPTORS, ~0U, 0);
+#endif
+    /* A crash is a finding here, and a search for its cause may bring on dozens. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(SIGXFSZ, SIG_IGN);
+    setenv("ORT_DISABLE_TELEMETRY", "1", 1);
+    setenv("ORT_TELEMETRY_DISABLED", "1", 1);
+}
+
+int main(void)
+{
+    struct stat info;
+    pthread_t watcher;
+    if (fstat(WORKER_SOCKET, &info) != 0 || !S_ISSOCK(info.st_mode)) {
+        fputs("onnxprobe-worker is started by onnxprobe, and does nothing alone\n", stderr);
+        return 2;
+    }
+    leave_the_caller_behind();
+    if (pthread_create(&watcher, NULL, watch_parent, NULL) != 0)
+        out_of_memory();
+    worker w = {
+        .rt.heap = {.file = WORKER_HEAP, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .rt.log_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    buffer request = {0}, reply = {0};
+    for (;;)
+        answer_one(&w, &request, &reply);
+}

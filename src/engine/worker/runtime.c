@@ -1,0 +1,136 @@
+#include "engine/worker/runtime.h"
+#include "base/pool.h"
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+oxp_status runtime_status(const runtime *rt, OrtStatus *status)
+{
+    if (!status)
+        return OXP_OK;
+    /* Its messages run over several lines, and ours are one. */
+    buffer line = {0};
+    for (const char *at = rt->api.GetErrorMessage(status); *at;) {
+        size_t word = strcspn(at, " \t\r\n");
+        buffer_puts(&line, line.size && word ? " " : "");
+        buffer_add(&line, at, word);
+        at += word + strspn(at + word, " \t\r\n");
+    }
+    oxp_status error = error_new(OXP_E_RUNTIME, "%s", buffer_text(&line));
+    buffer_free(&line);
+    rt->api.ReleaseStatus(status);
+    return error;
+}
+
+oxp_status request_text(const char **out, arena *memory, str request, uint32_t number)
+{
+    str text = message_bytes(request, number);
+    *out = text.data ? arena_copy(memory, text.data, text.size) : NULL;
+    return *out || !text.data ? OXP_OK : error_memory();
+}
+
+void runtime_log_to(runtime *rt, buffer *reply)
+{
+    pthread_mutex_lock(&rt->log_lock);
+    rt->log = reply;
+    pthread_mutex_unlock(&rt->log_lock);
+}
+
+static void on_log(void *context, OrtLoggingLevel severity, const char *category, const char *log,
+                   const char *location, const char *message)
+{
+    (void)severity;
+    (void)category;
+    (void)log;
+    (void)location;
+    runtime *rt = context;
+    pthread_mutex_lock(&rt->log_lock);
+    if (rt->log &&
+        (strstr(message, "GraphTransformer ") == message || strstr(message, " placed on [")))
+        wire_put_bytes(rt->log, REPLY_LOG_LINE, str_of(message));
+    pthread_mutex_unlock(&rt->log_lock);
+}
+
+static void *allocator_alloc(OrtAllocator *self, size_t size)
+{
+    return heap_alloc(&((runtime *)self)->heap, size);
+}
+
+static void allocator_free(OrtAllocator *self, void *memory)
+{
+    heap_free(&((runtime *)self)->heap, memory);
+}
+
+static const OrtMemoryInfo *allocator_info(const OrtAllocator *self)
+{
+    return ((const runtime *)self)->cpu;
+}
+
+static oxp_status load(runtime *rt, buffer *reply, const char *path)
+{
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return error_new(OXP_E_IO, "%s", dlerror());
+    void *symbol = dlsym(library, "OrtGetApiBase");
+    if (!symbol)
+        return error_new(OXP_E_IO, "%s is not ONNX Runtime's library", path);
+    const OrtApiBase *(*get_base)(void);
+    memcpy((void *)&get_base, (const void *)&symbol, sizeof symbol);
+    const OrtApiBase *base = get_base();
+    void *const *table = (void *const *)base->GetApi(OLDEST_API_VERSION);
+    if (!table)
+        return error_new(OXP_E_IO, "%s is ONNX Runtime %s, and 1.%d or later is needed", path,
+                         base->GetVersionString(), OLDEST_API_VERSION);
+#define SLOT(position, name, result, parameters) \
+    memcpy((void *)&rt->api.name, (const void *)&table[position], sizeof table[0]);
+#include "engine/worker/ort_slots.inc"
+#undef SLOT
+
+    Dl_info found;
+    char *resolved = realpath(dladdr(symbol, &found) ? found.dli_fname : path, NULL);
+    wire_put_bytes(reply, REPLY_LIBRARY, str_of(resolved ? resolved : path));
+    wire_put_bytes(reply, REPLY_VERSION, str_of(base->GetVersionString()));
+    free(resolved);
+    return OXP_OK;
+}
+
+/* Sessions share one pool, so that making one starts no thread. It sleeps rather than spins, since
+ * the simulator wants the cores between runs. */
+static oxp_status create_env(runtime *rt, OrtThreadingOptions *threading)
+{
+    ORT_TRY(rt, SetGlobalIntraOpNumThreads, threading, rt->threads);
+    ORT_TRY(rt, SetGlobalInterOpNumThreads, threading, 1);
+    ORT_TRY(rt, SetGlobalSpinControl, threading, 0);
+    ORT_TRY(rt, CreateEnvWithCustomLoggerAndGlobalThreadPools, on_log, rt, ORT_LOGGING_LEVEL_FATAL,
+            "onnxprobe", threading, &rt->env);
+    ORT_TRY(rt, DisableTelemetryEvents, rt->env);
+    ORT_TRY(rt, CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault, &rt->cpu);
+    rt->allocator = (OrtAllocator){OLDEST_API_VERSION, allocator_alloc, allocator_free,
+                                   allocator_info, allocator_alloc};
+    return ORT_CALL(rt, RegisterAllocator, rt->env, &rt->allocator);
+}
+
+oxp_status runtime_open(runtime *rt, buffer *reply, str request)
+{
+    if (message_int(request, REQUEST_PROTOCOL, 0) != PROTOCOL_VERSION)
+        return error_new(OXP_E_IO,
+                         "onnxprobe-worker is from another release; install onnxprobe again");
+    const char *library, *wish;
+    OXP_TRY(request_text(&library, &rt->memory, request, REQUEST_LIBRARY));
+    OXP_TRY(request_text(&wish, &rt->memory, request, REQUEST_PROVIDER));
+    OXP_TRY(load(rt, reply, library ? library : ""));
+    int64_t threads = message_int(request, REQUEST_THREADS, 0);
+    rt->threads = threads > 0 ? (int)threads : (int)cpu_count();
+
+    OrtThreadingOptions *threading;
+    ORT_TRY(rt, CreateThreadingOptions, &threading);
+    oxp_status status = create_env(rt, threading);
+    rt->api.ReleaseThreadingOptions(threading);
+    OXP_TRY(status);
+    if (wish)
+        OXP_TRY(error_context(provider_choose(rt, wish), "--ort-provider"));
+    if (rt->provider.name)
+        wire_put_bytes(reply, REPLY_PROVIDER, str_of(rt->provider.name));
+    wire_put_int(reply, REPLY_TF32, rt->provider.tf32);
+    return OXP_OK;
+}

@@ -1,0 +1,65 @@
+/* ONNX Runtime, loaded into the worker. */
+#ifndef OXP_ENGINE_WORKER_RUNTIME_H
+#define OXP_ENGINE_WORKER_RUNTIME_H
+
+#include "engine/worker/heap.h"
+#include "engine/worker/ort_api.h"
+
+typedef VEC(const char *) text_list;
+
+typedef struct provider {
+    const char *name; /* as the runtime spells it; NULL for the CPU */
+    text_list keys, values;
+    bool tf32;
+    /* These providers take their options in a struct, which is made once. */
+    OrtCUDAProviderOptionsV2 *cuda;
+    OrtTensorRTProviderOptionsV2 *tensorrt;
+    OrtDnnlProviderOptions *dnnl;
+    OrtROCMProviderOptions *rocm;
+} provider;
+
+typedef struct runtime {
+    OrtAllocator allocator; /* first, so that its functions can find the rest */
+    ort_api api;
+    OrtEnv *env;
+    OrtMemoryInfo *cpu;
+    int threads;
+    provider provider;
+    shared_heap heap;
+    pthread_mutex_t log_lock;
+    buffer *log; /* the reply that log lines go to, or NULL */
+    arena memory;
+} runtime;
+
+/* runtime.c */
+
+OXP_CHECKED oxp_status runtime_open(runtime *rt, buffer *reply, str request);
+/* Takes `status`, which may be NULL. */
+OXP_CHECKED oxp_status runtime_status(const runtime *rt, OrtStatus *status);
+#define ORT_CALL(rt, name, ...) runtime_status((rt), (rt)->api.name(__VA_ARGS__))
+#define ORT_TRY(rt, name, ...) OXP_TRY(ORT_CALL(rt, name, __VA_ARGS__))
+void runtime_log_to(runtime *rt, buffer *reply);
+/* A field of a request with a NUL after it, or NULL when it is absent. */
+OXP_CHECKED oxp_status request_text(const char **out, arena *memory, str request, uint32_t number);
+
+/* provider.c */
+
+/* From NAME[:key=value,...]. Fails unless this runtime has it and accepts its options. */
+OXP_CHECKED oxp_status provider_choose(runtime *rt, const char *wish);
+OXP_CHECKED oxp_status provider_append(runtime *rt, OrtSessionOptions *options);
+
+/* session.c */
+
+OXP_CHECKED oxp_status session_create(OrtSession **out, runtime *rt, buffer *reply, str request,
+                                      str model);
+/* The one output of a model that has no input. */
+OXP_CHECKED oxp_status session_evaluate(OrtValue **out, runtime *rt, str model, const char *output);
+
+/* values.c */
+
+/* The value borrows the tensor's elements. An empty optional gives NULL. */
+OXP_CHECKED oxp_status value_to_ort(OrtValue **out, runtime *rt, const oxp_tensor *tensor);
+/* Takes `value`, which may be NULL for an empty optional. The tensor keeps it alive. */
+OXP_CHECKED oxp_status value_from_ort(oxp_tensor **out, runtime *rt, OrtValue *value);
+
+#endif
