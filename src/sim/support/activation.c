@@ -51,14 +51,14 @@ static void error_function(double *y, const double *x, size_t count, const unary
 
 /* y = x * sigmoid(gate), which overwrites `gate`. Callers set gate[0] first, since the compiler
  * cannot see that an empty array is not read. */
-static void gate_by_sigmoid(double *y, const double *x, double *gate, size_t count)
+VECTORISED static void gate_by_sigmoid(double *y, const double *x, double *gate, size_t count)
 {
     vmath_sigmoid(gate, gate, count);
     for (size_t i = 0; i < count; i++)
         y[i] = x[i] * gate[i];
 }
 
-static void swish(double *y, const double *x, size_t count, const unary *f)
+VECTORISED static void swish(double *y, const double *x, size_t count, const unary *f)
 {
     double gate[STRETCH_LIMIT];
     gate[0] = 0;
@@ -68,7 +68,7 @@ static void swish(double *y, const double *x, size_t count, const unary *f)
 }
 
 /* (1 + tanh(z)) / 2 is sigmoid(2z), which does not cancel. */
-static void gelu_tanh(double *y, const double *x, size_t count, const unary *f)
+VECTORISED static void gelu_tanh(double *y, const double *x, size_t count, const unary *f)
 {
     (void)f;
     double gate[STRETCH_LIMIT];
@@ -78,7 +78,7 @@ static void gelu_tanh(double *y, const double *x, size_t count, const unary *f)
     gate_by_sigmoid(y, x, gate, count);
 }
 
-static void gelu(double *y, const double *x, size_t count, const unary *f)
+VECTORISED static void gelu(double *y, const double *x, size_t count, const unary *f)
 {
     (void)f;
     double gate[STRETCH_LIMIT];
@@ -86,8 +86,16 @@ static void gelu(double *y, const double *x, size_t count, const unary *f)
     for (size_t i = 0; i < count; i++)
         gate[i] = x[i] * M_SQRT1_2;
     vmath_erf(gate, gate, count);
+    size_t in_tail = 0;
+    for (size_t i = 0; i < count; i++) {
+        gate[i] += 1;
+        in_tail += x[i] < GELU_TAIL;
+    }
+    for (size_t i = 0; in_tail && i < count; i++)
+        if (x[i] < GELU_TAIL)
+            gate[i] = erfc(-x[i] * M_SQRT1_2);
     for (size_t i = 0; i < count; i++)
-        y[i] = 0.5 * x[i] * (x[i] < GELU_TAIL ? erfc(-x[i] * M_SQRT1_2) : 1 + gate[i]);
+        y[i] = 0.5 * x[i] * gate[i];
 }
 
 /* Runtimes fit a saturating function to an absolute error, so its scale is its range. */

@@ -47,7 +47,7 @@ static void map_unary_range(void *context, size_t begin, size_t end, size_t work
         else
             job->f->apply(job->y->f + at, job->x + at, count, job->f);
         if (!(job->f->flags & NEEDS_NO_ROUNDING))
-            dtype_round_all(job->y->type, job->y->f + at, count);
+            round_piece(job->y->type, job->y->f + at, count);
     }
 }
 
@@ -83,13 +83,21 @@ typedef struct binary_job {
     dtype round_to; /* DT_UNKNOWN for no rounding */
 } binary_job;
 
+VECTORISED static void repeat(int64_t *to, const void *element, ptrdiff_t count)
+{
+    int64_t bits;
+    memcpy(&bits, element, sizeof bits);
+    for (ptrdiff_t i = 0; i < count; i++)
+        memcpy(to + i, &bits, sizeof bits);
+}
+
 /* One loop then serves every way of broadcasting. */
 static const void *contiguous(void *spare, const void *operand, const stretch *s, int k)
 {
     const int64_t *first = (const int64_t *)operand + s->from[k];
     if (s->step[k] == 1 || s->count == 1)
         return first;
-    fill_elements(spare, first, sizeof *first, s->count);
+    repeat(spare, first, s->count);
     return spare;
 }
 
@@ -106,7 +114,7 @@ static void combine_stretch(void *context, const stretch *s)
     p.at = s->at;
     job->f(&p);
     if (job->round_to != DT_UNKNOWN)
-        dtype_round_all(job->round_to, p.y, p.count);
+        round_piece(job->round_to, p.y, p.count);
 }
 
 oxp_status with_trailing_ones(const oxp_tensor **out, op_call *call, const oxp_tensor *t, int rank)

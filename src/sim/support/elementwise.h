@@ -4,6 +4,7 @@
 #define OXP_SIM_SUPPORT_ELEMENTWISE_H
 
 #include "sim/support/broadcast.h"
+#include "sim/support/vectorised.h"
 
 enum {
     OPEN_AT_NAN = 1,      /* any result is allowed where the argument is NaN */
@@ -26,15 +27,15 @@ struct unary {
 void apply_scalar(double *y, const double *x, size_t count, const unary *f);
 
 /* Defines an `apply` from an expression in `x`, `alpha` and `beta`. */
-#define UNARY_LOOP(name, expression)                                             \
-    static void name(double *ys, const double *xs, size_t count, const unary *f) \
-    {                                                                            \
-        const double alpha = f->alpha, beta = f->beta;                           \
-        (void)alpha, (void)beta;                                                 \
-        for (size_t i = 0; i < count; i++) {                                     \
-            double x = xs[i];                                                    \
-            ys[i] = (expression);                                                \
-        }                                                                        \
+#define UNARY_LOOP(name, expression)                                                        \
+    VECTORISED static void name(double *ys, const double *xs, size_t count, const unary *f) \
+    {                                                                                       \
+        const double alpha = f->alpha, beta = f->beta;                                      \
+        (void)alpha, (void)beta;                                                            \
+        for (size_t i = 0; i < count; i++) {                                                \
+            double x = xs[i];                                                               \
+            ys[i] = (expression);                                                           \
+        }                                                                                   \
     }
 
 /* Both make output 0 from input 0. */
@@ -57,7 +58,7 @@ typedef void (*pair_function)(const pairs *p);
 
 /* Defines a pair_function from an expression in `a` and `b`. */
 #define PAIR_LOOP(name, result, operand, expression)           \
-    static void name(const pairs *p)                           \
+    VECTORISED static void name(const pairs *p)                \
     {                                                          \
         typedef result result_type;                            \
         typedef operand operand_type;                          \
