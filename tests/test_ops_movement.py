@@ -96,7 +96,7 @@ def test_as_numpy(family, dtype):
 
 def test_large_transposes():
     rng = np.random.default_rng(1)
-    shapes = [((67, 131), [1, 0]), ((2, 45, 3, 70), [0, 2, 3, 1]), ((33, 2, 300), [2, 1, 0])]
+    shapes = [((167, 131), [1, 0]), ((2, 45, 3, 70), [0, 2, 3, 1]), ((33, 2, 300), [2, 1, 0])]
     xs = [(tensor(rng, dtype, shape), perm) for shape, perm in shapes for dtype in TYPES[:4]]
     assert_gives((Case("Transpose", [x], perm=perm), x.transpose(perm)) for x, perm in xs)
 

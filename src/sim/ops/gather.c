@@ -3,6 +3,7 @@
 #include "sim/support/lanes.h"
 #include "sim/support/leeway.h"
 #include "sim/support/operands.h"
+#include <string.h>
 
 typedef struct gather_job {
     const oxp_tensor *data;
@@ -16,9 +17,20 @@ static void gather_range(void *context, size_t begin, size_t end, size_t worker)
     (void)worker;
     const gather_job *job = context;
     size_t count = job->picked->count, size = job->picked->size;
+    size_t bytes = size * dtype_wide_size(job->y->type);
+    size_t base = begin / count * job->period, k = begin % count;
+    bool single = bytes == sizeof(int64_t) && job->data->form == FORM_WIDE;
     for (size_t i = begin; i < end; i++) {
-        size_t from = i / count * job->period + job->picked->blocks[i % count];
-        tensor_read(wide_element(job->y, i * size), job->data, from * size, size);
+        size_t from = base + job->picked->blocks[k];
+        char *to = (char *)job->y->data + i * bytes;
+        if (single)
+            memcpy(to, job->data->i + from, sizeof(int64_t));
+        else
+            tensor_read(to, job->data, from * size, size);
+        if (++k == count) {
+            k = 0;
+            base += job->period;
+        }
     }
 }
 

@@ -236,7 +236,7 @@ static oxp_status read_blocking(blocking *out, const op_call *call)
 static oxp_status depth_to_space(op_call *call)
 {
     const oxp_tensor *x = op_input(call, 0);
-    blocking b;
+    blocking b = {1, 1};
     OXP_TRY(read_blocking(&b, call));
     if (x->dims[1] % b.area)
         return op_invalid("%" PRId64 " channels do not fill blocks of %" PRId64, x->dims[1],
@@ -255,7 +255,7 @@ static oxp_status depth_to_space(op_call *call)
 static oxp_status space_to_depth(op_call *call)
 {
     const oxp_tensor *x = op_input(call, 0);
-    blocking b;
+    blocking b = {1, 1};
     OXP_TRY(read_blocking(&b, call));
     if (x->dims[2] % b.size || x->dims[3] % b.size)
         return op_invalid("blocksize %" PRId64 " does not divide the height and width of %s",

@@ -167,11 +167,11 @@ static oxp_status channel_parameter(const double **out, const op_call *call, siz
 {
     static const char *const names[] = {"", "the scale", "the bias", "the mean", "the variance"};
     const oxp_tensor *t = op_input(call, slot);
+    *out = t->f;
     OXP_TRY(require_float(t, names[slot]));
     if (t->count != channels)
         return op_invalid("%s has %zu values, but there are %zu channels", names[slot], t->count,
                           channels);
-    *out = t->f;
     return OXP_OK;
 }
 
@@ -316,7 +316,7 @@ static oxp_status batch_normalization(op_call *call)
             job.moments[c] = (row_moments){mean[c], variance[c],
                                            1 / sqrt(variance[c] + job.epsilon), fabs(mean[c])};
     }
-    if (x->count)
+    if (job.plane)
         pool_for(call->pool, x->count / job.plane, lane_grain(job.plane), normalize_batch, &job);
     return OXP_OK;
 }

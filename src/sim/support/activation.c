@@ -29,7 +29,6 @@ UNARY_LOOP(selu, (x < 0 ? alpha * expm1(x) : x) * beta)
 UNARY_LOOP(celu, x < 0 ? alpha * expm1(x / alpha) : x)
 UNARY_LOOP(softplus, soft_plus(x))
 UNARY_LOOP(softsign, x / (1 + fabs(x)))
-UNARY_LOOP(mish, tanh(soft_plus(x)) * x)
 
 static void sigmoid(double *y, const double *x, size_t count, const unary *f)
 {
@@ -76,6 +75,18 @@ VECTORISED static void gelu_tanh(double *y, const double *x, size_t count, const
     for (size_t i = 0; i < count; i++)
         gate[i] = M_2_SQRTPI * M_SQRT2 * x[i] * (1 + 0.044715 * x[i] * x[i]);
     gate_by_sigmoid(y, x, gate, count);
+}
+
+/* With n = e^x (e^x + 2), tanh(softplus(x)) is n / (n + 2), which is 1 long before n overflows. */
+VECTORISED static void mish(double *y, const double *x, size_t count, const unary *f)
+{
+    (void)f;
+    double power[STRETCH_LIMIT];
+    vmath_exp(power, x, count);
+    for (size_t i = 0; i < count; i++) {
+        double n = power[i] * (power[i] + 2);
+        y[i] = x[i] > 40 ? x[i] : x[i] * (n / (n + 2));
+    }
 }
 
 VECTORISED static void gelu(double *y, const double *x, size_t count, const unary *f)

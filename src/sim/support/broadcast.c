@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define WALK_GRAIN 16384
+#define TILE 32
 
 void dense_strides(int64_t *strides, int rank, const int64_t *dims)
 {
@@ -187,10 +188,59 @@ static void copy_stretch(void *context, const stretch *s)
         copy_spaced(to, from, s, job->size);
 }
 
+/* A copy that reads along one axis and writes along another goes tile by tile, so that both sides
+ * use whole cache lines. */
+typedef struct tiled_job {
+    copy_job copy;
+    walk corners; /* of the planes that the two axes span; operand 1 is the destination */
+    int64_t height, width, from_step, to_step;
+    size_t bands; /* of TILE rows, in a plane */
+} tiled_job;
+
+static void copy_bands(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    tiled_job *job = context;
+    for (size_t band = begin; band < end; band++) {
+        size_t from = walk_offset(&job->corners, 0, band / job->bands);
+        size_t to = walk_offset(&job->corners, 1, band / job->bands);
+        int64_t top = (int64_t)(band % job->bands) * TILE, bottom = MIN(top + TILE, job->height);
+        for (int64_t left = 0; left < job->width; left += TILE)
+            for (int64_t row = top; row < bottom; row++)
+                copy_stretch(&job->copy, &(stretch){to + row * job->to_step + left,
+                                                    MIN(TILE, job->width - left),
+                                                    {(ptrdiff_t)from + row + left * job->from_step},
+                                                    {job->from_step}});
+    }
+}
+
+static bool copy_tiled(thread_pool *pool, const walk *w, copy_job copy)
+{
+    tiled_job job = {copy, merge_axes(w)};
+    walk *corners = &job.corners;
+    int last = corners->rank - 1, along = 0;
+    while (along < last && corners->strides[0][along] != 1)
+        along++;
+    if (along == last || corners->strides[0][last] < TILE || corners->dims[last] < TILE)
+        return false;
+    corners->origin[1] = 0;
+    dense_strides(corners->strides[1], corners->rank, corners->dims);
+    job.height = corners->dims[along];
+    job.width = corners->dims[last];
+    job.from_step = corners->strides[0][last];
+    job.to_step = corners->strides[1][along];
+    job.bands = (job.height + TILE - 1) / TILE;
+    corners->dims[along] = corners->dims[last] = 1;
+    size_t planes = w->count / job.height / job.width;
+    pool_for(pool, planes * job.bands, WALK_GRAIN / TILE / job.width + 1, copy_bands, &job);
+    return true;
+}
+
 void walk_copy(thread_pool *pool, const walk *w, void *to, const void *from, size_t size)
 {
     copy_job job = {to, from, (ptrdiff_t)size};
-    walk_each(pool, w, copy_stretch, &job);
+    if (w->count < WALK_GRAIN || !copy_tiled(pool, w, job))
+        walk_each(pool, w, copy_stretch, &job);
 }
 
 oxp_status broadcast_to(const oxp_tensor **out, op_call *call, const oxp_tensor *t, int rank,
