@@ -212,21 +212,22 @@ static oxp_status link_by_name(forest *f, const str_map *by_name, const int64_t 
     return OXP_OK;
 }
 
-/* A tree's root is its first node without a parent; a pruned tree may list more such nodes. */
+/* A tree's root is its first test without a parent. Failing that it is its first node: a lone leaf,
+ * or the start of a cycle that the walk will report. */
 static oxp_status find_roots(forest *f, const int64_t *trees)
 {
     arena *scratch = f->p.call->scratch;
     str_map rooted = {0};
-    for (size_t n = 0; n < f->node_count; n++) {
-        str tree = {(const char *)&trees[n], sizeof *trees};
-        if (f->nodes[n].has_parent || map_get(&rooted, tree))
-            continue;
-        OXP_TRY(map_put(scratch, &rooted, tree, &f->nodes[n]));
-        OXP_TRY(VEC_PUSH(scratch, &f->roots, &f->nodes[n]));
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t n = 0; n < f->node_count; n++) {
+            str tree = {(const char *)&trees[n], sizeof *trees};
+            bool likely = !f->nodes[n].has_parent && f->nodes[n].mode != LEAF;
+            if ((pass == 0 && !likely) || map_get(&rooted, tree))
+                continue;
+            OXP_TRY(map_put(scratch, &rooted, tree, &f->nodes[n]));
+            OXP_TRY(VEC_PUSH(scratch, &f->roots, &f->nodes[n]));
+        }
     }
-    for (size_t n = 0; n < f->node_count; n++)
-        if (!map_get(&rooted, (str){(const char *)&trees[n], sizeof *trees}))
-            return op_invalid("tree %lld has a cycle", (long long)trees[n]);
     return OXP_OK;
 }
 
