@@ -109,8 +109,7 @@ class Options:
 
 
 def _names_files(value: object) -> bool:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, (list, tuple)):
-        return len(value) > 0 and all(map(is_path, value))
+    if isinstance(value, (Mapping, list, tuple)):
+        items = value.values() if isinstance(value, Mapping) else value
+        return len(value) > 0 and all(map(is_path, items))
     return is_path(value)

@@ -1,5 +1,6 @@
 """Running a model: once, or again and again as a callable."""
 
+import os
 import threading
 from collections.abc import Mapping
 from ctypes import c_void_p
@@ -17,13 +18,19 @@ _session_free = declare_free("oxp_session_free")
 
 class _Session:
     def __init__(self, model: ModelLike, keywords: dict[str, Any]) -> None:
-        loaded = as_model(model)
+        self._model = as_model(model)
         self._options = Options(keywords, engine=True)
-        self._handle = Handle(_session_free, needs=(loaded, self._options))
-        self._options.call(_session_new, self._handle.out, loaded, self._options)
+        self._open()
+
+    def _open(self) -> None:
+        self._handle = Handle(_session_free, needs=(self._model, self._options))
+        self._options.call(_session_new, self._handle.out, self._model, self._options)
         self._lock = threading.Lock()
+        self._process = os.getpid()
 
     def run(self, inputs: Handle) -> dict[str, Any]:
+        if self._process != os.getpid():
+            self._open()  # a fork left the session's threads behind
         outputs = Handle(free_tensors)
         with self._lock:
             self._options.call(_session_run, outputs.out, self._handle, inputs)

@@ -99,6 +99,9 @@ static int run(cli_call *call, console *screen, char **arguments)
     oxp_report *report = NULL;
     oxp_status status = dispatch(&report, call, screen, arguments);
     console_clear_bar(screen);
+    /* Ctrl-C may have reached the runtime's process too, whose death is then no finding. */
+    if (!status && console_interrupted())
+        status = oxp_error_new(OXP_E_CANCELLED, "");
     if (!status && call->refusal[0])
         status = oxp_error_new(OXP_E_ARGUMENT, call->refusal);
     if (!status && report)
