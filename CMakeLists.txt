@@ -68,10 +68,7 @@ endforeach()
 
 # All that is installed, without the tests.
 add_custom_target(onnxprobe_product ALL)
-add_dependencies(onnxprobe_product onnxprobe onnxprobe_cli)
-if(TARGET onnxprobe_worker)
-  add_dependencies(onnxprobe_product onnxprobe_worker)
-endif()
+add_dependencies(onnxprobe_product onnxprobe onnxprobe_cli onnxprobe_worker)
 include(cmake/Install.cmake)
 
 if(OXP_TESTS)
