@@ -21,7 +21,7 @@ export ONNXPROBE_BUILD := $(abspath $(BUILD))
 export ORT_DISABLE_TELEMETRY := 1
 export ORT_TELEMETRY_DISABLED := 1
 
-.PHONY: build configure setup demo test test-c test-python test-slow test-sanitize lint format \
+.PHONY: build configure setup demo test test-c test-python test-slow test-gpu test-sanitize lint format \
         bench wheel install clean help system system-dev
 .NOTPARALLEL:
 
@@ -45,6 +45,13 @@ test-python: setup
 test-slow: setup ## the tests on large and downloaded models, and of the packages
 	$(BIN)/python tests/zoo.py
 	$(PYTEST) -m slow
+
+test-gpu: export VIRTUAL_ENV := $(abspath .venv)
+test-gpu: setup ## on a machine with a CUDA GPU: its results against the CPU's, and its speed
+	cmake --build $(BUILD) --parallel $(JOBS) --target all test_device_on_gpu
+	$(BUILD)/test_device_on_gpu
+	ONNXPROBE_TEST_GPU=1 $(PYTEST) tests/test_device.py
+	$(BIN)/python bench/gpu_speed.py
 
 test-sanitize: system-dev ## the C tests under ASan and UBSan
 	$(CONFIGURE) -B $(BUILD)-asan -DOXP_SANITIZE=address,undefined -DCMAKE_C_FLAGS_RELEASE=-O1 \

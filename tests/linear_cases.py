@@ -1,13 +1,14 @@
 """Seeded calls of products, convolutions and pooling, with PyTorch's float64 results."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from math import prod
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from helpers import make_model, node
+from helpers import cli, make_model, node, save
 
 
 @dataclass
@@ -274,6 +275,29 @@ FAMILIES = [
 ]
 
 
-def draw(family, count):
+@cache
+def cases_of(family):
     rng = np.random.default_rng(FAMILIES.index(family))
-    return [family(rng) for _ in range(count)]
+    return [family(rng) for _ in range(150)]
+
+
+def files_of(folder, cases, dtype, opset=22):
+    model, inputs = model_of(cases, dtype, opset)
+    return save(folder / "model.onnx", model), "-i", save(folder / "inputs.npz", inputs)
+
+
+def simulate(folder, cases, dtype, *flags, opset=22, **options):
+    files = files_of(folder, cases, dtype, opset)
+    cli("run", *files, "--engine", "sim", "-o", folder / "outputs.npz", *flags, **options)
+    return dict(np.load(folder / "outputs.npz"))
+
+
+def assert_expected(outputs, cases, tolerance):
+    for i, case in enumerate(cases):
+        for slot, expected in enumerate(map(np.asarray, case.expected)):
+            got = outputs[f"y{i}_{slot}"]
+            assert got.shape == expected.shape, str(case)
+            if tolerance and expected.dtype.kind == "f":
+                np.testing.assert_allclose(got, expected, 0, tolerance, err_msg=str(case))
+            else:
+                np.testing.assert_array_equal(got, expected, err_msg=str(case))

@@ -1,41 +1,12 @@
 """Products, convolutions and pooling, against PyTorch, NumPy and ONNX Runtime."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 
-from helpers import cli, cli_error, cli_json, run_ort, save
-from linear_cases import FAMILIES, Case, draw, model_of
+from helpers import cli_error, cli_json, run_ort
+from linear_cases import FAMILIES, Case, assert_expected, cases_of, files_of, model_of, simulate
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
-
-
-@cache
-def cases_of(family):
-    return draw(family, 150)
-
-
-def files_of(folder, cases, dtype, opset=22):
-    model, inputs = model_of(cases, dtype, opset)
-    return save(folder / "model.onnx", model), "-i", save(folder / "inputs.npz", inputs)
-
-
-def simulate(folder, cases, dtype, *flags, opset=22, **options):
-    files = files_of(folder, cases, dtype, opset)
-    cli("run", *files, "--engine", "sim", "-o", folder / "outputs.npz", *flags, **options)
-    return dict(np.load(folder / "outputs.npz"))
-
-
-def assert_expected(outputs, cases, tolerance):
-    for i, case in enumerate(cases):
-        for slot, expected in enumerate(map(np.asarray, case.expected)):
-            got = outputs[f"y{i}_{slot}"]
-            assert got.shape == expected.shape, str(case)
-            if tolerance and expected.dtype.kind == "f":
-                np.testing.assert_allclose(got, expected, 0, tolerance, err_msg=str(case))
-            else:
-                np.testing.assert_array_equal(got, expected, err_msg=str(case))
 
 
 @each_family

@@ -20,7 +20,7 @@ struct oxp_options {
 };
 
 /* Keys that several jobs share, each followed by a space. */
-#define ENGINE_KEYS "engine ort-level ort-provider ort-library threads timeout "
+#define ENGINE_KEYS "engine ort-level ort-provider ort-library device threads timeout "
 #define INPUT_KEYS "input shape dim range seed "
 
 /* Refuses a key that is not among the space-separated `keys`, and suggests the nearest. */
@@ -57,6 +57,8 @@ typedef struct run_setup {
 /* Also fails, through model_require_runnable, for a model that nothing can run. */
 OXP_CHECKED oxp_status run_setup_read(run_setup *out, const oxp_options *options,
                                       const oxp_model *model);
+/* For a job that runs only the chosen engine: refuses a device that this engine would ignore. */
+OXP_CHECKED oxp_status run_setup_open_engine(engine **out, const run_setup *setup);
 void run_setup_free(run_setup *setup);
 
 #endif

@@ -66,7 +66,7 @@ static oxp_status run(oxp_report **out, run_job *job, const oxp_model *model,
     OXP_TRY(inputs_make(&job->inputs, &generated, model, &job->setup.inputs, 0));
     if (path)
         OXP_TRY(tensor_writer_open(&job->output_writer, path, ROLE_OUTPUT));
-    OXP_TRY(engine_open(&job->engine, &job->setup.engine));
+    OXP_TRY(run_setup_open_engine(&job->engine, &job->setup));
     OXP_TRY(run_model(&job->result, job->engine, model, job->setup.level, &job->inputs,
                       (size_t)repeats, watcher));
     outputs_warn_if_degenerate(watcher, model->graph, &job->result.outputs, generated > 0);

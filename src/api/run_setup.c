@@ -23,6 +23,7 @@ static oxp_status read_engine(run_setup *out, const oxp_options *options)
     out->engine.threads = (size_t)threads;
     out->engine.seed = out->inputs.seed = (uint64_t)seed;
     out->engine.ort_library = option_text(options, "ort-library");
+    out->engine.device = option_text(options, "device");
     out->engine.ort_provider = option_text(options, "ort-provider");
     out->engine.watcher = out->inputs.watcher = options_monitor(options);
     return OXP_OK;
@@ -202,6 +203,15 @@ oxp_status run_setup_read(run_setup *out, const oxp_options *options, const oxp_
             OXP_TRY(read_range(out, entry));
     }
     return OXP_OK;
+}
+
+oxp_status run_setup_open_engine(engine **out, const run_setup *setup)
+{
+    const char *device = setup->engine.device;
+    if (setup->engine.kind != ENGINE_SIM && device && strcmp(device, "cpu") != 0)
+        return error_new(OXP_E_ARGUMENT, "--device places the simulator: add --engine sim, or move "
+                                         "ONNX Runtime with --ort-provider");
+    return engine_open(out, &setup->engine);
 }
 
 void run_setup_free(run_setup *setup)

@@ -21,7 +21,7 @@ static oxp_status start(oxp_session *session, const oxp_options *options)
         setup.engine.watcher = &session->watcher;
         session->request = engine_request_deployed(session->model, setup.level);
         session->request.timed = true;
-        status = engine_open(&session->engine, &setup.engine);
+        status = run_setup_open_engine(&session->engine, &setup);
     }
     run_setup_free(&setup);
     return status;

@@ -27,6 +27,7 @@ typedef struct engine_options {
     const char *ort_provider; /* NAME[:key=value,...]; NULL: the CPU */
     double timeout;           /* seconds for one request to the runtime; 0: no limit */
     const monitor *watcher;
+    const char *device; /* the simulator's, as in sim_options */
 } engine_options;
 
 /* What to run. The arrays must outlive the plan. The simulator ignores the fields after `wanted`.

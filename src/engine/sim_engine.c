@@ -13,9 +13,11 @@ static oxp_status open_simulator(engine *e)
         .threads = e->options.threads,
         .seed = e->options.seed,
         .watcher = e->options.watcher,
+        .device = e->options.device,
     };
-    e->name = "the float64 simulator";
-    return sim_new(&((sim_engine *)e)->sim, &options);
+    OXP_TRY(sim_new(&((sim_engine *)e)->sim, &options));
+    e->name = sim_name(((sim_engine *)e)->sim);
+    return OXP_OK;
 }
 
 static void close_simulator(engine *e)

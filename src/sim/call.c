@@ -134,6 +134,7 @@ oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node, con
         .output_count = node->outputs.count,
         .pool = sim->pool,
         .cache = sim->cache,
+        .device = sim->device,
         .scratch = &scratch,
         .seed = rng_mix(rng_mix(sim->seed + node->id) + sim->draws),
         .bounds = hooks && hooks->bounds,

@@ -8,6 +8,8 @@
 struct simulator {
     thread_pool *pool;
     block_cache *cache;
+    struct device *device; /* or NULL */
+    const char *name;
     const monitor *watcher;
     uint64_t seed;
     uint64_t draws;    /* calls of random operators so far */

@@ -18,11 +18,12 @@ typedef struct op_call {
     size_t output_count;
     thread_pool *pool;
     block_cache *cache;
-    arena *scratch; /* ends with the call */
-    uint64_t seed;  /* differs from node to node and from call to call */
-    bool bounds;    /* whether scales and leeway are wanted */
-    bool rounded;   /* set it when the outputs are rounded already, to save a pass */
-    size_t terms;   /* set it to the length of the longest sum */
+    struct device *device; /* where op_product runs; NULL for the CPU */
+    arena *scratch;        /* ends with the call */
+    uint64_t seed;         /* differs from node to node and from call to call */
+    bool bounds;           /* whether scales and leeway are wanted */
+    bool rounded;          /* set it when the outputs are rounded already, to save a pass */
+    size_t terms;          /* set it to the length of the longest sum */
     struct call_state *state;
 } op_call;
 

@@ -2,7 +2,19 @@
 #include "sim/internal.h"
 
 #include "base/pointer_map.h"
+#include "sim/device/device.h"
 #include <stdlib.h>
+
+#define SIM_NAME "the float64 simulator"
+
+static oxp_status open_device(simulator *sim, const char *name)
+{
+    OXP_TRY(device_open(&sim->device, &(cpu){kernels_active(), sim->pool, sim->cache}, name));
+    sim->name = sim->device
+                    ? arena_printf(&sim->memory, SIM_NAME " on %s", device_name(sim->device))
+                    : SIM_NAME;
+    return sim->name ? OXP_OK : error_memory();
+}
 
 oxp_status sim_new(simulator **out, const sim_options *options)
 {
@@ -16,6 +28,8 @@ oxp_status sim_new(simulator **out, const sim_options *options)
         status = block_cache_new(&sim->cache);
     if (!status)
         status = pool_new(&sim->pool, options->threads);
+    if (!status)
+        status = open_device(sim, options->device);
     if (status)
         sim_free(sim);
     else
@@ -27,10 +41,16 @@ void sim_free(simulator *sim)
 {
     if (!sim)
         return;
+    device_close(sim->device);
     pool_free(sim->pool);
     block_cache_free(sim->cache);
     arena_free(&sim->memory);
     free(sim);
+}
+
+const char *sim_name(const simulator *sim)
+{
+    return sim->name;
 }
 
 thread_pool *sim_pool(const simulator *sim)

@@ -12,10 +12,13 @@ typedef struct sim_options {
     size_t threads; /* 0: all CPUs */
     uint64_t seed;  /* for random operators that have none */
     const monitor *watcher;
+    const char *device; /* what runs the products: NULL, "cpu", "cuda" or "cuda:N" */
 } sim_options;
 
 OXP_CHECKED oxp_status sim_new(simulator **out, const sim_options *options);
 void sim_free(simulator *sim);
+/* "the float64 simulator", and the GPU that it runs on, if any. */
+const char *sim_name(const simulator *sim);
 thread_pool *sim_pool(const simulator *sim);
 block_cache *sim_cache(const simulator *sim);
 

@@ -14,6 +14,7 @@ typedef struct product_case {
     sliding window;
     size_t result_count;
     double *a, *b; /* the operands' arrays as doubles */
+    size_t a_count, b_count;
     void *owned[12];
     size_t owned_count;
     rng random;
@@ -72,6 +73,7 @@ static inline matrix random_matrices(double **values, product_case *c, size_t ro
         m.at.starts = starts;
     }
     *values = random_doubles(c, count);
+    *(values == &c->a ? &c->a_count : &c->b_count) = count;
     int64_t *wide = case_memory(c, count * sizeof *wide);
     for (size_t i = 0; m.type == DT_INT4 && i < count; i++)
         (*values)[i] = (double)(wide[i] = (int64_t)(*values)[i]);
@@ -110,7 +112,8 @@ static inline void random_patches(product_case *c)
     c->p.m = pick(c, 1, channels == 1 ? 5 : 20);
     c->p.n = s->output_count;
     c->p.k = channels * s->kernel_count;
-    c->b = random_doubles(c, c->p.batches * channels * s->input_count);
+    c->b_count = c->p.batches * channels * s->input_count;
+    c->b = random_doubles(c, c->b_count);
     c->p.b = matrix_of_doubles(c->b, channels, s->input_count);
 }
 

@@ -20,7 +20,8 @@ typedef struct matrix {
     dtype type;
     tensor_form form;
     matrix_layout at;
-    const oxp_tensor *source; /* or NULL; lets a device keep its copy of a weight */
+    const oxp_tensor *source; /* or NULL */
+    bool constant; /* the source never changes, so a device may keep its copy; op_product sets it */
 } matrix;
 
 /* Row-major matrices of one size, one after the other. */

@@ -1,7 +1,7 @@
 /* The seam between the operators and the kernels. */
 #include "sim/support/linear.h"
 
-#include "sim/kernels/gemm.h"
+#include "sim/device/device.h"
 
 oxp_status sums_make(sums *out, op_call *call, int rank, const int64_t *dims)
 {
@@ -17,10 +17,24 @@ oxp_status sums_make(sums *out, op_call *call, int rank, const int64_t *dims)
     return OXP_OK;
 }
 
+static bool is_constant_input(const op_call *call, const oxp_tensor *t)
+{
+    for (size_t i = 0; t && i < call->input_count; i++)
+        if (node_input(call->node, i) && value_constant(node_input(call->node, i)) == t)
+            return true;
+    return false;
+}
+
 oxp_status op_product(op_call *call, const product *p)
 {
     call->terms = MAX(call->terms, p->k + (p->row_bias || p->column_bias));
-    return cpu_product(&(cpu){kernels_active(), call->pool, call->cache}, p);
+    cpu host = {kernels_active(), call->pool, call->cache};
+    if (!call->device)
+        return cpu_product(&host, p);
+    product marked = *p;
+    marked.a.constant = is_constant_input(call, p->a.source);
+    marked.b.constant = is_constant_input(call, p->b.source);
+    return device_product(call->device, &host, &marked);
 }
 
 oxp_status sums_fill(sums *out, op_call *call, product p)
