@@ -64,8 +64,8 @@ static oxp_status eye_like(op_call *call)
     if (x->rank != 2)
         return op_invalid("the input has shape %s, but must be a matrix", SHAPE_OF(x));
     dtype type = dtype_from_number(node_int(call->node, "dtype", x->type));
-    if (!dtype_is_float(type) && !dtype_is_integer(type))
-        return op_invalid("dtype must be a type of numbers");
+    if ((!dtype_is_float(type) && !dtype_is_integer(type)) || type == DT_FLOAT8E8M0)
+        return op_invalid("dtype must be a type of numbers that has a zero");
     oxp_tensor *y;
     OXP_TRY(op_output(&y, call, 0, type, 2, x->dims));
     fill_elements(y->data, NULL, sizeof(double), y->count);

@@ -142,7 +142,7 @@ static oxp_status pad(op_call *call)
         if (value->count != 1)
             return op_invalid("the constant has shape %s, but must be a scalar", SHAPE_OF(value));
         job.value = value->data;
-    } else if (call->opset < 11 && dtype_is_float(job.x->type)) {
+    } else if (dtype_is_float(job.x->type)) {
         attribute = dtype_round(job.x->type, node_float(call->node, "value", 0));
         job.value = &attribute;
     }

@@ -109,7 +109,7 @@ row_moments rms_moments(const double *x, size_t length, double epsilon)
  * the square of that factor, and so falls outside when the mean dwarfs the spread. */
 static double normalized_scale(double x, const row_moments *m)
 {
-    return (fabs(x - m->mean) + m->mean_scale) * m->inverse_std;
+    return (fabs(x - m->mean) + m->mean_scale) * fabs(m->inverse_std);
 }
 
 void normalize_row(double *y, double *scale, const double *x, size_t length, row_moments moments,
