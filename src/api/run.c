@@ -1,4 +1,5 @@
 #include "api/options.h"
+#include "api/run_output.h"
 #include "engine/outputs.h"
 #include "io/formats.h"
 #include "report/run_report.h"
@@ -33,13 +34,6 @@ static oxp_status write_values(tensor_writer *writer, const value_list *values,
     return status;
 }
 
-static oxp_status commit(tensor_writer **writer)
-{
-    tensor_writer *taken = *writer;
-    *writer = NULL;
-    return taken ? tensor_writer_commit(taken) : OXP_OK;
-}
-
 /* The test-data layout holds the inputs too. */
 static oxp_status write_results(run_job *job, const oxp_graph *graph, const char *path)
 {
@@ -49,8 +43,8 @@ static oxp_status write_results(run_job *job, const oxp_graph *graph, const char
         OXP_TRY(tensor_writer_open(&job->input_writer, path, ROLE_INPUT));
         OXP_TRY(write_values(job->input_writer, &graph->inputs, &job->inputs, true));
     }
-    OXP_TRY(commit(&job->input_writer));
-    return commit(&job->output_writer);
+    OXP_TRY(run_output_commit(&job->input_writer));
+    return run_output_commit(&job->output_writer);
 }
 
 static oxp_status run(oxp_report **out, run_job *job, const oxp_model *model,
@@ -65,7 +59,7 @@ static oxp_status run(oxp_report **out, run_job *job, const oxp_model *model,
     OXP_TRY(run_setup_read(&job->setup, options, model));
     OXP_TRY(inputs_make(&job->inputs, &generated, model, &job->setup.inputs, 0));
     if (path)
-        OXP_TRY(tensor_writer_open(&job->output_writer, path, ROLE_OUTPUT));
+        OXP_TRY(run_output_open(&job->output_writer, path, model));
     OXP_TRY(run_setup_open_engine(&job->engine, &job->setup));
     OXP_TRY(run_model(&job->result, job->engine, model, job->setup.level, &job->inputs,
                       (size_t)repeats, watcher));

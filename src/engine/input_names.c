@@ -39,3 +39,9 @@ bool name_has_word(str name, const char *words)
     }
     return false;
 }
+
+bool symbol_is_named(str symbol)
+{
+    return symbol.size > 0 && !str_is(symbol, "?") && !str_is(symbol, "None") &&
+           !str_is(symbol, "-1");
+}

@@ -207,8 +207,7 @@ static int64_t size_by_use(const input_slot *slot, int axis)
 
 static oxp_status bind(sizing *s, str symbol, int64_t size)
 {
-    /* Exporters write these for "unknown"; they do not tie axes together. */
-    if (symbol.size == 0 || str_is(symbol, "?") || str_is(symbol, "None") || str_is(symbol, "-1"))
+    if (!symbol_is_named(symbol))
         return OXP_OK;
     int64_t *kept = arena_copy(&s->job->memory, &size, sizeof size);
     return kept ? map_put(&s->job->memory, &s->symbols, symbol, kept) : error_memory();

@@ -42,5 +42,7 @@ OXP_CHECKED oxp_status inputs_make(frame *out, size_t *generated, const oxp_mode
 OXP_CHECKED oxp_status inputs_find(const oxp_value **out, const oxp_model *model, str name);
 /* The input at `position` among those that have no default, or NULL. */
 const oxp_value *inputs_at(const oxp_model *model, size_t position);
+/* False for what exporters write for "unknown", which does not tie two axes together. */
+bool symbol_is_named(str symbol);
 
 #endif

@@ -27,7 +27,7 @@ void put_tensor_summary(json_at at, const tensor_summary *summary)
     put_int(at, "inf", (int64_t)summary->stats.inf);
 }
 
-static void put_values(json_at list, const value_list *values, const frame *tensors)
+void put_value_summaries(json_at list, const value_list *values, const frame *tensors)
 {
     for (size_t i = 0; i < values->count; i++) {
         const oxp_tensor *tensor = frame_own(tensors, values->items[i]);
@@ -56,8 +56,8 @@ oxp_status run_report(oxp_report **out, const oxp_model *model, const engine *e,
     json_doc doc;
     json_at root = doc_start(&doc);
     put_run_origin(root, model, e);
-    put_values(put_array(root, "inputs"), &model->graph->inputs, inputs);
-    put_values(put_array(root, "outputs"), &model->graph->outputs, &result->outputs);
+    put_value_summaries(put_array(root, "inputs"), &model->graph->inputs, inputs);
+    put_value_summaries(put_array(root, "outputs"), &model->graph->outputs, &result->outputs);
     put_number(root, "seconds", result->seconds);
     if (result->latency.runs > 0)
         put_latency(put_object(root, "latency"), &result->latency);

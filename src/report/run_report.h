@@ -25,4 +25,8 @@ void put_tensor_summary(json_at at, const tensor_summary *summary);
 #define SUMMARY_HEADING "type\tshape\tmin\tmax\tmean\tstd\t"
 void table_tensor_summary(table *rows, const json_t *tensor);
 
+/* The name and summary of each of `values` that `tensors` holds; and rows for such an array. */
+void put_value_summaries(json_at list, const value_list *values, const frame *tensors);
+void table_value_summaries(table *rows, const json_t *root, const char *key, const char *label);
+
 #endif

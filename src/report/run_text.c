@@ -35,7 +35,7 @@ void table_tensor_summary(table *rows, const json_t *tensor)
         table_cell(rows, STYLE_PLAIN, "%s", "");
 }
 
-static void add_rows(table *rows, const json_t *root, const char *key, const char *label)
+void table_value_summaries(table *rows, const json_t *root, const char *key, const char *label)
 {
     for (size_t i = 0; i < get_count(root, key); i++) {
         const json_t *tensor = get_item(root, key, i);
@@ -53,8 +53,8 @@ void run_print(buffer *out, const json_t *root, bool colour)
 
     table rows = table_start(t, "  ", "ll" SUMMARY_COLUMNS);
     table_heading(&rows, "\tname\t" SUMMARY_HEADING);
-    add_rows(&rows, root, "inputs", "input");
-    add_rows(&rows, root, "outputs", "output");
+    table_value_summaries(&rows, root, "inputs", "input");
+    table_value_summaries(&rows, root, "outputs", "output");
     table_finish(&rows);
 
     const json_t *latency = get_json(root, "latency");

@@ -1,0 +1,134 @@
+#include "api/options.h"
+#include "api/run_output.h"
+#include "edit/select.h"
+#include "model/save.h"
+#include "report/trace_report.h"
+#include "trace/shapes.h"
+#include <onnxprobe/trace.h>
+
+typedef struct trace_job {
+    const oxp_model *model;
+    const oxp_options *options;
+    run_setup setup;
+    walk_options walk;
+    frame inputs;
+    value_list wanted;
+    tensor_writer *writer; /* or NULL */
+    oxp_tensors *kept;     /* or NULL */
+    trace_result result;
+    measured_shapes shapes;
+} trace_job;
+
+static oxp_status take_tensor(void *context, const trace_entry *entry, const oxp_tensor *tensor)
+{
+    trace_job *job = context;
+    if (job->writer)
+        OXP_TRY(tensor_writer_add(job->writer, entry->name, tensor, entry->value->type.optional));
+    if (!job->kept)
+        return OXP_OK;
+    oxp_tensor *stored;
+    OXP_TRY(tensor_to_form(&stored, NULL, tensor, FORM_STORED));
+    oxp_status status = tensor_set_add(job->kept, entry->name, stored);
+    tensor_unref(stored);
+    return status;
+}
+
+static oxp_status choose_values(trace_job *job)
+{
+    arena *memory = &job->setup.memory;
+    const option *select = option_next(job->options, "select", NULL);
+    if (!select)
+        return walk_list_results(&job->wanted, memory, job->model, NULL);
+    /* Several selectors add up. */
+    bool *taken;
+    node_list chosen = {0};
+    OXP_TRY(ARENA_NEW(&taken, memory, job->model->node_count));
+    for (; select; select = option_next(job->options, "select", select)) {
+        node_list nodes = {0};
+        OXP_TRY(select_some_nodes(&nodes, memory, job->model, select->text ? select->text : ""));
+        for (size_t i = 0; i < nodes.count; i++) {
+            if (!taken[nodes.items[i]->id])
+                OXP_TRY(VEC_PUSH(memory, &chosen, nodes.items[i]));
+            taken[nodes.items[i]->id] = true;
+        }
+    }
+    return walk_list_results(&job->wanted, memory, job->model, &chosen);
+}
+
+/* A function's definition serves all its calls, so it gets the shapes of none. */
+static const value_type *measured_type(void *context, const oxp_value *value)
+{
+    const measured_shapes *shapes = context;
+    return value->graph->function ? NULL : shapes->types[value->id];
+}
+
+static oxp_status write_shapes(trace_job *job, const char *path)
+{
+    value_list all = {0}, outside_functions = {0};
+    OXP_TRY(walk_list_results(&all, &job->setup.memory, job->model, NULL));
+    for (size_t i = 0; i < all.count; i++)
+        if (!all.items[i]->graph->function)
+            OXP_TRY(VEC_PUSH(&job->setup.memory, &outside_functions, all.items[i]));
+    OXP_TRY(shapes_measure(&job->shapes, &job->walk, job->model, &job->setup.inputs,
+                           &outside_functions));
+    save_options how = {
+        .retype = measured_type, .context = &job->shapes, .watcher = job->walk.watcher};
+    return model_save(job->model, path, &how);
+}
+
+static oxp_status trace(trace_job *job)
+{
+    const oxp_options *options = job->options;
+    const char *path = option_text(options, "output"), *copy = option_text(options, "write-shapes");
+    OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS "select output write-shapes "));
+    OXP_TRY(run_setup_read(&job->setup, options, job->model));
+    OXP_TRY(choose_values(job));
+    OXP_TRY(inputs_make(&job->inputs, NULL, job->model, &job->setup.inputs, 0));
+    if (path)
+        OXP_TRY(run_output_open(&job->writer, path, job->model));
+    OXP_TRY(run_setup_open_engine(&job->walk.engine, &job->setup));
+    /* With every tensor exposed there is little left to optimise, and that little would hide a
+     * node's own result. */
+    job->walk.level = option_find(options, "ort-level") ? job->setup.level : LEVEL_NONE;
+    job->walk.watcher = options_monitor(options);
+    OXP_TRY(trace_values(&job->result, &job->walk, job->model, &job->inputs, &job->wanted,
+                         (trace_sink){take_tensor, job}));
+    OXP_TRY(run_output_commit(&job->writer));
+    return copy ? write_shapes(job, copy) : OXP_OK;
+}
+
+static void free_job(trace_job *job)
+{
+    tensor_writer_abandon(job->writer);
+    engine_close(job->walk.engine);
+    arena_free(&job->shapes.memory);
+    arena_free(&job->result.memory);
+    frame_clear(&job->inputs);
+    run_setup_free(&job->setup);
+}
+
+oxp_status oxp_trace(oxp_report **out, const oxp_model *model, const oxp_options *options)
+{
+    *out = NULL;
+    trace_job job = {.model = model, .options = options};
+    oxp_status status = trace(&job);
+    if (!status)
+        status = trace_report(out, model, job.walk.engine, &job.inputs, &job.result,
+                              option_text(options, "output"), option_text(options, "write-shapes"));
+    free_job(&job);
+    return status;
+}
+
+oxp_status oxp_trace_tensors(oxp_tensors **out, const oxp_model *model, const oxp_options *options)
+{
+    *out = NULL;
+    trace_job job = {.model = model, .options = options};
+    OXP_TRY(tensor_set_new(&job.kept));
+    oxp_status status = trace(&job);
+    free_job(&job);
+    if (status)
+        tensor_set_free(job.kept);
+    else
+        *out = job.kept;
+    return status;
+}
