@@ -318,3 +318,17 @@ def test_mismatched_operands_are_refused():
     a = np.zeros((2, 3), np.float32)
     assert "[2,3] and [2]" in Case("Add", [a, a[:, 0]]).error()
     assert "int32" in Case("Mul", [a, a.astype(np.int32)]).error()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_every_16_bit_float_widens_and_rounds(dtype):
+    x = np.arange(2**16, dtype=np.uint16).view(dtype)
+    y = np.random.default_rng(6).permutation(x)
+    exact = x.astype(np.float32), y.astype(np.float32)
+    assert_gives(
+        [
+            (cast(x, np.float32), exact[0]),
+            (Case("Add", [x, y], 25), (exact[0] + exact[1]).astype(dtype)),
+            (Case("Div", [x, dtype(4)], 25), (exact[0] / 4).astype(dtype)),
+        ]
+    )
