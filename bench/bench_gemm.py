@@ -46,9 +46,7 @@ def compare(folder: Path, m: int, n: int, k: int) -> None:
 
 def main() -> None:
     (blas,) = (entry for entry in threadpool_info() if entry["internal_api"] == "openblas")
-    print(
-        f"OpenBLAS {blas['version']} with its {blas['architecture']} kernel, {blas['num_threads']} threads"
-    )
+    print("OpenBLAS {version} with its {architecture} kernel, {num_threads} threads".format(**blas))
     with tempfile.TemporaryDirectory() as folder:
         for shape in SHAPES:
             compare(Path(folder), *shape)

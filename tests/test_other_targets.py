@@ -32,7 +32,7 @@ def test_the_portable_kernels_build_for_aarch64(tmp_path):
 
 def test_the_cuda_back_end_builds_against_the_real_headers(tmp_path):
     headers = ["-DOXP_CUDA_HEADERS", "-isystem", nvidia_file("include/cublas_v2.h").parent]
-    sources = [*sorted(ROOT.glob("src/sim/device/*.c")), ROOT / "tests/cuda/fake_cuda.c"]
+    sources = sorted(ROOT.glob("src/sim/device/*.c"))
     output_of("cc", *FLAGS, *headers, "-r", "-o", tmp_path / "device.o", *sources)
 
 
