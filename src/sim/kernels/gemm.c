@@ -8,8 +8,7 @@
 
 #define CACHE_LINE 64
 #define BLOCK_ROWS 2048
-#define MOST_LINES 1024
-#define RIGHT_TURNS 16
+#define MOST_LINES (MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 2))
 
 typedef struct plan {
     const kernel_set *kernels;
@@ -125,8 +124,6 @@ static void list_lines(line_list *list, const matrix *m, matrix_part part)
         return;
     size_t count = list->count, bytes = part.columns * size;
     for (size_t r = 0; r < part.rows; r++, first += stride) {
-        if (count + bytes / CACHE_LINE + 2 > MOST_LINES)
-            break;
         for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
             list->lines[count++] = first + offset;
         list->lines[count++] = first + bytes - 1;
@@ -138,22 +135,13 @@ static void list_next_lines(line_list *list, const pass *ps, const double *resul
 {
     const product *p = ps->plan->p;
     const matrix_part *b = &ps->block;
-    size_t height = ps->plan->kernels->tile_rows, end = b->row + b->rows, next = row + height;
-    size_t next_first = ps->first + ps->depth, next_depth = MIN(ps->depth, p->k - next_first);
+    size_t rows = MIN(ps->plan->kernels->tile_rows, b->row + b->rows - row);
     list->count = 0;
-    if (next < end) {
-        size_t rows = MIN(height, end - next);
-        list_lines(list, &p->a, (matrix_part){b->batch, next, rows, ps->first, ps->depth});
-        list_lines(list, &(matrix){result, DT_FLOAT64, FORM_WIDE, p->c_at},
-                   (matrix_part){b->batch, next, rows, b->column, b->columns});
-    }
-    /* The last few rows share the next part of the right operand among them. */
-    size_t turns = MIN(divide_up(b->rows, height), RIGHT_TURNS);
-    size_t turn = divide_up(end - row, height) - 1, share = divide_up(next_depth, turns);
-    if (!p->patches && turn * share < next_depth)
-        list_lines(list, &p->b,
-                   (matrix_part){b->batch, next_first + turn * share,
-                                 MIN(share, next_depth - turn * share), b->column, b->columns});
+    if (rows == 0)
+        return;
+    list_lines(list, &p->a, (matrix_part){b->batch, row, rows, ps->first, ps->depth});
+    list_lines(list, &(matrix){result, DT_FLOAT64, FORM_WIDE, p->c_at},
+               (matrix_part){b->batch, row, rows, b->column, b->columns});
 }
 
 static void multiply_rows(const pass *ps, size_t row, size_t rows)
@@ -172,9 +160,9 @@ static void multiply_rows(const pass *ps, size_t row, size_t rows)
         .round_float32 = p->round_float32 && !pl->absolute && ps->first + ps->depth == p->k,
     };
     line_list next;
-    list_next_lines(&next, ps, result, row);
+    list_next_lines(&next, ps, result, row + rows);
     size_t width = pl->kernels->tile_columns, lines_left = next.count;
-    size_t share = MIN(ps->depth, divide_up(lines_left, divide_up(ps->block.columns, width)));
+    size_t share = MIN(ps->depth, divide_up(lines_left, MAX(ps->block.columns / width, 1)));
     t.ahead.lines = next.lines;
     for (size_t j = 0; j < ps->block.columns; j += width) {
         t.columns = MIN(width, ps->block.columns - j);
