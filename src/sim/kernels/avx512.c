@@ -13,8 +13,6 @@
 #define TILE_COLUMNS 24
 #define LANES 8
 #define UNROLLED _Pragma("GCC unroll 8")
-/* How many rows of a panel ahead of its use each is fetched into the first-level cache. */
-#define PANEL_LEAD 8
 
 #include "sim/kernels/elementary.h"
 #include "sim/kernels/loops.h"
@@ -25,23 +23,15 @@ INLINED __mmask8 lanes_below(size_t count, size_t first)
     return (__mmask8)(_bzhi_u64(~(uint64_t)0, count) >> first);
 }
 
-INLINED void fetch(const void *base, size_t offset)
-{
-    /* The address may lie past the array, which a pointer must not. */
-    _mm_prefetch((const char *)((uintptr_t)base + offset), // NOLINT(performance-no-int-to-ptr)
-                 _MM_HINT_T0);
-}
-
 INLINED void step_f64(__m512d sums[TILE_ROWS][TILE_VECTORS], const double *a, const double *b,
                       size_t vectors)
 {
-    UNROLLED for (size_t v = 0; v < vectors; v++)
-        fetch(b, (PANEL_LEAD * TILE_COLUMNS + v * LANES) * sizeof *b);
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
-    {
+    UNROLLED
+    for (size_t r = 0; r < TILE_ROWS; r++) {
         __m512d factor = _mm512_set1_pd(a[r * LEFT_STRIDE]);
-        UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] =
-            _mm512_fmadd_pd(factor, _mm512_load_pd(b + v * LANES), sums[r][v]);
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++)
+            sums[r][v] = _mm512_fmadd_pd(factor, _mm512_load_pd(b + v * LANES), sums[r][v]);
     }
 }
 
@@ -49,12 +39,14 @@ INLINED void tile_f64(const tile *given, size_t vectors)
 {
     const tile t = *given;
     __m512d sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
-    {
+    UNROLLED
+    for (size_t r = 0; r < TILE_ROWS; r++) {
         const double *c = t.c + (r < t.rows ? r : 0) * t.c_stride;
-        UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] =
-            t.start ? _mm512_set1_pd(t.start[r])
-                    : _mm512_maskz_loadu_pd(lanes_below(t.columns, v * LANES), c + v * LANES);
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++)
+            sums[r][v] =
+                t.start ? _mm512_set1_pd(t.start[r])
+                        : _mm512_maskz_loadu_pd(lanes_below(t.columns, v * LANES), c + v * LANES);
     }
     const double *a = t.a, *b = t.b;
     for (size_t p = 0; p < t.ahead.count; p++, a++, b += TILE_COLUMNS) {
@@ -63,10 +55,10 @@ INLINED void tile_f64(const tile *given, size_t vectors)
     }
     for (const double *end = t.a + t.depth; a < end; a++, b += TILE_COLUMNS)
         step_f64(sums, a, b, vectors);
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
-    {
-        UNROLLED for (size_t v = 0; v < vectors; v++)
-        {
+    UNROLLED
+    for (size_t r = 0; r < TILE_ROWS; r++) {
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
             __m512d c = t.round_float32 ? _mm512_cvtps_pd(_mm512_cvtpd_ps(sums[r][v])) : sums[r][v];
             if (r < t.rows)
                 _mm512_mask_storeu_pd(t.c + r * t.c_stride + v * LANES,
@@ -98,23 +90,22 @@ INLINED void tile_f32(const rough_tile *given, size_t vectors)
     const rough_tile t = *given;
     __m512 sums[TILE_ROWS][TILE_VECTORS] = {0};
     for (size_t r = 0; r < t.rows; r++)
-        UNROLLED for (size_t v = 0; v < 2 * vectors; v++)
-            fetch(t.c, (r * t.c_stride + v * LANES) * sizeof *t.c);
+        for (size_t j = 0; j < t.columns; j += LANES)
+            _mm_prefetch(t.c + r * t.c_stride + j, _MM_HINT_T0);
     const float *b = t.b;
     for (const float *a = t.a; a < t.a + t.depth; a++, b += 2 * TILE_COLUMNS) {
-        UNROLLED for (size_t v = 0; v < vectors; v++)
-            fetch(b, 2 * (PANEL_LEAD * TILE_COLUMNS + v * LANES) * sizeof *b);
-        UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
-        {
+        UNROLLED
+        for (size_t r = 0; r < TILE_ROWS; r++) {
             __m512 factor = _mm512_set1_ps(a[r * LEFT_STRIDE]);
-            UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] =
-                _mm512_fmadd_ps(factor, _mm512_load_ps(b + 2 * v * LANES), sums[r][v]);
+            UNROLLED
+            for (size_t v = 0; v < vectors; v++)
+                sums[r][v] = _mm512_fmadd_ps(factor, _mm512_load_ps(b + 2 * v * LANES), sums[r][v]);
         }
     }
-    UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
-    {
-        UNROLLED for (size_t v = 0; v < vectors; v++)
-        {
+    UNROLLED
+    for (size_t r = 0; r < TILE_ROWS; r++) {
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
             if (r >= t.rows)
                 continue;
             add_rough(&t, r, 2 * v * LANES, _mm512_castps512_ps256(sums[r][v]));
@@ -137,8 +128,8 @@ KERNEL static void deal_float32(double *out, size_t panel_stride, const loose_fl
                                 size_t count)
 {
     for (size_t j = 0; j < count; j += TILE_COLUMNS, out += panel_stride) {
-        UNROLLED for (size_t i = 0; i < TILE_COLUMNS; i += LANES)
-        {
+        UNROLLED
+        for (size_t i = 0; i < TILE_COLUMNS; i += LANES) {
             __m256 part = _mm256_maskz_loadu_ps(lanes_below(count - j, i), in + j + i);
             _mm512_store_pd(out + i, _mm512_cvtps_pd(part));
         }
@@ -149,7 +140,8 @@ KERNEL static void deal_float64(double *out, size_t panel_stride, const loose_do
                                 size_t count)
 {
     for (size_t j = 0; j < count; j += TILE_COLUMNS, out += panel_stride) {
-        UNROLLED for (size_t i = 0; i < TILE_COLUMNS; i += LANES)
+        UNROLLED
+        for (size_t i = 0; i < TILE_COLUMNS; i += LANES)
             _mm512_store_pd(out + i, _mm512_maskz_loadu_pd(lanes_below(count - j, i), in + j + i));
     }
 }
