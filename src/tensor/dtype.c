@@ -1,5 +1,6 @@
 #include "tensor/dtype.h"
 
+#include "tensor/floats.h"
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -242,10 +243,10 @@ void dtype_round_all(dtype type, void *wide, size_t count)
 {
     double *floats = wide;
     int64_t *integers = wide;
-    if (type == DT_FLOAT32 || type == DT_COMPLEX64) {
-        size_t parts = type == DT_COMPLEX64 ? 2 * count : count;
-        for (size_t i = 0; i < parts; i++)
-            floats[i] = (float)floats[i];
+    if (floats_cover(type)) {
+        floats_round(floats, type, count);
+    } else if (type == DT_COMPLEX64) {
+        floats_round(floats, DT_FLOAT32, 2 * count);
     } else if (dtype_is_float(type) && type != DT_FLOAT64) {
         for (size_t i = 0; i < count; i++)
             floats[i] = round_small(&facts[type], floats[i]);
@@ -276,9 +277,8 @@ static void store_bits(unsigned char *stored, size_t index, unsigned bits, uint3
         at[1] = (unsigned char)(both >> 8);
 }
 
-/* The types that C has, as (dtype, stored type, wide type). */
+/* The integer types that C has, as (dtype, stored type, wide type). */
 #define PLAIN_TYPES(X)              \
-    X(DT_FLOAT32, float, double)    \
     X(DT_INT8, int8_t, int64_t)     \
     X(DT_UINT8, uint8_t, int64_t)   \
     X(DT_INT16, int16_t, int64_t)   \
@@ -319,6 +319,8 @@ void dtype_widen(void *wide, dtype type, const void *stored, size_t first, size_
     if (f->bits >= 64) {
         if (count)
             memcpy(wide, bytes + first * (f->bits / 8), count * (f->bits / 8));
+    } else if (floats_cover(type)) {
+        floats_widen(wide, type, bytes + first * (f->bits / 8), count);
     } else if (f->wide == CLASS_FLOAT) {
         for (size_t i = 0; i < count; i++)
             ((double *)wide)[i] = decode_small(f, load_bits(bytes, first + i, f->bits));
@@ -344,6 +346,8 @@ void dtype_narrow(void *stored, dtype type, const void *wide, size_t first, size
     if (f->bits >= 64) {
         if (count)
             memcpy(bytes + first * (f->bits / 8), wide, count * (f->bits / 8));
+    } else if (floats_cover(type)) {
+        floats_narrow(bytes + first * (f->bits / 8), type, wide, count);
     } else if (f->wide == CLASS_FLOAT) {
         for (size_t i = 0; i < count; i++)
             store_bits(bytes, first + i, f->bits, encode_small(f, ((const double *)wide)[i]));

@@ -59,7 +59,6 @@ typedef struct kernel_set {
     void (*rough_tile)(const rough_tile *t);
 
     void (*widen_float32)(double *out, const loose_float *in, size_t count);
-    void (*narrow_float32)(loose_float *out, const double *in, size_t count);
     /* Each deals one row out to panels of tile_columns, and fills up the last with zeros. */
     void (*deal_float32)(double *out, size_t panel_stride, const loose_float *in, size_t count);
     void (*deal_float64)(double *out, size_t panel_stride, const loose_double *in, size_t count);

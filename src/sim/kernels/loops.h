@@ -17,13 +17,6 @@ KERNEL static void widen_float32(double *restrict out, const loose_float *restri
         out[i] = in[i];
 }
 
-KERNEL static void narrow_float32(loose_float *restrict out, const double *restrict in,
-                                  size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        out[i] = (float)in[i];
-}
-
 KERNEL static void round_float32(double *out, const double *in, size_t count)
 {
 #pragma omp simd
@@ -152,11 +145,11 @@ KERNEL static void copy_runs(double *restrict out, const double *restrict in, co
 }
 
 /* The entries that every tier spells alike. */
-#define SHARED_KERNELS                                                                        \
-    .widen_float32 = widen_float32, .narrow_float32 = narrow_float32,                         \
-    .round_float32 = round_float32, .absolute = absolute, .roughen_row = roughen_row,         \
-    .roughen_panels = roughen_panels, .sum = sum, .dot = dot, .max = maximum,                 \
-    .add_multiple = add_multiple, .deal_float32 = deal_float32, .deal_float64 = deal_float64, \
-    .exp = exp_all, .erf = erf_all, .tanh = tanh_all, .sigmoid = sigmoid_all
+#define SHARED_KERNELS                                                                    \
+    .widen_float32 = widen_float32, .round_float32 = round_float32, .absolute = absolute, \
+    .roughen_row = roughen_row, .roughen_panels = roughen_panels, .sum = sum, .dot = dot, \
+    .max = maximum, .add_multiple = add_multiple, .deal_float32 = deal_float32,           \
+    .deal_float64 = deal_float64, .exp = exp_all, .erf = erf_all, .tanh = tanh_all,       \
+    .sigmoid = sigmoid_all
 
 #endif

@@ -3,8 +3,8 @@
 #ifndef OXP_SIM_SUPPORT_ELEMENTWISE_H
 #define OXP_SIM_SUPPORT_ELEMENTWISE_H
 
+#include "base/vectorised.h"
 #include "sim/support/broadcast.h"
-#include "sim/support/vectorised.h"
 
 enum {
     OPEN_AT_NAN = 1,      /* any result is allowed where the argument is NaN */

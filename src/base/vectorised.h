@@ -1,8 +1,8 @@
 /* VECTORISED compiles a function of plain loops once for each vector width, and the loader picks
  * one. The compiler may not reorder arithmetic, so all give the same bits. Use it on static
  * functions only: GCC would export any other from the library. */
-#ifndef OXP_SIM_SUPPORT_VECTORISED_H
-#define OXP_SIM_SUPPORT_VECTORISED_H
+#ifndef OXP_BASE_VECTORISED_H
+#define OXP_BASE_VECTORISED_H
 
 #include <stdint.h> /* tells which C library this is */
 
