@@ -294,7 +294,7 @@ oxp_status packed_product(const cpu *on, const product *p)
 {
     double work = (double)(p->batches * p->m * p->n) * (double)p->k;
     thread_pool *pool = work < 2 * WORTH_A_THREAD ? NULL : on->pool;
-    plan pl = {.kernels = on->kernels, .p = p};
+    plan pl = {.kernels = on->kernels, .p = p, .row_blocks = 1, .column_blocks = 1};
     choose_blocks(&pl, pool_size(pool));
     pl.depth = round_up(divide_up(p->k, divide_up(p->k, BLOCK_DEPTH)), 16);
     /* The extra lines keep the panels' rows out of each other's cache sets. */

@@ -161,6 +161,8 @@ static oxp_status spread_channels(sums *out, op_call *call, const convolution *c
 static oxp_status spread(sums *out, op_call *call, const convolution *c, const oxp_tensor *w)
 {
     size_t channels = c->groups * c->outputs, taps = c->s.kernel_count, channel_size;
+    if (c->outputs == 0 || out->values->count == 0)
+        return OXP_OK;
     if (!checked_size(&channel_size, taps, MAX(c->s.output_count, 1)))
         return op_invalid("its output is too large");
     size_t most = MIN(MAX(PATCH_BUDGET / channel_size, 1), channels);
@@ -204,5 +206,5 @@ oxp_status op_conv_transpose(sums *out, op_call *call, const oxp_tensor *x, cons
     for (int d = 0; d < c.s.rank; d++)
         dims[d + 2] = c.s.axes[d].input;
     OXP_TRY(sums_make(out, call, x->rank, dims));
-    return out->values->count ? spread(out, call, &c, w) : OXP_OK;
+    return spread(out, call, &c, w);
 }

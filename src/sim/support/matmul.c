@@ -185,7 +185,7 @@ oxp_status op_gemm(sums *out, op_call *call, const oxp_tensor *a, const oxp_tens
     /* A beta of 0 leaves C out, even if it is not finite. */
     OXP_TRY(op_widen(&job.c, call, job.beta != 0 ? c : NULL));
 
-    bool plain_bias = job.c && job.beta == 1 && c->rank > 0 && c->count == (size_t)columns &&
+    bool plain_bias = c && job.beta == 1 && c->rank > 0 && c->count == (size_t)columns &&
                       c->dims[c->rank - 1] == columns;
     if (floating && job.alpha == 1 && (!job.c || plain_bias))
         return multiply(out, call, a, b, transpose, job.c ? job.c->f : NULL);
