@@ -7,6 +7,7 @@ from ._native import version as _version
 from ._report import Report as Report
 from ._run import Simulator as Simulator
 from ._run import run as run
+from ._trace import trace as trace
 from ._watch import ProbeWarning as ProbeWarning
 
 __version__ = _version
