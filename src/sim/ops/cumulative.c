@@ -80,20 +80,24 @@ static oxp_status accumulate_integers(op_call *call, lanes l, const running *how
     return OXP_OK;
 }
 
-/* Once a running product has left the working type's range, a runtime cannot bring it back. */
-static void allow_lost_products(op_call *call, const oxp_tensor *x, lanes l, const running *how)
+/* Once a running total has left the working type's range, a runtime cannot bring it back. */
+static void allow_lost_totals(op_call *call, lanes l, const running *how, bool product)
 {
+    const oxp_tensor *x = op_input(call, 0);
     dtype working = working_type(x->type);
-    double smallest = dtype_smallest_normal(working), largest = dtype_largest(working);
+    double smallest = product ? dtype_smallest_normal(working) : 0;
+    double largest = dtype_largest(working);
     for (size_t lane = 0; call->bounds && x->count && lane < l.count; lane++) {
-        double product = 1;
+        size_t start = lane_start(l, lane);
+        double total = product;
         bool lost = false;
         for (size_t step = 0; step < l.length; step++) {
-            size_t at = lane_start(l, lane) + position(how, step, l.length) * l.stride;
+            size_t at = start + position(how, step, l.length) * l.stride;
             if (lost)
                 allow_any(call, 0, at, 1, WHY_PARTIAL);
-            product *= fabs(x->f[at]);
-            lost |= product > largest || (product > 0 && product < smallest);
+            total = product ? total * x->f[at] : total + x->f[at];
+            lost |=
+                isfinite(total) && total != 0 && (fabs(total) > largest || fabs(total) < smallest);
         }
     }
 }
@@ -110,8 +114,7 @@ static oxp_status accumulate(op_call *call)
     bool product = node_is(call->node, "CumProd");
     if (dtype_is_integer(x->type))
         return accumulate_integers(call, l, &how, product);
-    if (product)
-        allow_lost_products(call, x, l, &how);
+    allow_lost_totals(call, l, &how, product);
     return map_lanes(call, x, l, product ? running_product : running_sum, &how);
 }
 

@@ -92,8 +92,8 @@ static oxp_status determinant(op_call *call)
             continue;
         double measured = fabs(y->f[m]) * sensitivity(lu, n, lu + n * n);
         scale[m] = isfinite(measured) ? measured : bound;
-        if (!isfinite(bound))
-            allow_any(call, 0, m, 1, "elimination meets values that are not finite");
+        if (!(bound <= dtype_largest(working_type(x->type))))
+            allow_any(call, 0, m, 1, WHY_PARTIAL);
     }
     return OXP_OK;
 }

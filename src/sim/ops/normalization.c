@@ -107,6 +107,21 @@ static oxp_status layer_parameter(const double **out, size_t *step, op_call *cal
     return OXP_OK;
 }
 
+static void allow_for_moment(const norm_job *job, size_t slot, size_t row, const row_moments *m)
+{
+    dtype type = job->y->type;
+    if (!isfinite(m->mean)) {
+        allow_any(job->call, slot, row, 1, "the row has no finite mean");
+    } else if (moments_leave_range(job, m, job->length)) {
+        allow_any(job->call, slot, row, 1, WHY_SQUARES);
+    } else if (type != working_type(type)) {
+        double value = slot == 1 ? m->mean : m->inverse_std;
+        double step = 2 * dtype_roundoff(type) * MAX(fabs(value), dtype_smallest_normal(type));
+        op_allow(job->call, (leeway){slot, row, 1, value - step, value + step,
+                                     "the statistic was rounded to the input's type"});
+    }
+}
+
 static oxp_status output_layer_moments(const norm_job *job, int axis)
 {
     op_call *call = job->call;
@@ -125,8 +140,7 @@ static oxp_status output_layer_moments(const norm_job *job, int axis)
             if (scale)
                 scale[row] =
                     slot == 1 ? m.mean_scale : m.inverse_std * (1 + m.mean_scale * m.inverse_std);
-            if (!job->length || moments_leave_range(job, &m, job->length))
-                allow_any(call, slot, row, 1, job->length ? WHY_SQUARES : "the row is empty");
+            allow_for_moment(job, slot, row, &m);
         }
     }
     return OXP_OK;
@@ -321,6 +335,17 @@ static oxp_status batch_normalization(op_call *call)
     return OXP_OK;
 }
 
+/* Before opset 29 the operator's text has no epsilon, though its function adds one. */
+static void allow_without_epsilon(const norm_job *job, size_t at, double std)
+{
+    double share = job->epsilon / std, y = job->y->f[at];
+    if (!job->scale || job->call->opset >= 29 || !(share > dtype_roundoff(job->y->type)))
+        return;
+    double reach = std > 0 ? 2 * share * job->scale[at] : INFINITY;
+    op_allow(job->call, (leeway){0, at, 1, y - reach, y + reach,
+                                 "before opset 29 it is open whether epsilon is added"});
+}
+
 static void standardize_stretch(void *context, const stretch *s)
 {
     const norm_job *job = context;
@@ -330,6 +355,7 @@ static void standardize_stretch(void *context, const stretch *s)
         m.inverse_std = 1 / (sqrt(m.variance) + job->epsilon);
         normalize_plane(job->y->f + at, job->scale ? job->scale + at : NULL, job->x + at, 1, m, 1,
                         0);
+        allow_without_epsilon(job, at, sqrt(m.variance));
         if (m.variance > 1 && moments_leave_range(job, &m, job->length))
             allow_any(job->call, 0, at, 1, WHY_SQUARES);
     }
