@@ -1,5 +1,7 @@
 """Tells whether a converted ONNX model is still right, and if not, which node is wrong."""
 
+from ._evaluate import evaluate as evaluate
+from ._image import load_image as load_image
 from ._model import Model as Model
 from ._model import load as load
 from ._native import Error as Error

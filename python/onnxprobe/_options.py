@@ -28,6 +28,8 @@ _free = declare_free("oxp_options_free")
 _KEYS = {"inputs": "input", "shapes": "shape", "dims": "dim", "ranges": "range", "from_": "from"}
 # Keys whose files may be given as arrays.
 _TENSOR_KEYS = {"input", "against", "recording", "verify-against"}
+# Keys that take several numbers as one value.
+_LIST_KEYS = {"resize", "crop", "pixel-range", "mean", "std"}
 
 
 def is_path(value: object) -> bool:
@@ -81,6 +83,8 @@ class Options:
             _add(self, c_string(key), None)
         elif key in _TENSOR_KEYS and not _names_files(value):
             self.add_tensors(key, value)
+        elif key in _LIST_KEYS:
+            _add(self, c_string(key), c_string(_text(key, value)))
         elif isinstance(value, Mapping):
             for name, item in value.items():
                 _add(self, c_string(key), c_string(f"{name}={_text(key, item)}"))

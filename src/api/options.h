@@ -21,7 +21,9 @@ struct oxp_options {
 
 /* Keys that several jobs share, each followed by a space. */
 #define ENGINE_KEYS "engine ort-level ort-provider ort-library device threads timeout "
-#define INPUT_KEYS "input shape dim range seed "
+#define IMAGE_KEYS \
+    "preset resize crop letterbox letterbox-grey interpolation pixel-range mean std bgr layout "
+#define INPUT_KEYS "input shape dim range seed " IMAGE_KEYS
 
 /* Refuses a key that is not among the space-separated `keys`, and suggests the nearest. */
 OXP_CHECKED oxp_status options_accept(const oxp_options *options, const char *keys);
@@ -51,10 +53,12 @@ typedef struct run_setup {
     ort_level level;
     input_options inputs;
     oxp_tensors *given;
+    bool has_images;
     arena memory;
 } run_setup;
 
-/* Also fails, through model_require_runnable, for a model that nothing can run. */
+/* Also fails, through model_require_runnable, for a model that nothing can run. Without a model,
+ * there must be no "input". */
 OXP_CHECKED oxp_status run_setup_read(run_setup *out, const oxp_options *options,
                                       const oxp_model *model);
 /* For a job that runs only the chosen engine: refuses a device that this engine would ignore. */

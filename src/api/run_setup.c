@@ -1,5 +1,5 @@
 /* The options that every job which runs a model shares. */
-#include "api/options.h"
+#include "api/input_forms.h"
 #include "base/file.h"
 #include "io/tensor_file.h"
 #include "model/validate.h"
@@ -121,20 +121,35 @@ static oxp_status split_input(destination *to, const char **path, const char *te
             return OXP_OK;
         }
     }
-    if (!first || path_exists(text))
+    if (!first || path_exists(text) || path_is_row(text))
         return OXP_OK;
     *path = first + 1;
     return error_context(inputs_find(&to->target, to->model, (str){text, (size_t)(first - text)}),
                          "%s", to->model->path);
 }
 
-/* Every file that -i names comes through here. A reader that needs to know which input it is for,
- * as an image's does, finds it in `to`. */
-static oxp_status read_input_file(oxp_tensors *out, destination *to, const char *path,
-                                  const oxp_options *options)
+/* An image or a row is made for one input, which becomes the target if none was named. */
+static oxp_status read_input_file(oxp_tensors *out, run_setup *setup, destination *to,
+                                  const char *path, const oxp_options *options)
 {
-    read_options how = {ROLE_INPUT, kind_at, to, options_monitor(options)};
-    return tensors_read(out, path, &how);
+    bool is_image = path_is_image(path);
+    if (!is_image && !path_is_row(path)) {
+        read_options how = {ROLE_INPUT, kind_at, to, options_monitor(options)};
+        return tensors_read(out, path, &how);
+    }
+    if (!to->target)
+        to->target = is_image ? input_for_image(to->model, setup)
+                              : inputs_at(to->model, setup->given->entries.count);
+    if (!to->target)
+        return error_new(OXP_E_ARGUMENT, "%s: no input is left for %s", to->model->path, path);
+    oxp_tensor *tensor;
+    OXP_TRY(is_image ? image_input_read(&tensor, path, to->target, options, &setup->inputs,
+                                        options_monitor(options))
+                     : row_input_read(&tensor, path, to->target));
+    setup->has_images |= is_image;
+    oxp_status status = tensor_set_add(out, to->target->name, tensor);
+    tensor_unref(tensor);
+    return status;
 }
 
 static oxp_status give(run_setup *out, const oxp_model *model, str name, const oxp_tensor *tensor)
@@ -175,7 +190,7 @@ static oxp_status read_input(run_setup *out, const option *entry, const oxp_opti
     oxp_tensors *read;
     OXP_TRY(split_input(&to, &path, entry->text));
     OXP_TRY(tensor_set_new(&read));
-    oxp_status status = read_input_file(read, &to, path, options);
+    oxp_status status = read_input_file(read, out, &to, path, options);
     if (!status && read->entries.count == 0 && inputs_at(model, 0))
         status = error_new(OXP_E_ARGUMENT, "%s holds no input tensor", path);
     if (!status)
@@ -188,21 +203,24 @@ oxp_status run_setup_read(run_setup *out, const oxp_options *options, const oxp_
 {
     *out = (run_setup){0};
     OXP_TRY(read_engine(out, options));
-    OXP_TRY(model_require_runnable(model));
+    if (model)
+        OXP_TRY(model_require_runnable(model));
     OXP_TRY(tensor_set_new(&out->given));
     out->inputs.given = out->given;
     for (size_t i = 0; options && i < options->entries.count; i++) {
         const option *entry = &options->entries.items[i];
-        if (strcmp(entry->key, "input") == 0)
-            OXP_TRY(read_input(out, entry, options, model));
-        else if (strcmp(entry->key, "shape") == 0)
+        if (strcmp(entry->key, "shape") == 0)
             OXP_TRY(read_shape(out, entry));
         else if (strcmp(entry->key, "dim") == 0)
             OXP_TRY(read_dim(out, entry));
         else if (strcmp(entry->key, "range") == 0)
             OXP_TRY(read_range(out, entry));
     }
-    return OXP_OK;
+    /* After the shapes, which tell an image its size. */
+    for (const option *entry = NULL; model && (entry = option_next(options, "input", entry));)
+        OXP_TRY(read_input(out, entry, options, model));
+    bool images_possible = !model || out->has_images || option_find(options, "data");
+    return images_possible ? OXP_OK : image_options_refuse(options, "no input is an image file");
 }
 
 oxp_status run_setup_open_engine(engine **out, const run_setup *setup)

@@ -65,10 +65,12 @@ typedef struct cli_command {
 /* The flags for ENGINE_KEYS and INPUT_KEYS. Every command also takes --json and --help. */
 extern const cli_flag cli_engine_flags[];
 extern const cli_flag cli_input_flags[];
+extern const cli_flag cli_image_flags[];
 extern const cli_flag cli_common_flags[];
 // clang-format off
 #define CLI_ENGINE_GROUP {"Engine", cli_engine_flags}
-#define CLI_INPUT_GROUP {"Inputs", cli_input_flags}
+#define CLI_IMAGE_GROUP {"Images", cli_image_flags}
+#define CLI_INPUT_GROUP {"Inputs", cli_input_flags}, CLI_IMAGE_GROUP
 // clang-format on
 
 /* The last value of a flag: "" for a switch, and NULL when it was not given. */

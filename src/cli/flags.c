@@ -13,6 +13,25 @@ const cli_flag cli_input_flags[] = {
     {0},
 };
 
+const cli_flag cli_image_flags[] = {
+    {"preset", "imagenet", "torchvision's resize, centre crop, mean and deviation for ImageNet"},
+    {"resize", "SIDE",
+     "resize the shorter side to SIDE, both to HEIGHTxWIDTH, or `none`, and crop the centre "
+     "(default: stretch to the model's size)"},
+    {"crop", "SIDE",
+     "crop the centre to SIDE or HEIGHTxWIDTH; without --resize, after scaling to just cover it"},
+    {"letterbox", NULL, "keep the whole image and its proportions, and pad it with grey"},
+    {"letterbox-grey", "N", "that grey, from 0 to 255 (default: 114)"},
+    {"interpolation", "bilinear|bicubic|lanczos|box|nearest", "as in Pillow (default: bilinear)"},
+    {"pixel-range", "BLACK:WHITE",
+     "the pixels' values before the mean is taken off (default: 0:1; for integers, 0:255)"},
+    {"mean", "R,G,B", "subtracted from each channel, in the model's order"},
+    {"std", "R,G,B", "what each channel is then divided by"},
+    {"bgr", NULL, "put blue first"},
+    {"layout", "nchw|nhwc", "where the channels are (default: by the input's shape)"},
+    {0},
+};
+
 const cli_flag cli_engine_flags[] = {
     {"engine", "ort|sim", "what runs the model: ONNX Runtime (default) or the float64 simulator"},
     {"ort-level", "none|basic|extended|all", "ONNX Runtime's optimisation level (default: all)"},

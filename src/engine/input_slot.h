@@ -2,6 +2,7 @@
 #ifndef OXP_ENGINE_INPUT_SLOT_H
 #define OXP_ENGINE_INPUT_SLOT_H
 
+#include "engine/input_names.h"
 #include "engine/inputs.h"
 
 typedef struct input_slot {
@@ -51,11 +52,5 @@ OXP_CHECKED oxp_status input_choose_sizes(input_job *job);
 
 /* input_values.c */
 OXP_CHECKED oxp_status input_generate(oxp_tensor **out, input_job *job, const input_slot *slot);
-
-/* input_names.c */
-
-/* Whether one of the space-separated lower-case `words` is a word of `name`. Words end at
- * anything but a letter, and where camelCase starts another. */
-bool name_has_word(str name, const char *words);
 
 #endif

@@ -146,6 +146,15 @@ oxp_status image_recipe_make(image_recipe *out, const image_options *how, dtype 
     return settle_values(out);
 }
 
+void image_recipe_warn(const image_recipe *recipe, const monitor *watcher)
+{
+    const image_options *how = &recipe->how;
+    double white = MAX(how->range.values[0], how->range.values[1]);
+    if (how->mean.count > 0 && how->mean.values[0] > white)
+        monitor_warn(watcher, "the mean is %g, but white is %g; is --pixel-range 0:255 missing?",
+                     how->mean.values[0], white);
+}
+
 bool image_recipes_agree(const image_recipe *a, const image_recipe *b)
 {
     return a->type == b->type && a->channels == b->channels && a->how.layout == b->how.layout &&

@@ -2,6 +2,7 @@
 #ifndef OXP_IO_PREPROCESS_H
 #define OXP_IO_PREPROCESS_H
 
+#include "base/monitor.h"
 #include "io/resample.h"
 #include "tensor/tensor.h"
 
@@ -53,6 +54,8 @@ OXP_CHECKED oxp_status image_recipe_make(image_recipe *out, const image_options 
                                          int rank, const int64_t *dims);
 /* The steps, in one line for a person. */
 void image_recipe_describe(buffer *out, const image_recipe *recipe);
+/* Of a mean or a deviation that seems to be meant for another range of pixel values. */
+void image_recipe_warn(const image_recipe *recipe, const monitor *watcher);
 /* For two recipes from the same options: whether they make the same tensor. */
 bool image_recipes_agree(const image_recipe *a, const image_recipe *b);
 

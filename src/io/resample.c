@@ -123,16 +123,20 @@ static void resize_rows(image *out, const image *from, int64_t first_row, const 
     }
 }
 
-static void resize_columns(image *out, const image *from, int64_t first_row, const taps *plan)
+/* `from` holds the source's rows from `first_row` on, of which `out` takes the columns from
+ * `first_column` on. */
+static void resize_columns(image *out, const image *from, int64_t first_row, int64_t first_column,
+                           const taps *plan)
 {
-    int64_t row_size = out->width * out->channels;
+    int64_t stride = from->width * from->channels;
     uint16_t *to = out->samples;
     for (const taps *t = plan; t < plan + out->height; t++) {
-        const uint16_t *in = from->samples + (t->first - first_row) * row_size;
-        for (int64_t i = 0; i < row_size; i++) {
+        const uint16_t *in =
+            from->samples + (t->first - first_row) * stride + first_column * from->channels;
+        for (int64_t i = 0; i < out->width * out->channels; i++) {
             int64_t sum = 0;
             for (int64_t k = 0; k < t->count; k++)
-                sum += (int64_t)t->weights[k] * in[k * row_size + i];
+                sum += (int64_t)t->weights[k] * in[k * stride + i];
             *to++ = rounded(sum, out->white);
         }
     }
@@ -154,7 +158,12 @@ static void premultiply(image *picture, bool undo)
     }
 }
 
-static oxp_status resample(image *out, image *narrowed, arena *memory, const image *from,
+static int64_t reach(const taps *plan, int64_t count)
+{
+    return plan[count - 1].first + plan[count - 1].count - plan->first;
+}
+
+static oxp_status resample(image *out, image *halfway, arena *memory, const image *from,
                            resample_filter filter, const resample_span spans[2])
 {
     taps *down;
@@ -162,11 +171,20 @@ static oxp_status resample(image *out, image *narrowed, arena *memory, const ima
     OXP_TRY(image_new(out, spans[0].count, spans[1].count, from->channels, from->white));
     OXP_TRY(plan_axis(&down, memory, filter, from->height, spans[0]));
     OXP_TRY(plan_axis(&across, memory, filter, from->width, spans[1]));
-    const taps *last = &down[out->height - 1];
-    OXP_TRY(image_new(narrowed, last->first + last->count - down->first, out->width, from->channels,
-                      from->white));
-    resize_rows(narrowed, from, down->first, across);
-    resize_columns(out, narrowed, down->first, down);
+    /* Pixels are rounded and clipped between the passes, so their order shows in the result. */
+    int64_t rows_lost = from->height - spans[0].size;
+    if (rows_lost <= 0 || rows_lost <= 2 * (from->width - spans[1].size)) {
+        OXP_TRY(
+            image_new(halfway, reach(down, out->height), out->width, out->channels, out->white));
+        resize_rows(halfway, from, down->first, across);
+        resize_columns(out, halfway, down->first, 0, down);
+        return OXP_OK;
+    }
+    OXP_TRY(image_new(halfway, out->height, reach(across, out->width), out->channels, out->white));
+    resize_columns(halfway, from, 0, across->first, down);
+    for (int64_t x = out->width - 1; x >= 0; x--)
+        across[x].first -= across->first;
+    resize_rows(out, halfway, 0, across);
     return OXP_OK;
 }
 
@@ -181,16 +199,16 @@ oxp_status image_resample(image *out, const image *from, resample_filter filter,
         premultiply(&weighted, false);
         from = &weighted;
     }
-    image narrowed = {0};
+    image halfway = {0};
     arena memory = {0};
     oxp_status status =
-        resample(out, &narrowed, &memory, from, filter, (resample_span[]){rows, columns});
+        resample(out, &halfway, &memory, from, filter, (resample_span[]){rows, columns});
     if (status)
         image_free(out);
     else if (from == &weighted)
         premultiply(out, true);
     arena_free(&memory);
-    image_free(&narrowed);
+    image_free(&halfway);
     image_free(&weighted);
     return status;
 }

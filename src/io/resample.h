@@ -1,5 +1,4 @@
-/* Resizing with the results of Pillow's Image.resize: filters widen when they shrink an image, and
- * rows are resized and rounded before columns. */
+/* Resizing with the results of Image.resize in Pillow 13. Filters widen as they shrink an image. */
 #ifndef OXP_IO_RESAMPLE_H
 #define OXP_IO_RESAMPLE_H
 

@@ -1,0 +1,238 @@
+#include "api/input_forms.h"
+#include "base/file.h"
+#include "base/shell.h"
+#include "eval/parts.h"
+#include "model/validate.h"
+#include "report/eval_report.h"
+#include <onnxprobe/eval.h>
+#include <string.h>
+
+#define EVAL_KEYS "data labels classes label-offset against output task batch max-drop max-error "
+/* Those that `check` needs to repeat one sample's run. */
+#define REPEATED_KEYS ENGINE_KEYS IMAGE_KEYS "input shape dim "
+#define LARGEST_BATCH 65536
+#define DEFAULT_LIMIT 0.01
+
+typedef struct evaluation {
+    run_setup setup;
+    oxp_model *loaded_reference;
+    eval_job job;
+} evaluation;
+
+static oxp_status read_percentage(double *out, const oxp_options *options, const char *key,
+                                  const monitor *watcher)
+{
+    const option *entry = option_find(options, key);
+    *out = DEFAULT_LIMIT;
+    if (!entry)
+        return OXP_OK;
+    str text = str_of(entry->text);
+    bool marked = str_has_suffix(text, "%");
+    double percent;
+    if (!str_to_double(&percent, trimmed((str){text.data, text.size - marked})) ||
+        !(percent >= 0 && percent <= 100))
+        return error_new(OXP_E_ARGUMENT, "--%s takes a percentage such as 0.5%%, not \"%.*s\"", key,
+                         STR_ARG(text));
+    if (!marked && percent > 0 && percent < 1)
+        monitor_warn(watcher, "--%s %g is read as %g%%, not as a fraction", key, percent, percent);
+    *out = percent / 100;
+    return OXP_OK;
+}
+
+static data_source source_of(const oxp_options *options, const char *key)
+{
+    const option *entry = option_find(options, key);
+    return entry ? (data_source){entry->text, entry->tensors} : (data_source){0};
+}
+
+static oxp_status read_reference(evaluation *e, const oxp_options *options, const monitor *watcher)
+{
+    const option *entry = option_find(options, "against");
+    if (!entry)
+        return OXP_OK;
+    if (!entry->model && !entry->text)
+        return error_new(OXP_E_ARGUMENT, "--against takes a model");
+    if (entry->text)
+        OXP_TRY(model_load(&e->loaded_reference, entry->text, watcher));
+    e->job.options.against = entry->model ? entry->model : e->loaded_reference;
+    return model_require_runnable(e->job.options.against);
+}
+
+/* Every part of a job would repeat what there is to say of its files, so only the step that makes
+ * the report `warns`. */
+static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_options *options,
+                          bool warns)
+{
+    const monitor *watcher = warns ? options_monitor(options) : NULL;
+    eval_options *o = &e->job.options;
+    OXP_TRY(options_accept(options, REPEATED_KEYS EVAL_KEYS));
+    o->data = (dataset_options){source_of(options, "data"), source_of(options, "labels"),
+                                option_text(options, "classes"), .watcher = watcher};
+    if (!o->data.data.path && !o->data.data.tensors)
+        return error_new(OXP_E_ARGUMENT, "eval needs --data: a folder of images, a list or arrays");
+    int64_t batch = 0;
+    int task = -1;
+    OXP_TRY(option_int(&o->data.label_offset, options, "label-offset", INT32_MIN, INT32_MAX));
+    OXP_TRY(option_int(&batch, options, "batch", 1, LARGEST_BATCH));
+    OXP_TRY(option_choice(&task, options, "task", "classes values"));
+    OXP_TRY(read_percentage(&o->max_drop, options, "max-drop", watcher));
+    OXP_TRY(read_percentage(&o->max_error, options, "max-error", watcher));
+    OXP_TRY(image_options_read(&o->images, options));
+    OXP_TRY(run_setup_read(&e->setup, options, model));
+    OXP_TRY(read_reference(e, options, watcher));
+    o->model = model;
+    o->engine = e->setup.engine;
+    o->level = e->setup.level;
+    o->inputs = e->setup.inputs;
+    o->output = option_text(options, "output");
+    o->batch = (size_t)batch;
+    o->task = (eval_task)(TASK_CLASSES + task);
+    OXP_TRY(eval_prepare(&e->job));
+    if (e->job.data.columns)
+        return image_options_refuse(options, "arrays are used as they are");
+    image_recipe_warn(&e->job.sides[CANDIDATE].recipe, watcher);
+    return OXP_OK;
+}
+
+static oxp_status finish(evaluation *e, oxp_status status)
+{
+    eval_job_free(&e->job);
+    model_free(e->loaded_reference);
+    run_setup_free(&e->setup);
+    return status;
+}
+
+static void add_flag(buffer *command, const char *key, const char *value)
+{
+    buffer_printf(command, " --%s", key);
+    if (value) {
+        buffer_putc(command, value[0] == '-' ? '=' : ' ');
+        buffer_add_shell_word(command, str_of(value));
+    }
+}
+
+static void add_sample(buffer *command, const eval_job *job, size_t index)
+{
+    const value_list *inputs = &job->sides[CANDIDATE].inputs;
+    const oxp_tensors *arrays = job->data.arrays;
+    for (size_t i = 0; i < inputs->count; i++) {
+        buffer word = {0};
+        buffer_printf(&word, "%.*s=%s", STR_ARG(inputs->items[i]->name),
+                      arrays ? job->options.data.data.path : job->data.samples.items[index].path);
+        for (size_t k = 0; arrays && arrays->entries.count > 1 && k < arrays->entries.count; k++) {
+            const named_tensor *entry = &arrays->entries.items[k];
+            if (entry->tensor == job->data.columns[i].array && entry->name.size > 0)
+                buffer_printf(&word, "[%s]", entry->name.data);
+            else if (entry->tensor == job->data.columns[i].array)
+                buffer_printf(&word, "[arr_%zu]", k);
+        }
+        if (arrays)
+            buffer_printf(&word, "[%zu]", index);
+        add_flag(command, "input", buffer_text(&word));
+        command->failed |= word.failed;
+        buffer_free(&word);
+    }
+}
+
+/* Adds nothing where the model or the data are not in files. */
+static void add_check_command(buffer *command, const eval_job *job, size_t index,
+                              const oxp_options *options)
+{
+    const oxp_model *model = job->options.model;
+    const oxp_model *against = job->options.against;
+    bool in_files =
+        model->file->path && (!against || against->file->path) && job->options.data.data.path;
+    for (const option *entry = NULL; (entry = option_next(options, "input", entry));)
+        in_files = in_files && entry->text;
+    if (!in_files)
+        return;
+    buffer_printf(command, "onnxprobe check %s", model->path[0] == '-' ? "./" : "");
+    buffer_add_shell_word(command, str_of(model->path));
+    if (against)
+        add_flag(command, "against", against->path);
+    add_sample(command, job, index);
+    for (size_t i = 0; i < options->entries.count; i++)
+        if (key_is_among(options->entries.items[i].key, REPEATED_KEYS))
+            add_flag(command, options->entries.items[i].key, options->entries.items[i].text);
+}
+
+static oxp_status conclude(oxp_report **out, eval_job *job, const eval_part *all,
+                           const oxp_options *options)
+{
+    eval_summary summary;
+    OXP_TRY(eval_summarise(&summary, job, all));
+    buffer command = {0};
+    add_check_command(&command, job, summary.worst, options);
+    oxp_status status = buffer_status(&command);
+    if (!status)
+        status = eval_report(out, job, all, &summary, command.data);
+    buffer_free(&command);
+    return status;
+}
+
+oxp_status oxp_eval(oxp_report **out, const oxp_model *model, const oxp_options *options)
+{
+    *out = NULL;
+    evaluation e = {0};
+    eval_part all;
+    oxp_status status = prepare(&e, model, options, true);
+    if (!status)
+        status = eval_run(&all, &e.job, 0, e.job.data.samples.count);
+    if (!status)
+        status = conclude(out, &e.job, &all, options);
+    return finish(&e, status);
+}
+
+oxp_status oxp_eval_plan(size_t *samples, size_t *batch, const oxp_model *model,
+                         const oxp_options *options)
+{
+    evaluation e = {0};
+    oxp_status status = prepare(&e, model, options, false);
+    *samples = e.job.data.samples.count;
+    *batch = e.job.batch;
+    return finish(&e, status);
+}
+
+static oxp_status run_part(oxp_tensors *out, eval_job *job, size_t first, size_t count)
+{
+    size_t samples = job->data.samples.count;
+    if (first > samples || count > samples - first)
+        return error_new(OXP_E_ARGUMENT,
+                         "a part has %zu samples from number %zu, but the data set "
+                         "here has only %zu",
+                         count, first, samples);
+    eval_part part;
+    OXP_TRY(eval_run(&part, job, first, count));
+    return eval_part_pack(out, &part);
+}
+
+oxp_status oxp_eval_part(oxp_tensors **out, const oxp_model *model, size_t first, size_t count,
+                         const oxp_options *options)
+{
+    *out = NULL;
+    evaluation e = {0};
+    oxp_tensors *part;
+    OXP_TRY(tensor_set_new(&part));
+    oxp_status status = prepare(&e, model, options, false);
+    if (!status)
+        status = run_part(part, &e.job, first, count);
+    if (status)
+        tensor_set_free(part);
+    else
+        *out = part;
+    return finish(&e, status);
+}
+
+oxp_status oxp_eval_merge(oxp_report **out, const oxp_model *model, const oxp_tensors *const *parts,
+                          size_t count, const oxp_options *options)
+{
+    *out = NULL;
+    evaluation e = {0};
+    eval_part all;
+    oxp_status status = prepare(&e, model, options, true);
+    if (!status)
+        status = eval_parts_join(&all, &e.job, parts, count);
+    if (!status)
+        status = conclude(out, &e.job, &all, options);
+    return finish(&e, status);
+}

@@ -1,0 +1,230 @@
+/* Data sets of image files: a folder, or a list. */
+#include "base/file.h"
+#include "eval/dataset.h"
+#include "io/folder.h"
+#include "io/image.h"
+#include "io/unicode.h"
+#include <string.h>
+
+/* Finds the files that a list names. */
+typedef struct finder {
+    arena *memory;
+    const char *folders[3]; /* to look in, up to a NULL */
+    str_map by_short_name;  /* the files of a data folder, by base name and by stem */
+    const char *ambiguous;  /* stands in that map for a name that several files have */
+} finder;
+
+static bool is_file(const char *path)
+{
+    return path_exists(path) && !path_is_folder(path);
+}
+
+static oxp_status look_in_folders(const char **path, const finder *f, const char *name)
+{
+    buffer joined = {0};
+    for (size_t i = 0; i < COUNT_OF(f->folders) && f->folders[i] && !*path; i++) {
+        const char *folder = name[0] == '/' || strcmp(f->folders[i], ".") == 0 ? "" : f->folders[i];
+        bool separated = !*folder || str_has_suffix(str_of(folder), "/");
+        buffer_clear(&joined);
+        buffer_printf(&joined, "%s%s%s", folder, separated ? "" : "/", name);
+        if (!joined.failed && is_file(joined.data)) {
+            *path = arena_copy(f->memory, joined.data, joined.size);
+            joined.failed = !*path;
+        }
+        if (joined.failed)
+            break;
+    }
+    oxp_status status = buffer_status(&joined);
+    buffer_free(&joined);
+    return status;
+}
+
+/* As a list that was saved on Windows means it: with backslashes, and perhaps in Latin-1. */
+static void respell(buffer *out, str name)
+{
+    bool is_utf8 = utf8_count(NULL, name);
+    for (size_t i = 0; i < name.size; i++) {
+        char c = name.data[i] == '\\' ? '/' : name.data[i];
+        if (is_utf8)
+            buffer_putc(out, c);
+        else
+            utf8_add(out, (unsigned char)c);
+    }
+}
+
+static oxp_status find_file(const char **path, void *context, str name)
+{
+    const finder *f = context;
+    *path = NULL;
+    buffer spelled = {0};
+    buffer_add(&spelled, name.data, name.size);
+    oxp_status status = look_in_folders(path, f, buffer_text(&spelled));
+    if (!status && !*path && !spelled.failed) {
+        buffer_clear(&spelled);
+        respell(&spelled, name);
+        status = look_in_folders(path, f, buffer_text(&spelled));
+    }
+    if (!status && !*path) {
+        const char *known = map_get(&f->by_short_name, buffer_str(&spelled));
+        *path = known == f->ambiguous ? NULL : known;
+    }
+    if (!status)
+        status = buffer_status(&spelled);
+    buffer_free(&spelled);
+    return status;
+}
+
+static oxp_status take_entries(dataset *data, const label_list *list)
+{
+    data->samples.count = 0;
+    data->labelled = list->has_labels;
+    for (size_t i = 0; i < list->entries.count; i++) {
+        const list_entry *entry = &list->entries.items[i];
+        sample s = {entry->name.data, entry->path, .label_text = entry->label};
+        if (!s.path) {
+            s.problem = arena_printf(&data->memory, "no such file (line %zu)", entry->line);
+            if (!s.problem)
+                return error_memory();
+        }
+        OXP_TRY(VEC_PUSH(&data->memory, &data->samples, s));
+    }
+    return OXP_OK;
+}
+
+static oxp_status read_list(label_list *out, finder *f, const char *path, str text,
+                            const monitor *watcher)
+{
+    size_t next = f->folders[0] ? 1 : 0;
+    f->folders[next] = path_folder(f->memory, path);
+    if (!f->folders[next])
+        return error_memory();
+    f->folders[next + 1] = ".";
+    list_source source = {path, text, find_file, f, watcher};
+    return error_context(list_of_files(out, f->memory, &source), "%s", path);
+}
+
+oxp_status dataset_from_list(dataset *data, const dataset_options *options, str text)
+{
+    finder f = {&data->memory};
+    label_list list;
+    OXP_TRY(read_list(&list, &f, options->data.path, text, options->watcher));
+    if (list.entries.count == 0)
+        return error_new(OXP_E_FORMAT, "%s: no line names an image file", options->data.path);
+    return take_entries(data, &list);
+}
+
+static oxp_status index_short_names(finder *f, const dataset *data)
+{
+    f->ambiguous = "";
+    for (size_t i = 0; i < data->samples.count; i++) {
+        const sample *s = &data->samples.items[i];
+        const char *base = path_base(s->name);
+        const char *dot = strrchr(base, '.');
+        str names[] = {
+            str_of(base), {base, (size_t)(dot - base)}, {s->name, (size_t)(dot - s->name)}};
+        for (size_t k = 0; k < COUNT_OF(names); k++) {
+            const char *known = map_get(&f->by_short_name, names[k]);
+            const char *path = known && known != s->path ? f->ambiguous : s->path;
+            OXP_TRY(map_put(f->memory, &f->by_short_name, names[k], (void *)path));
+        }
+    }
+    return OXP_OK;
+}
+
+/* A label for each image would be as many lines, give or take a header, and repeat itself. */
+static bool lists_the_folders(const dataset *data)
+{
+    const class_list *classes = &data->classes;
+    bool repeats = false;
+    for (const str *name = classes->names.items; name < classes->names.items + classes->names.count;
+         name++)
+        repeats = repeats || map_get(&classes->by_name, *name) != name;
+    bool as_many = classes->names.count - data->samples.count <= 2;
+    return !(repeats && as_many) &&
+           map_get(&classes->by_name, data->samples.items[data->samples.count / 2].label_text);
+}
+
+/* The file that --labels gives may pair files with labels, name the classes of the folders, or
+ * hold a label for each image in order. */
+static oxp_status apply_labels(dataset *data, const dataset_options *options)
+{
+    const char *path = options->labels.path;
+    str text = {0};
+    if (path)
+        OXP_TRY(dataset_text(&text, data, path));
+    if (text.data) {
+        finder f = {&data->memory, {options->data.path}};
+        label_list list;
+        OXP_TRY(index_short_names(&f, data));
+        OXP_TRY(read_list(&list, &f, path, text, options->watcher));
+        if (list.has_labels && list.entries.count < data->samples.count)
+            monitor_warn(options->watcher,
+                         "%s lists %zu of the %zu images; the others are left out", path,
+                         list.entries.count, data->samples.count);
+        if (list.has_labels)
+            return take_entries(data, &list);
+    }
+    if (text.data && data->labelled && !options->classes) {
+        OXP_TRY(error_context(list_of_classes(&data->classes, &data->memory, text), "%s", path));
+        if (lists_the_folders(data))
+            return OXP_OK;
+        data->classes = (class_list){0};
+    }
+    return dataset_label_in_order(data, options->labels);
+}
+
+/* torchvision would number such folders by their order as text, where 10 comes before 2. */
+static void warn_of_numbered_folders(const dataset *data, const dataset_options *options)
+{
+    str previous = {0};
+    int64_t expected = 0;
+    for (size_t i = 0; i < data->samples.count; i++) {
+        str name = data->samples.items[i].label_text;
+        int64_t number;
+        if (name.size == 0 || str_equal(name, previous) || !label_number(&number, name))
+            continue;
+        if (number != expected++ || str_compare(name, previous) < 0) {
+            monitor_warn(options->watcher,
+                         "the folder \"%.*s\" is taken as class %lld; if training "
+                         "numbered the folders otherwise, list them in that order for --classes",
+                         STR_ARG(name), (long long)number);
+            return;
+        }
+        previous = name;
+    }
+}
+
+oxp_status dataset_from_folder(dataset *data, const dataset_options *options)
+{
+    const char *folder = options->data.path;
+    path_list files;
+    OXP_TRY(folder_list(&files, &data->memory, folder));
+    size_t in_subfolders = 0;
+    for (size_t i = 0; i < files.count; i++) {
+        const char *name = files.items[i];
+        if (!has_image_ending(str_of(name)))
+            continue;
+        const char *slash = strchr(name, '/');
+        sample s = {name, path_join(&data->memory, folder, name),
+                    .label_text = {name, slash ? (size_t)(slash - name) : 0}};
+        if (!s.path)
+            return error_memory();
+        OXP_TRY(VEC_PUSH(&data->memory, &data->samples, s));
+        in_subfolders += slash != NULL;
+    }
+    if (data->samples.count == 0)
+        return error_new(OXP_E_FORMAT, "%s holds no PNG or JPEG image", folder);
+    /* A single subfolder is a place for the images, unless a list of classes says otherwise. */
+    bool has_labels = options->labels.path || options->labels.tensors;
+    str first = data->samples.items[0].label_text;
+    str last = data->samples.items[data->samples.count - 1].label_text;
+    int64_t number;
+    data->labelled = 2 * in_subfolders > data->samples.count &&
+                     (!str_equal(first, last) || first.size == 0 || options->classes ||
+                      has_labels || label_number(&number, first));
+    if (has_labels)
+        return apply_labels(data, options);
+    if (data->labelled && !options->classes && options->label_offset == 0)
+        warn_of_numbered_folders(data, options);
+    return OXP_OK;
+}

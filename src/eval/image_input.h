@@ -1,0 +1,13 @@
+/* Image files as the inputs of a model. */
+#ifndef OXP_EVAL_IMAGE_INPUT_H
+#define OXP_EVAL_IMAGE_INPUT_H
+
+#include "engine/inputs.h"
+#include "io/preprocess.h"
+
+/* For what `input` declares, completed by the shapes and sizes in `steering`. A NULL `input`
+ * declares nothing. */
+OXP_CHECKED oxp_status image_recipe_for(image_recipe *out, const image_options *how,
+                                        const oxp_value *input, const input_options *steering);
+
+#endif

@@ -1,0 +1,421 @@
+#include "eval/lists.h"
+
+#include "base/checked.h"
+#include "io/image.h"
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#define NO_COLUMN SIZE_MAX
+#define MOST_COLUMNS 64
+#define SNIFFED_BYTES 16384
+#define MOST_SKIPPED_NAMED 3
+
+bool label_number(int64_t *out, str text)
+{
+    char spelled[32];
+    if (text.size == 0 || text.size >= sizeof spelled)
+        return false;
+    for (size_t i = 0; i < text.size; i++) {
+        if (!strchr("0123456789+-.,eE", text.data[i]))
+            return false;
+        spelled[i] = text.data[i] == ',' ? '.' : text.data[i];
+    }
+    /* 1,000 may be a thousand or one. */
+    if (text.size > 4 && text.data[text.size - 4] == ',' && isdigit((unsigned char)text.data[0]))
+        return false;
+    double value;
+    if (!str_to_double(&value, (str){spelled, text.size}) || value != floor(value) ||
+        fabs(value) > 0x1p52)
+        return false;
+    *out = (int64_t)value;
+    return true;
+}
+
+size_t label_heading_score(str heading)
+{
+    static const char *const words[] = {
+        "labelid",    "labelindex", "labelidx",  "classid",   "classindex", "classidx",
+        "categoryid", "label",      "labels",    "target",    "targets",    "groundtruth",
+        "truelabel",  "gt",         "class",     "category",  "y",          "ytest",
+        "ytrue",      "yval",       "labelname", "classname",
+    };
+    char plain[16];
+    size_t size = 0;
+    for (size_t i = 0; i < heading.size && size < sizeof plain; i++)
+        if (!strchr(" _-#:", heading.data[i]))
+            plain[size++] = (char)tolower((unsigned char)heading.data[i]);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (str_is((str){plain, size}, words[i]))
+            return COUNT_OF(words) - i;
+    return 0;
+}
+
+/* The rows that hold data, and the one above them. */
+typedef struct body {
+    const sheet_row *header; /* or NULL */
+    VEC(const sheet_row *) rows;
+    size_t file_column;
+} body;
+
+typedef struct column_facts {
+    size_t filled, numbers;
+    bool counts_rows;
+} column_facts;
+
+static column_facts study_column(const body *b, size_t column)
+{
+    column_facts facts = {.counts_rows = true};
+    int64_t previous = 0;
+    for (size_t i = 0; i < b->rows.count; i++) {
+        str cell = sheet_cell(b->rows.items[i], column);
+        int64_t number = -1;
+        facts.filled += cell.size > 0;
+        facts.numbers += label_number(&number, cell);
+        facts.counts_rows &= i == 0 ? number == 0 || number == 1 : number == previous + 1;
+        previous = number;
+    }
+    return facts;
+}
+
+static size_t column_headed_label(const body *b)
+{
+    size_t best = NO_COLUMN;
+    size_t best_score = 0;
+    for (size_t column = 0; b->header && column < b->header->cells.count; column++) {
+        size_t score = label_heading_score(b->header->cells.items[column]);
+        if (score > best_score && column != b->file_column && study_column(b, column).filled > 0) {
+            best = column;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+/* By its heading; else the only other column; else the only one of numbers that does not just
+ * count the rows. */
+static oxp_status find_label_column(size_t *out, const body *b)
+{
+    *out = column_headed_label(b);
+    if (*out != NO_COLUMN)
+        return OXP_OK;
+    size_t matches[3] = {0};
+    size_t last_match[3] = {NO_COLUMN};
+    for (size_t column = 0; column < MOST_COLUMNS; column++) {
+        column_facts facts = study_column(b, column);
+        bool unnamed_index =
+            column == 0 && facts.counts_rows && b->header && sheet_cell(b->header, 0).size == 0;
+        if (column == b->file_column || facts.filled == 0 || unnamed_index)
+            continue;
+        bool passes[] = {true, !facts.counts_rows,
+                         !facts.counts_rows && 2 * facts.numbers > b->rows.count};
+        for (size_t test = 0; test < COUNT_OF(passes); test++) {
+            matches[test] += passes[test];
+            last_match[test] = passes[test] ? column : last_match[test];
+        }
+    }
+    for (size_t test = 0; test < COUNT_OF(matches); test++) {
+        *out = last_match[test];
+        if (matches[test] == 1 || matches[0] == 0)
+            return OXP_OK;
+    }
+    return error_new(OXP_E_FORMAT,
+                     "any of %zu columns could hold the labels; add a header line "
+                     "that calls one of them \"label\"",
+                     matches[0]);
+}
+
+typedef struct reading {
+    const list_source *source;
+    arena *memory;
+    bool by_ending; /* else a cell names a file only if that exists */
+} reading;
+
+static oxp_status names_file(bool *out, const reading *r, str cell)
+{
+    const char *path = NULL;
+    *out = r->by_ending && has_image_ending(cell);
+    if (!*out && cell.size > 0)
+        OXP_TRY(r->source->find(&path, r->source->context, cell));
+    *out = *out || path;
+    return OXP_OK;
+}
+
+/* Where spaces separate the cells, they may also be part of a file's name or of a label. */
+static oxp_status rejoin_spaces(sheet_row *row, const reading *r)
+{
+    str text = r->source->text;
+    size_t count = row->cells.count;
+    size_t last = count;
+    for (size_t i = 0; i < count; i++)
+        last = has_image_ending(row->cells.items[i]) ? i : last;
+    if (last == count || count > MOST_COLUMNS)
+        return OXP_OK;
+    int64_t number;
+    size_t first = last > 0 && last + 1 == count && label_number(&number, row->cells.items[0]);
+    for (size_t start = 0; start <= last && last > 0; start++) {
+        const char *path;
+        OXP_TRY(r->source->find(&path, r->source->context, sheet_span(text, row, start, last)));
+        if (path) {
+            first = start;
+            break;
+        }
+    }
+    str *cells = row->cells.items;
+    size_t kept = 0;
+    if (first > 0)
+        cells[kept++] = sheet_span(text, row, 0, first - 1);
+    cells[kept++] = sheet_span(text, row, first, last);
+    if (last + 1 < count && !label_number(&number, cells[last + 1]))
+        cells[kept++] = sheet_span(text, row, last + 1, count - 1);
+    else
+        for (size_t i = last + 1; i < count; i++)
+            cells[kept++] = cells[i];
+    row->cells.count = kept;
+    return OXP_OK;
+}
+
+static oxp_status parse(sheet *out, const reading *r, str text, char separator)
+{
+    OXP_TRY(sheet_parse(out, r->memory, text, separator));
+    for (size_t i = 0; separator == ' ' && i < out->count; i++)
+        OXP_TRY(rejoin_spaces(&out->items[i], r));
+    return OXP_OK;
+}
+
+typedef struct layout {
+    char separator;
+    size_t file_column;
+    size_t score;
+} layout;
+
+/* Counts different files, since a label such as 3 may be the stem of one too. A file that exists
+ * counts for more than a name with the right ending, which may be a whole line that ends in one. */
+static oxp_status score_column(size_t *score, const reading *r, const sheet *rows, size_t column)
+{
+    str_map seen = {0};
+    *score = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        str cell = sheet_cell(&rows->items[i], column);
+        if (cell.size == 0 || map_get(&seen, cell) || (r->by_ending && !has_image_ending(cell)))
+            continue;
+        const char *path;
+        OXP_TRY(map_put(r->memory, &seen, cell, score));
+        OXP_TRY(r->source->find(&path, r->source->context, cell));
+        if (path || r->by_ending)
+            *score += 1 + (path ? 2 : 0) + (rows->items[i].cells.count > 1);
+    }
+    return OXP_OK;
+}
+
+static oxp_status find_layout(layout *best, const reading *r)
+{
+    str start = {r->source->text.data, MIN(r->source->text.size, SNIFFED_BYTES)};
+    for (const char *separator = "\n" SEPARATORS; *separator; separator++) {
+        sheet rows;
+        OXP_TRY(parse(&rows, r, start, *separator));
+        for (size_t column = 0; column < MOST_COLUMNS; column++) {
+            size_t score;
+            OXP_TRY(score_column(&score, r, &rows, column));
+            if (score > best->score)
+                *best = (layout){*separator, column, score};
+        }
+    }
+    return OXP_OK;
+}
+
+/* Whether a row that names no file still looks like the rows that do. */
+static bool resembles(const sheet_row *row, const body *b)
+{
+    if (b->rows.count == 0 || sheet_cell(row, b->file_column).size == 0)
+        return false;
+    bool repeats_header = b->header && str_equal(sheet_cell(row, b->file_column),
+                                                 sheet_cell(b->header, b->file_column));
+    return !repeats_header;
+}
+
+static oxp_status find_body(body *b, const reading *r, const sheet *rows)
+{
+    size_t skipped = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        const sheet_row *row = &rows->items[i];
+        str cell = sheet_cell(row, b->file_column);
+        const char *path = NULL;
+        bool comment = str_starts_with(row->cells.items[0], "#");
+        bool is_file;
+        OXP_TRY(names_file(&is_file, r, cell));
+        if (is_file && comment)
+            OXP_TRY(r->source->find(&path, r->source->context, cell));
+        if (is_file ? !comment || (path && !str_is(row->cells.items[0], "#"))
+                    : !r->by_ending && !comment && resembles(row, b))
+            OXP_TRY(VEC_PUSH(r->memory, &b->rows, row));
+        else if (b->rows.count == 0)
+            b->header = b->header && comment ? b->header : row;
+        else if (!comment && (cell.size == 0 || resembles(row, b)) &&
+                 skipped++ < MOST_SKIPPED_NAMED)
+            monitor_warn(r->source->watcher, "%s: line %zu names no image, and is left out",
+                         r->source->path, row->line);
+    }
+    if (skipped > MOST_SKIPPED_NAMED)
+        monitor_warn(r->source->watcher, "%s: %zu lines in all are left out", r->source->path,
+                     skipped);
+    return OXP_OK;
+}
+
+static oxp_status read_files(label_list *out, arena *memory, reading *r)
+{
+    layout found = {0};
+    r->by_ending = true;
+    OXP_TRY(find_layout(&found, r));
+    r->by_ending = found.score > 0;
+    if (!r->by_ending)
+        OXP_TRY(find_layout(&found, r));
+    if (found.score == 0)
+        return OXP_OK;
+    sheet rows;
+    body b = {.file_column = found.file_column};
+    size_t label_column;
+    OXP_TRY(parse(&rows, r, r->source->text, found.separator));
+    OXP_TRY(find_body(&b, r, &rows));
+    /* Spaces may have split a heading in two. */
+    if (found.separator == ' ' && b.header && b.rows.count > 0 &&
+        b.header->cells.count != b.rows.items[0]->cells.count)
+        b.header = NULL;
+    OXP_TRY(find_label_column(&label_column, &b));
+    out->has_labels = label_column != NO_COLUMN;
+    for (size_t i = 0; i < b.rows.count; i++) {
+        const sheet_row *row = b.rows.items[i];
+        str name = sheet_cell(row, b.file_column);
+        str label = sheet_cell(row, label_column);
+        list_entry entry = {row->line,
+                            {arena_copy(memory, name.data, name.size), name.size},
+                            NULL,
+                            {arena_copy(memory, label.data, label.size), label.size}};
+        if (!entry.name.data || !entry.label.data)
+            return error_memory();
+        OXP_TRY(r->source->find(&entry.path, r->source->context, name));
+        OXP_TRY(VEC_PUSH(memory, &out->entries, entry));
+    }
+    return OXP_OK;
+}
+
+oxp_status list_of_files(label_list *out, arena *memory, const list_source *source)
+{
+    *out = (label_list){0};
+    arena scratch = {0};
+    oxp_status status = read_files(out, memory, &(reading){source, &scratch});
+    arena_free(&scratch);
+    return status;
+}
+
+static bool holds_number(const sheet_row *row)
+{
+    int64_t number;
+    for (size_t i = 0; i < row->cells.count; i++)
+        if (label_number(&number, row->cells.items[i]))
+            return true;
+    return false;
+}
+
+/* The first separator that splits the last row, unless that row is one name or one number. */
+static oxp_status parse_labels(sheet *out, arena *memory, str text)
+{
+    sheet lines;
+    OXP_TRY(sheet_parse(&lines, memory, text, '\n'));
+    bool decimal_comma = true;
+    for (size_t i = lines.count / 2; i < lines.count; i++) {
+        int64_t number;
+        decimal_comma = decimal_comma && label_number(&number, lines.items[i].cells.items[0]);
+    }
+    for (const char *separator = SEPARATORS; *separator && !decimal_comma; separator++) {
+        OXP_TRY(sheet_parse(out, memory, text, *separator));
+        const sheet_row *last = out->count > 0 ? &out->items[out->count - 1] : NULL;
+        if (last && !str_equal(sheet_cell(last, 0), lines.items[lines.count - 1].cells.items[0]) &&
+            (holds_number(last) || !strchr(", ", *separator) ||
+             label_heading_score(sheet_cell(out->items, out->items->cells.count - 1))))
+            return OXP_OK;
+    }
+    *out = lines;
+    return OXP_OK;
+}
+
+oxp_status list_of_labels(label_list *out, arena *memory, str text, size_t count)
+{
+    *out = (label_list){.has_labels = true};
+    sheet rows;
+    OXP_TRY(parse_labels(&rows, memory, text));
+    bool numbered = rows.count > 0 && holds_number(&rows.items[rows.count - 1]);
+    body b = {.file_column = NO_COLUMN};
+    for (size_t i = 0; i < rows.count; i++) {
+        const sheet_row *row = &rows.items[i];
+        str last_cell = sheet_cell(row, row->cells.count - 1);
+        bool heads = numbered ? !holds_number(row)
+                              : rows.count - i > count && (label_heading_score(last_cell) ||
+                                                           (i == 0 && rows.count <= count + 2));
+        if (b.rows.count == 0 && heads)
+            b.header = row;
+        else if (!str_starts_with(row->cells.items[0], "#"))
+            OXP_TRY(VEC_PUSH(memory, &b.rows, row));
+    }
+    if (b.rows.count != count)
+        return error_new(OXP_E_FORMAT, "it has %zu labels, but there are %zu samples", b.rows.count,
+                         count);
+    size_t column;
+    OXP_TRY(find_label_column(&column, &b));
+    for (size_t i = 0; i < count; i++)
+        OXP_TRY(VEC_PUSH(
+            memory, &out->entries,
+            (list_entry){b.rows.items[i]->line, .label = sheet_cell(b.rows.items[i], column)}));
+    return OXP_OK;
+}
+
+/* Splits at the first of `separators`, and skips those that follow. */
+static str first_word(str *rest, str line, const char *separators)
+{
+    size_t size = 0;
+    while (size < line.size && !strchr(separators, line.data[size]))
+        size++;
+    size_t skipped = size;
+    while (skipped < line.size && strchr(separators, line.data[skipped]))
+        skipped++;
+    *rest = trimmed((str){line.data + skipped, line.size - skipped});
+    return (str){line.data, size};
+}
+
+static bool is_numbered(str line)
+{
+    str rest;
+    int64_t number;
+    return label_number(&number, first_word(&rest, line, SEPARATORS ":")) && rest.size > 0;
+}
+
+oxp_status list_of_classes(class_list *out, arena *memory, str text)
+{
+    *out = (class_list){0};
+    sheet rows;
+    OXP_TRY(sheet_parse(&rows, memory, text, '\n'));
+    if (rows.count == 0)
+        return error_new(OXP_E_FORMAT, "it names no class");
+    size_t numbered = 0;
+    while (numbered < rows.count &&
+           is_numbered(rows.items[rows.count - 1 - numbered].cells.items[0]))
+        numbered++;
+    /* Only above numbered lines can a title and a header be told from names. */
+    size_t first = numbered > 1 && numbered + 2 >= rows.count ? rows.count - numbered : 0;
+    for (size_t i = first; i < rows.count; i++)
+        OXP_TRY(VEC_PUSH(memory, &out->names, rows.items[i].cells.items[0]));
+    /* Where spellings collide, the fuller one and then the earlier line win. */
+    for (size_t spelling = 0; spelling < 4; spelling++) {
+        for (size_t i = 0; i < out->names.count; i++) {
+            str spellings[4] = {rows.items[first + i].cells.items[0]};
+            str unused;
+            spellings[1] = first_word(&spellings[2], spellings[0], SEPARATORS ":");
+            spellings[3] = first_word(&unused, spellings[2], ",");
+            if (is_numbered(spellings[0]))
+                out->names.items[i] = spellings[2];
+            if (spellings[spelling].size > 0 && !map_get(&out->by_name, spellings[spelling]))
+                OXP_TRY(map_put(memory, &out->by_name, spellings[spelling], &out->names.items[i]));
+        }
+    }
+    return OXP_OK;
+}

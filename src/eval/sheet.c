@@ -1,0 +1,173 @@
+#include "eval/sheet.h"
+
+#include "io/unicode.h"
+#include <string.h>
+
+static oxp_status from_utf16(buffer *text, str bytes, bool big_endian)
+{
+    const unsigned char *b = (const unsigned char *)bytes.data;
+    uint32_t high = 0;
+    for (size_t at = 0; at + 1 < bytes.size; at += 2) {
+        uint32_t unit = (uint32_t)b[at + !big_endian] << 8 | b[at + big_endian];
+        if (unit >> 10 == 0xd800 >> 10 && !high) {
+            high = unit;
+            continue;
+        }
+        if (high && unit >> 10 == 0xdc00 >> 10)
+            unit = 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff));
+        high = 0;
+        if (!utf8_add(text, unit))
+            return error_new(OXP_E_FORMAT, "the file is not text");
+    }
+    return OXP_OK;
+}
+
+oxp_status sheet_text(str *out, arena *memory, str bytes)
+{
+    bool little = str_starts_with(bytes, "\xff\xfe") || (bytes.size > 1 && bytes.data[1] == 0);
+    bool big = str_starts_with(bytes, "\xfe\xff") || (bytes.size > 1 && bytes.data[0] == 0);
+    buffer converted = {0};
+    oxp_status status = OXP_OK;
+    if (little || big) {
+        status = from_utf16(&converted, bytes, big);
+        bytes = buffer_str(&converted);
+    }
+    if (str_starts_with(bytes, "\xef\xbb\xbf"))
+        bytes = (str){bytes.data + 3, bytes.size - 3};
+    /* DOS ended text with Ctrl-Z, and some writers pad with NULs. */
+    while (bytes.size > 0 && (bytes.data[bytes.size - 1] == 0x1a || !bytes.data[bytes.size - 1]))
+        bytes.size--;
+    if (!status && bytes.size > 0 && memchr(bytes.data, 0, bytes.size))
+        status = error_new(OXP_E_FORMAT, "the file is not text");
+    *out = (str){arena_copy(memory, bytes.data, bytes.size), bytes.size};
+    if (!status && (converted.failed || !out->data))
+        status = error_memory();
+    buffer_free(&converted);
+    return status;
+}
+
+str trimmed(str text)
+{
+    /* With the no-break, ideographic and zero-width spaces, and a byte order mark gone astray. */
+    static const char *const blanks[] = {
+        " ", "\t", "\xc2\xa0", "\xe3\x80\x80", "\xe2\x80\x8b", "\xef\xbb\xbf"};
+    for (size_t before = SIZE_MAX; text.size < before;) {
+        before = text.size;
+        for (size_t i = 0; i < COUNT_OF(blanks); i++) {
+            size_t size = strlen(blanks[i]);
+            if (str_starts_with(text, blanks[i]))
+                text = (str){text.data + size, text.size - size};
+            if (str_has_suffix(text, blanks[i]))
+                text.size -= size;
+        }
+    }
+    return text;
+}
+
+typedef struct scanner {
+    const char *at, *end;
+    char separator;
+    size_t line;
+} scanner;
+
+static bool ends_line(const scanner *s, const char *at)
+{
+    return at == s->end || *at == '\n' || *at == '\r';
+}
+
+static bool ends_cell(const scanner *s, const char *at)
+{
+    return ends_line(s, at) || *at == s->separator || (s->separator == ' ' && *at == '\t');
+}
+
+/* The quote that closes the one at `s->at`, or NULL if that one is just a character. */
+static const char *closing_quote(const scanner *s)
+{
+    char quote = *s->at;
+    for (const char *at = s->at + 1; at < s->end; at++) {
+        if (quote == '\'' && ends_line(s, at))
+            return NULL;
+        if (*at != quote)
+            continue;
+        if (at + 1 < s->end && at[1] == quote) {
+            at++;
+            continue;
+        }
+        const char *after = at + 1;
+        while (!ends_cell(s, after) && *after == ' ')
+            after++;
+        return ends_cell(s, after) ? at : NULL;
+    }
+    return NULL;
+}
+
+static oxp_status take_quoted(str *cell, arena *memory, scanner *s, const char *closing)
+{
+    *cell = (str){s->at + 1, (size_t)(closing - s->at - 1)};
+    s->at = closing + 1;
+    for (size_t i = 0; i < cell->size; i++)
+        s->line += cell->data[i] == '\n';
+    if (!memchr(cell->data, *closing, cell->size))
+        return OXP_OK;
+    char *plain;
+    OXP_TRY(ARENA_NEW(&plain, memory, cell->size));
+    size_t size = 0;
+    for (size_t i = 0; i < cell->size; i += 1 + (cell->data[i] == *closing))
+        plain[size++] = cell->data[i];
+    *cell = (str){plain, size};
+    return OXP_OK;
+}
+
+/* Stops at the separator or the end of the line. */
+static oxp_status take_cell(str *cell, arena *memory, scanner *s)
+{
+    while (s->at < s->end && (*s->at == ' ' || (*s->at == '\t' && s->separator != '\t')))
+        s->at++;
+    const char *start = s->at;
+    bool quoted = s->at < s->end && (*s->at == '"' || *s->at == '\'');
+    const char *closing = quoted ? closing_quote(s) : NULL;
+    if (closing)
+        OXP_TRY(take_quoted(cell, memory, s, closing));
+    while (!ends_cell(s, s->at))
+        s->at++;
+    *cell = trimmed(closing ? *cell : (str){start, (size_t)(s->at - start)});
+    return OXP_OK;
+}
+
+oxp_status sheet_parse(sheet *out, arena *memory, str text, char separator)
+{
+    *out = (sheet){0};
+    scanner s = {text.data, text.data + text.size, separator, 1};
+    while (s.at < s.end) {
+        sheet_row row = {s.line};
+        for (bool more = true; more; s.at += more) {
+            str cell;
+            OXP_TRY(take_cell(&cell, memory, &s));
+            OXP_TRY(VEC_PUSH(memory, &row.cells, cell));
+            more = !ends_line(&s, s.at);
+        }
+        while (row.cells.count > 0 && row.cells.items[row.cells.count - 1].size == 0)
+            row.cells.count--;
+        if (row.cells.count > 0)
+            OXP_TRY(VEC_PUSH(memory, out, row));
+        if (s.end - s.at > 1 && s.at[0] == '\r' && s.at[1] == '\n')
+            s.at++;
+        s.at += s.at < s.end;
+        s.line++;
+    }
+    return OXP_OK;
+}
+
+str sheet_cell(const sheet_row *row, size_t column)
+{
+    return column < row->cells.count ? row->cells.items[column] : str_of("");
+}
+
+str sheet_span(str text, const sheet_row *row, size_t first, size_t last)
+{
+    str from = row->cells.items[first];
+    str to = row->cells.items[last];
+    bool in_text = (uintptr_t)from.data - (uintptr_t)text.data < text.size &&
+                   (uintptr_t)to.data - (uintptr_t)text.data < text.size;
+    return in_text ? (str){from.data, (size_t)(to.data - from.data) + to.size} : to;
+}
