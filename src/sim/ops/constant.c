@@ -112,7 +112,7 @@ static oxp_status floating_range(op_call *call, dtype type, double start, double
     OXP_TRY(op_output(&y, call, 0, type, 1, (int64_t[]){double_to_int(count)}));
     OXP_TRY(op_scale(&scale, call, 0));
     if (count != fmax(ceil(span / delta), 0) || count != fmax(ceil((limit - start) / delta), 0))
-        allow_any(call, 0, 0, SIZE_MAX, "the number of elements hangs on a rounding");
+        allow_other_shape(call, 0, "the number of elements hangs on a rounding");
     bool whole = start == trunc(start) && delta == trunc(delta) &&
                  MAX(fabs(start), fabs(limit)) * dtype_roundoff(arithmetic) < 0.5;
     for (size_t i = 0; i < y->count; i++) {

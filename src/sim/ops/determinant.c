@@ -62,13 +62,20 @@ static double sensitivity(const double *lu, size_t n, double *column)
     return total;
 }
 
-/* Hadamard's bound, which stands in where the matrix is singular. */
-static double largest_determinant(const double *a, size_t n)
+/* Hadamard's bound, the product of the rows' norms, in two parts that bound any partial product. */
+typedef struct extent {
+    double growth, decay;
+} extent;
+
+static extent extent_of(const double *a, size_t n)
 {
-    double bound = 1;
-    for (size_t i = 0; i < n; i++)
-        bound *= sqrt(row_sum_squares(a + i * n, n, 0));
-    return bound;
+    extent e = {1, 1};
+    for (size_t i = 0; i < n; i++) {
+        double norm = sqrt(row_sum_squares(a + i * n, n, 0));
+        e.growth *= max_or_nan(norm, 1);
+        e.decay *= min_or_nan(norm, 1);
+    }
+    return e;
 }
 
 static oxp_status determinant(op_call *call)
@@ -86,13 +93,16 @@ static oxp_status determinant(op_call *call)
     for (size_t m = 0; m < y->count; m++) {
         OXP_TRY(op_tick(call));
         tensor_read(lu, x, m * n * n, n * n);
-        double bound = largest_determinant(lu, n);
+        extent e = extent_of(lu, n);
         y->f[m] = factorise(lu, n);
         if (!scale)
             continue;
         double measured = fabs(y->f[m]) * sensitivity(lu, n, lu + n * n);
-        scale[m] = isfinite(measured) ? measured : bound;
-        if (!(bound <= dtype_largest(working_type(x->type))))
+        bool singular = !isfinite(measured);
+        scale[m] = singular ? e.growth * e.decay : measured;
+        dtype working = working_type(x->type);
+        if (!(e.growth <= dtype_largest(working)) ||
+            (e.decay > 0 && e.decay < dtype_smallest_normal(working)))
             allow_any(call, 0, m, 1, WHY_PARTIAL);
     }
     return OXP_OK;

@@ -131,7 +131,7 @@ static oxp_status nonzero(op_call *call)
     oxp_tensor *y;
     OXP_TRY(op_output(&y, call, 0, DT_INT64, 2, (int64_t[]){x->rank, found}));
     if (x->rank == 0)
-        allow_any(call, 0, 0, SIZE_MAX, "runtimes treat a scalar as a vector here, as NumPy did");
+        allow_other_shape(call, 0, "runtimes treat a scalar as a vector here, as NumPy did");
     for (size_t i = 0, column = 0; i < x->count; i++) {
         if (!is_nonzero(x, i))
             continue;

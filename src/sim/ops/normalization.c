@@ -256,7 +256,9 @@ static oxp_status moments_over_axes(row_moments **out, op_call *call, axis_set a
 {
     row_view rows;
     OXP_TRY(rows_over_axes(&rows, call, op_input(call, 0), axes));
-    OXP_TRY(ARENA_NEW(out, call->scratch, rows.count));
+    *out = arena_alloc(call->scratch, rows.count, sizeof **out);
+    if (!*out)
+        return error_memory();
     for (size_t row = 0; row < rows.count; row++)
         (*out)[row] =
             centred_moments((const double *)rows.data + row * rows.length, rows.length, epsilon);

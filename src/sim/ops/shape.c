@@ -1,7 +1,7 @@
 /* Operators that read or change a shape and leave the elements where they are. */
+#include "sim/support/leeway.h"
 #include "sim/support/operands.h"
 #include "sim/support/views.h"
-#include <math.h>
 
 static oxp_status identity(op_call *call)
 {
@@ -96,8 +96,7 @@ static oxp_status squeeze(op_call *call)
             dims[rank++] = x->dims[axis];
     }
     if (listed.given && listed.count == 0 && rank < x->rank)
-        op_allow(call, (leeway){0, 0, SIZE_MAX, -INFINITY, INFINITY,
-                                "an empty list of axes may mean all of them or none"});
+        allow_other_shape(call, 0, "an empty list of axes may mean all of them or none");
     return output_reshaped(call, 0, x, rank, dims);
 }
 

@@ -11,6 +11,12 @@ void allow_any(op_call *call, size_t output, size_t first, size_t count, const c
         op_allow(call, (leeway){output, first, count, -INFINITY, INFINITY, why});
 }
 
+void allow_other_shape(op_call *call, size_t output, const char *why)
+{
+    /* No value lies between these limits. */
+    op_allow(call, (leeway){output, 0, SIZE_MAX, NAN, NAN, why});
+}
+
 void allow_at_nan(op_call *call, const double *values, size_t first, size_t count)
 {
     for (size_t i = 0; call->bounds && i < count; i++) {

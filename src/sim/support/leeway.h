@@ -12,6 +12,8 @@
 
 /* Any value at all, at these elements. */
 void allow_any(op_call *call, size_t output, size_t first, size_t count, const char *why);
+/* Another shape; in the same shape, the values are judged as ever. */
+void allow_other_shape(op_call *call, size_t output, const char *why);
 /* Any value wherever `values`, which line up with output 0 from `first` on, are NaN. */
 void allow_at_nan(op_call *call, const double *values, size_t first, size_t count);
 /* Any value all along one lane. */
