@@ -33,12 +33,23 @@ CHOICES = """\
 | operator | what the simulator does |
 |---|---|
 | Loop | With a trip count and no condition input, it ignores the body's condition, as the specification says. With neither, the body's condition ends it. |
-| RNN, GRU, LSTM | `clip` bounds the inputs of the gates, not the cell state. The error bound follows the network's own sensitivity from step to step. |
+| RNN, GRU, LSTM | `clip` bounds the inputs of the gates, not the cell state. |
 | random operators, Dropout | `check` judges the shape, the type and the range of a draw, and passes the runtime's draw on. The distribution is not tested. |
 | StringNormalizer | Case changes by Unicode's simple mapping, whatever `locale` says. |
 | RegexFullMatch | Patterns are matched by PCRE2, which also takes some that RE2 refuses. |
 | MelWeightMatrix | The corners of the bands are those of the standard's test case. |
 | classifiers | One score for two classes belongs to the second class. An SVM's attributes and probabilities follow LIBSVM. |
+
+## Scales
+
+[Bounds](bounds.md) says what a scale is, and gives those of the plain operators.
+
+| operators | scale |
+|---|---|
+| RNN, GRU, LSTM | Measured: the spread of six copies of the sequence whose sums and activations are disturbed by one roundoff. Once they drift by 0.1%, the later steps get a note; if only last states remain, the node is unchecked. |
+| DFT, STFT | The sum of the frame's absolute values. ONNX Runtime exceeds it at longer lengths that are no power of two, such as 400. |
+| windows | The sum of the coefficients. |
+| losses, optimizers, classifiers, regressors | The absolute terms, carried through each later function by its slope. A label may flip where the top scores tie. |
 """  # noqa: E501
 
 

@@ -7,12 +7,15 @@
  * approximated sigmoid keeps its bias. */
 #include "base/random.h"
 #include "sim/support/activation.h"
+#include "sim/support/leeway.h"
 #include "sim/support/linear.h"
 
 #include <string.h>
 
 #define PROBES 6
 #define PROBE_ROUNDOFF 0x1p-24
+/* Past this drift, relative to the state, the probes no longer tell where rounding may lead. */
+#define LOST_DRIFT 1e-3
 
 enum {
     X,
@@ -61,6 +64,8 @@ struct layer {
     double *fed, *fed_size;   /* X W' + Wb, and the absolute terms of it, for every step */
     double *sums, *sums_size; /* H R' + Rb likewise, for each row */
     double *h, *c, *work;
+    bool *lost; /* for each entry: chaos has taken over */
+    bool any_state_judged;
     double *outputs[3], *scales[3];
 };
 
@@ -244,12 +249,31 @@ static oxp_status lstm_step(layer *l)
     return OXP_OK;
 }
 
+static bool has_drifted(const layer *l, size_t entry)
+{
+    const double *truth = l->h + entry * l->copies * l->hidden;
+    double drift = 0, size = 0;
+    for (size_t copy = 1; copy < l->copies; copy++) {
+        for (size_t j = 0; j < l->hidden; j++) {
+            drift += fabs(truth[copy * l->hidden + j] - truth[j]);
+            size += fabs(truth[j]) + 1e-2;
+        }
+    }
+    return drift > LOST_DRIFT * size;
+}
+
 /* Copies an entry's true state to an output, with the spread of its probes as the scale. */
 static void emit(const layer *l, size_t slot, size_t at, const double *state, size_t entry)
 {
     const double *truth = state + entry * l->copies * l->hidden;
     if (l->outputs[slot])
         memcpy(l->outputs[slot] + at, truth, l->hidden * sizeof *truth);
+    if (l->outputs[slot] && l->lost[entry]) {
+        allow_any(
+            l->call, slot, at, l->hidden,
+            "the recurrence amplifies rounding so much that its later steps cannot be judged");
+        return;
+    }
     for (size_t j = 0; l->scales[slot] && j < l->hidden; j++) {
         double squares = 0;
         for (size_t copy = 1; copy < l->copies; copy++) {
@@ -325,11 +349,15 @@ static oxp_status run_direction(layer *l)
                 continue;
             size_t at = l->batch_first ? (entry * l->steps + time) * l->directions + l->direction
                                        : (time * l->directions + l->direction) * l->batch + entry;
+            l->lost[entry] = l->lost[entry] || has_drifted(l, entry);
             emit(l, 0, at * l->hidden, l->h, entry);
         }
     }
-    for (size_t entry = 0; entry < l->batch; entry++)
+    for (size_t entry = 0; entry < l->batch; entry++) {
         emit_final_states(l, entry);
+        l->any_state_judged = l->any_state_judged || !l->lost[entry];
+        l->lost[entry] = false;
+    }
     return OXP_OK;
 }
 
@@ -480,27 +508,11 @@ static oxp_status make_buffers(layer *l)
     OXP_TRY(make_matrix(&l->c, l->call, l->batch, l->copies, l->hidden));
     OXP_TRY(make_matrix(&l->work, l->call, l->batch, l->copies, l->hidden));
     load_state(l, l->work, NULL);
+    OXP_TRY(ARENA_NEW(&l->lost, l->call->scratch, l->batch));
     if (l->copies == 1)
         return OXP_OK;
     OXP_TRY(make_matrix(&l->fed_size, l->call, l->steps, l->batch, l->width));
     return make_matrix(&l->sums_size, l->call, l->batch, l->copies, l->width);
-}
-
-/* In a chaotic network rounding alone leads anywhere. Y still shows the early steps, where the
- * bound is tight; a final state by itself cannot be judged. */
-static oxp_status require_judgeable(const layer *l)
-{
-    if (l->outputs[0] || !l->scales[1])
-        return OXP_OK;
-    double drift = 0, size = 0;
-    for (size_t n = 0; n < l->directions * l->batch * l->hidden; n++) {
-        drift += PROBE_ROUNDOFF * l->scales[1][n];
-        size += fabs(l->outputs[1][n]) + 1e-2;
-    }
-    if (drift > 1e-2 * size)
-        return op_unsupported("the recurrence amplifies rounding so much that its last state "
-                              "cannot be judged; use a shorter sequence");
-    return OXP_OK;
 }
 
 static oxp_status run_layer(op_call *call, const cell_kind *kind)
@@ -513,7 +525,11 @@ static oxp_status run_layer(op_call *call, const cell_kind *kind)
     OXP_TRY(make_buffers(&l));
     for (l.direction = 0; l.direction < l.directions; l.direction++)
         OXP_TRY(run_direction(&l));
-    return require_judgeable(&l);
+    /* Y always shows the early steps, where the bound is tight. */
+    if (!l.outputs[0] && !l.any_state_judged)
+        return op_unsupported("the recurrence amplifies rounding so much that its last state "
+                              "cannot be judged; use a shorter sequence");
+    return OXP_OK;
 }
 
 static oxp_status rnn(op_call *call)
