@@ -6,7 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-#define CACHE_LINE 64
 #define BLOCK_ROWS 2048
 #define MOST_LINES (MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 2))
 

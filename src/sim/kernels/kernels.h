@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define CACHE_LINE 64
 #define MAX_TILE_ROWS 8
 #define MAX_BLOCK_COLUMNS 240
 #define BLOCK_DEPTH 256

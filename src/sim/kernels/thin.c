@@ -5,6 +5,7 @@
 
 #define CHUNK 1024 /* elements that are widened at a time */
 #define DOTS_PER_TASK 32
+#define ROWS_AHEAD 2
 
 /* One side of a product: `count` lines of p->k elements. */
 typedef struct side {
@@ -47,12 +48,24 @@ static void sum_by_dots(const thin_plan *pl, thin_task *task)
     }
 }
 
+/* A task reads only a piece of each row, so the hardware would start anew on each. */
+static void fetch_row(const thin_plan *pl, const thin_task *task, size_t row)
+{
+    size_t size = pl->lines.line_stride == 1 ? matrix_element_size(pl->lines.m) : 0;
+    const char *first =
+        (const char *)pl->lines.m->data + (task->lines_start + row * pl->lines.depth_stride) * size;
+    for (size_t offset = 0; offset < task->count * size; offset += CACHE_LINE)
+        __builtin_prefetch(first + offset, 0, 2);
+}
+
 static void sum_by_multiples(const thin_plan *pl, thin_task *task)
 {
     const kernel_set *kernels = pl->kernels;
     _Alignas(64) double across[CHUNK];
     for (size_t at = 0; at < pl->p->k; at++) {
         double factor;
+        if (at + ROWS_AHEAD < pl->p->k)
+            fetch_row(pl, task, at + ROWS_AHEAD);
         matrix_read(&factor, kernels, pl->vector.m,
                     task->vector_start + at * pl->vector.depth_stride, 1, 1);
         matrix_read(across, kernels, pl->lines.m, task->lines_start + at * pl->lines.depth_stride,

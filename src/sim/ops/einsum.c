@@ -175,6 +175,24 @@ static bool advance(int64_t *at, int64_t *index, const equation *e, const operan
     return false;
 }
 
+/* With nothing to sum, arranging is a strided copy. False when it has too many axes for that. */
+static bool copy_arranged(void *out, const equation *e, const operand *x, const label_list *kept)
+{
+    if (kept->count > MAX_RANK)
+        return false;
+    walk w = {.rank = kept->count, .count = 1};
+    for (int d = 0; d < w.rank; d++) {
+        w.dims[d] = e->sizes[kept->labels[d]];
+        w.strides[0][d] = x->strides[kept->labels[d]];
+        w.count *= (size_t)w.dims[d];
+    }
+    walk_copy(e->call->pool, &w, out, x->tensor->data, sizeof(double));
+    double *floats = out;
+    for (size_t i = 0; e->absolute && i < w.count; i++)
+        floats[i] = fabs(floats[i]);
+    return true;
+}
+
 /* Writes the operand out densely in the order of `kept`, summing over its other labels. */
 static void arrange(void *out, const equation *e, const operand *x, const label_list *kept)
 {
@@ -182,6 +200,8 @@ static void arrange(void *out, const equation *e, const operand *x, const label_
     for (int label = 0; label < LABELS; label++)
         if (x->strides[label] && !memchr(kept->labels, label, kept->count))
             add_label(&summed, label);
+    if (summed.count == 0 && copy_arranged(out, e, x, kept))
+        return;
     bool floating = dtype_is_float(x->tensor->type);
     double *floats = out;
     uint64_t *integers = out;

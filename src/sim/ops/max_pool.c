@@ -1,6 +1,7 @@
 /* MaxPool, GlobalMaxPool and MaxUnpool. */
 #include "sim/support/sliding.h"
 
+#include "base/vectorised.h"
 #include "sim/kernels/vmath.h"
 #include <inttypes.h>
 #include <math.h>
@@ -21,13 +22,17 @@ typedef struct max_job {
     size_t first_input, first_output; /* of the plane in hand */
 } max_job;
 
-static void raise_maxima(void *context, sliding_run run)
+VECTORISED static void raise_maxima(void *context, sliding_run run)
 {
     const max_job *job = context;
     const double *x = job->x->f + job->first_input + run.input;
     double *y = job->y->f + job->first_output + run.output;
-    for (size_t i = 0; i < run.count; i++, x += run.input_step, y += run.output_step)
-        *y = *x > *y ? *x : *y;
+    if (run.input_step == 1 && run.output_step == 1)
+        for (size_t i = 0; i < run.count; i++)
+            y[i] = MAX(x[i], y[i]);
+    else
+        for (size_t i = 0; i < run.count; i++, x += run.input_step, y += run.output_step)
+            *y = MAX(*x, *y);
 }
 
 static void note_places(void *context, sliding_run run)

@@ -1,6 +1,7 @@
 /* Means over sliding windows and over whole planes. */
 #include "sim/support/sliding.h"
 
+#include "base/vectorised.h"
 #include "sim/kernels/vmath.h"
 #include "sim/support/linear.h"
 #include <math.h>
@@ -14,12 +15,17 @@ typedef struct average_job {
     size_t plane;
 } average_job;
 
-static void add_run(void *context, sliding_run run)
+VECTORISED static void add_run(void *context, sliding_run run)
 {
     const average_job *job = context;
     const double *x = job->x + run.input;
-    for (size_t i = 0; i < run.count; i++)
-        job->y[run.output + i * run.output_step] += x[i * run.input_step];
+    double *y = job->y + run.output;
+    if (run.input_step == 1 && run.output_step == 1)
+        for (size_t i = 0; i < run.count; i++)
+            y[i] += x[i];
+    else
+        for (size_t i = 0; i < run.count; i++)
+            y[i * run.output_step] += x[i * run.input_step];
     for (size_t i = 0; job->scale && i < run.count; i++)
         job->scale[run.output + i * run.output_step] += fabs(x[i * run.input_step]);
 }
