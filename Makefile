@@ -32,6 +32,7 @@ demo: build .venv/demo.installed ## check a small network: once right, once with
 	$(BIN)/python examples/demo.py $(BUILD)/onnxprobe $(BUILD)/demo
 
 setup: system-dev .venv/dev.installed .venv/data.installed $(OLD_ORT) $(OLD_ONNX) build ## for the tests
+	@tools/install_ort_header.sh .deps/ort-header
 
 test: test-c test-python ## the C tests and the end-to-end tests
 

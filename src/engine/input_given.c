@@ -6,22 +6,6 @@
 
 #define MOST_LISTED 12
 
-static void add_declared_shape(buffer *b, const value_type *type)
-{
-    buffer_putc(b, '[');
-    for (int axis = 0; axis < type->rank; axis++) {
-        const type_dim *dim = &type->dims[axis];
-        buffer_puts(b, axis ? "," : "");
-        if (dim->size >= 0)
-            buffer_printf(b, "%lld", (long long)dim->size);
-        else if (dim->symbol.size)
-            buffer_add(b, dim->symbol.data, dim->symbol.size);
-        else
-            buffer_putc(b, '?');
-    }
-    buffer_puts(b, type->rank < 0 ? "...]" : "]");
-}
-
 /* Ends the message in `b` with what the model takes, and frees it. */
 static oxp_status error_listing_inputs(buffer *b, const oxp_model *model)
 {
@@ -32,12 +16,8 @@ static oxp_status error_listing_inputs(buffer *b, const oxp_model *model)
         const oxp_value *input = inputs->items[i];
         if (input->initializer || ++count > MOST_LISTED)
             continue;
-        buffer_printf(b, "%s\"%.*s\" %s ", count > 1 ? ", " : "", STR_ARG(input->name),
-                      dtype_name(input->type.dtype));
-        if (input->type.kind == KIND_TENSOR)
-            add_declared_shape(b, &input->type);
-        else
-            buffer_puts(b, input->type.kind == KIND_MAP ? "map" : "sequence");
+        buffer_printf(b, "%s\"%.*s\" ", count > 1 ? ", " : "", STR_ARG(input->name));
+        type_format(b, &input->type);
     }
     if (count > MOST_LISTED)
         buffer_printf(b, " and %zu more", count - MOST_LISTED);

@@ -14,7 +14,7 @@ OXP_CHECKED oxp_status run_report(oxp_report **out, const oxp_model *model, cons
                                   const char *written);
 void run_print(buffer *out, const json_t *root, bool colour);
 
-/* "model", "engine", and for ONNX Runtime "provider" and "library". */
+/* "model", "engine", and for ONNX Runtime "provider", "tf32" and "library". */
 void put_run_origin(json_at at, const oxp_model *model, const engine *e);
 /* "model.onnx on ONNX Runtime 1.24.2", without a line break. */
 void text_run_origin(text_out t, const json_t *root);

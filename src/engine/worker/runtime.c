@@ -1,20 +1,68 @@
 #include "engine/worker/runtime.h"
 #include "base/pool.h"
+#include <ctype.h>
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define SPACES " \t\r\n"
+
+static const char *next_word(const char *at)
+{
+    at += strcspn(at, SPACES);
+    return at + strspn(at, SPACES);
+}
+
+static bool is_source_location(const char *word, size_t size)
+{
+    size_t digits = 0;
+    while (digits < size && isdigit((unsigned char)word[size - 1 - digits]))
+        digits++;
+    str file = {word, size - digits};
+    return digits > 0 && (str_has_suffix(file, ".cc:") || str_has_suffix(file, ".h:") ||
+                          str_has_suffix(file, ".cpp:"));
+}
+
+static const char *past_brackets(const char *at, char open, char close)
+{
+    for (int depth = 0; *at; at++) {
+        depth += (*at == open) - (*at == close);
+        if (depth == 0)
+            return at + 1;
+    }
+    return at;
+}
+
+/* Past the C++ function that follows a source location: a whole signature, or a bare name. */
+static const char *past_function(const char *at)
+{
+    const char *open = strchr(at, '('), *scope = strstr(at, "::");
+    if (!open || !scope || scope > open)
+        return next_word(at);
+    at = past_brackets(open, '(', ')');
+    while (*at == '(' || *at == ':' || *at == '<')
+        at = *at == ':' ? at + 1 : past_brackets(at, *at, *at == '(' ? ')' : '>');
+    at = next_word(at);
+    if (strncmp(at, "const ", strlen("const ")) == 0)
+        at = next_word(at);
+    return strncmp(at, "[with ", strlen("[with ")) == 0 ? next_word(past_brackets(at, '[', ']')) : at;
+}
 
 oxp_status runtime_status(const runtime *rt, OrtStatus *status)
 {
     if (!status)
         return OXP_OK;
-    /* Its messages run over several lines, and ours are one. */
+    /* Its messages run over several lines, and tell where in its own source they arose. */
     buffer line = {0};
     for (const char *at = rt->api.GetErrorMessage(status); *at;) {
-        size_t word = strcspn(at, " \t\r\n");
-        buffer_puts(&line, line.size && word ? " " : "");
-        buffer_add(&line, at, word);
-        at += word + strspn(at + word, " \t\r\n");
+        size_t size = strcspn(at, SPACES);
+        if (is_source_location(at, size)) {
+            at = past_function(next_word(at));
+            continue;
+        }
+        buffer_puts(&line, line.size && size ? " " : "");
+        buffer_add(&line, at, size);
+        at = next_word(at);
     }
     oxp_status error = error_new(OXP_E_RUNTIME, "%s", buffer_text(&line));
     buffer_free(&line);

@@ -1,0 +1,99 @@
+/* The real ONNX Runtime, made to claim a CUDA provider, so that what the worker hands such a
+ * provider is tested without a GPU. It prints freely, as real providers do. */
+#include "engine/worker/ort_api.h"
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TABLE_SIZE 280
+
+enum {
+#define SLOT(position, name, result, parameters) AT_##name = (position),
+#include "engine/worker/ort_slots.inc"
+#undef SLOT
+};
+
+static void *table[TABLE_SIZE];
+static ort_api real;
+static OrtLoggingFunction logger;
+static void *logger_context;
+
+static void note(const char *key, const char *value)
+{
+    FILE *notes = fopen(getenv("MOCK_NOTES"), "a");
+    if (!notes)
+        abort();
+    fprintf(notes, "%s=%s\n", key, value);
+    fclose(notes);
+    puts("noise on standard output");
+    fflush(stdout);
+}
+
+static OrtStatus *available(char ***names, int *count)
+{
+    static char *list[] = {"CUDAExecutionProvider", "CPUExecutionProvider"};
+    *names = list;
+    *count = 2;
+    return NULL;
+}
+
+static OrtStatus *create_options(OrtCUDAProviderOptionsV2 **out)
+{
+    *out = (OrtCUDAProviderOptionsV2 *)table;
+    return NULL;
+}
+
+static OrtStatus *update_options(OrtCUDAProviderOptionsV2 *options, const char *const *keys,
+                                 const char *const *values, size_t count)
+{
+    (void)options;
+    for (size_t i = 0; i < count; i++)
+        note(keys[i], values[i]);
+    return NULL;
+}
+
+static OrtStatus *append(OrtSessionOptions *session, const OrtCUDAProviderOptionsV2 *options)
+{
+    (void)session;
+    (void)options;
+    note("appended", "CUDA");
+    logger(logger_context, ORT_LOGGING_LEVEL_VERBOSE, "", "", "",
+           " Node(s) placed on [CUDAExecutionProvider]. Number of nodes: 7");
+    return NULL;
+}
+
+static OrtStatus *create_env(OrtLoggingFunction function, void *context, OrtLoggingLevel level,
+                             const char *name, const OrtThreadingOptions *threads, OrtEnv **out)
+{
+    logger = function;
+    logger_context = context;
+    note("telemetry disabled", getenv("ORT_DISABLE_TELEMETRY"));
+    return real.CreateEnvWithCustomLoggerAndGlobalThreadPools(function, context, level, name, threads, out);
+}
+
+static const void *get_api(uint32_t version)
+{
+    (void)version;
+    return (const void *)table;
+}
+
+static const char *get_version(void)
+{
+    return getenv("MOCK_VERSION");
+}
+
+const OrtApiBase *OrtGetApiBase(void);
+const OrtApiBase *OrtGetApiBase(void)
+{
+    static const OrtApiBase base = {get_api, get_version};
+    const OrtApiBase *(*real_base)(void) = dlsym(dlopen(getenv("MOCK_OF"), RTLD_NOW), "OrtGetApiBase");
+    memcpy((void *)table, real_base()->GetApi(OLDEST_API_VERSION), sizeof table);
+    real.CreateEnvWithCustomLoggerAndGlobalThreadPools = table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools];
+    table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools] = create_env;
+    table[AT_GetAvailableProviders] = available;
+    table[AT_CreateCUDAProviderOptions] = create_options;
+    table[AT_UpdateCUDAProviderOptions] = update_options;
+    table[AT_SessionOptionsAppendExecutionProvider_CUDA_V2] = append;
+    return &base;
+}
