@@ -69,7 +69,8 @@ static OrtStatus *create_env(OrtLoggingFunction function, void *context, OrtLogg
     logger = function;
     logger_context = context;
     note("telemetry disabled", getenv("ORT_DISABLE_TELEMETRY"));
-    return real.CreateEnvWithCustomLoggerAndGlobalThreadPools(function, context, level, name, threads, out);
+    return real.CreateEnvWithCustomLoggerAndGlobalThreadPools(function, context, level, name,
+                                                              threads, out);
 }
 
 static const void *get_api(uint32_t version)
@@ -87,9 +88,11 @@ const OrtApiBase *OrtGetApiBase(void);
 const OrtApiBase *OrtGetApiBase(void)
 {
     static const OrtApiBase base = {get_api, get_version};
-    const OrtApiBase *(*real_base)(void) = dlsym(dlopen(getenv("MOCK_OF"), RTLD_NOW), "OrtGetApiBase");
+    const OrtApiBase *(*real_base)(void) =
+        dlsym(dlopen(getenv("MOCK_OF"), RTLD_NOW), "OrtGetApiBase");
     memcpy((void *)table, real_base()->GetApi(OLDEST_API_VERSION), sizeof table);
-    real.CreateEnvWithCustomLoggerAndGlobalThreadPools = table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools];
+    real.CreateEnvWithCustomLoggerAndGlobalThreadPools =
+        table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools];
     table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools] = create_env;
     table[AT_GetAvailableProviders] = available;
     table[AT_CreateCUDAProviderOptions] = create_options;

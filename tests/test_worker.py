@@ -178,3 +178,13 @@ def test_an_old_runtime_is_handed_the_weights(tmp_path, mock_library):
     env = mock_environment(mock_library, tmp_path / "notes", version="1.18.1")
     cli("run", *files, "-o", tmp_path / "y.npy", env=env)
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), run_ort(model, x)["y"], atol=1e-5)
+
+
+def test_the_engines_own_tests_pass_on_the_older_runtime_too():
+    env = {**os.environ, "ONNXPROBE_ORT_LIBRARY": str(OLD_ORT)}
+    program = BUILD / "test_engine"
+    if not program.exists():
+        pytest.skip("the C tests are not built")
+    done = subprocess.run([program], env=env, text=True, capture_output=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "SKIPPED" not in done.stdout + done.stderr

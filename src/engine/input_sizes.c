@@ -9,8 +9,9 @@ typedef enum axis_kind {
     AXIS_OTHER,
     AXIS_BATCH,
     AXIS_SEQUENCE,
-    AXIS_PAST,  /* the tokens in a cache of keys and values */
-    AXIS_TOTAL, /* both: the length of a decoder's mask */
+    AXIS_SOURCE, /* an encoder's output, whose length is not the decoder's */
+    AXIS_PAST,   /* the tokens in a cache of keys and values */
+    AXIS_TOTAL,  /* both: the length of a decoder's mask */
     AXIS_HEIGHT,
     AXIS_WIDTH,
     AXIS_SMALL_SIDE, /* of a volume or a feature map */
@@ -21,15 +22,11 @@ typedef enum axis_kind {
 
 /* By sample. Image sides are multiples of 32, which most networks need. */
 static const int64_t usual_sizes[AXIS_KINDS][5] = {
-    [AXIS_OTHER] = {8, 5, 12, 3, 10},
-    [AXIS_BATCH] = {1, 2, 3, 1, 4},
-    [AXIS_SEQUENCE] = {16, 9, 23, 5, 32},
-    [AXIS_PAST] = {4, 7, 1, 12, 3},
-    [AXIS_HEIGHT] = {224, 256, 192, 160, 288},
-    [AXIS_WIDTH] = {224, 192, 256, 288, 160},
-    [AXIS_SMALL_SIDE] = {32, 48, 16, 64, 32},
-    [AXIS_CHANNELS] = {3, 3, 3, 3, 3},
-    [AXIS_AUDIO] = {16000, 8000, 24000, 12000, 20000},
+    [AXIS_OTHER] = {8, 5, 12, 3, 10},         [AXIS_BATCH] = {1, 2, 3, 1, 4},
+    [AXIS_SEQUENCE] = {16, 9, 23, 5, 32},     [AXIS_SOURCE] = {16, 9, 23, 5, 32},
+    [AXIS_PAST] = {4, 7, 1, 12, 3},           [AXIS_HEIGHT] = {224, 256, 192, 160, 288},
+    [AXIS_WIDTH] = {224, 192, 256, 288, 160}, [AXIS_SMALL_SIDE] = {32, 48, 16, 64, 32},
+    [AXIS_CHANNELS] = {3, 3, 3, 3, 3},        [AXIS_AUDIO] = {16000, 8000, 24000, 12000, 20000},
 };
 
 #define PAST_WORDS "past cache cached kv"
@@ -103,18 +100,30 @@ static bool is_audio(const sizing *s, const input_slot *slot)
             name_has_word(symbol_at(slot, slot->rank - 1), "samples"));
 }
 
+/* Its axes are the layer, the batch and the state. */
+static bool is_recurrent_state(const input_slot *slot)
+{
+    return slot->rank == 3 && !is_open(slot, 0) && !is_open(slot, 2) &&
+           name_has_word(slot->value->name, "state h c hx cx");
+}
+
 static axis_kind kind_of(const sizing *s, const input_slot *slot, int axis)
 {
     str name = slot->value->name;
     bool last = axis == slot->rank - 1, mask = name_has_word(name, "mask");
-    axis_kind named = kind_by_symbol(symbol_at(slot, axis));
+    str symbol = symbol_at(slot, axis);
+    axis_kind named = kind_by_symbol(symbol);
     if (named == AXIS_BATCH || (axis == 0 && slot->rank > 1 && named == AXIS_OTHER))
         return AXIS_BATCH;
+    if (is_recurrent_state(slot) && axis == 1 && named == AXIS_OTHER)
+        return AXIS_BATCH;
     /* An encoder's keys are as long as its output, however long the decoder's past is. */
-    bool encoder = name_has_word(name, "encoder cross");
-    if (holds_past(slot) && !encoder && axis > 0)
+    bool encoder = name_has_word(name, "encoder cross") || name_has_word(symbol, "encoder");
+    if (encoder && (named == AXIS_SEQUENCE || named == AXIS_PAST || mask || holds_past(slot)))
+        return AXIS_SOURCE;
+    if (holds_past(slot) && axis > 0)
         return AXIS_PAST;
-    if (mask && last && s->has_past && !encoder)
+    if (mask && last && s->has_past)
         return AXIS_TOTAL;
     if (last && is_audio(s, slot))
         return AXIS_AUDIO;

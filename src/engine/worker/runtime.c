@@ -45,7 +45,8 @@ static const char *past_function(const char *at)
     at = next_word(at);
     if (strncmp(at, "const ", strlen("const ")) == 0)
         at = next_word(at);
-    return strncmp(at, "[with ", strlen("[with ")) == 0 ? next_word(past_brackets(at, '[', ']')) : at;
+    return strncmp(at, "[with ", strlen("[with ")) == 0 ? next_word(past_brackets(at, '[', ']'))
+                                                        : at;
 }
 
 oxp_status runtime_status(const runtime *rt, OrtStatus *status)
