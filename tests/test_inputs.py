@@ -3,8 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from helpers import cli, cli_error, make_model, node, parse_model, random_array, save
 from onnx import numpy_helper
+
+from helpers import cli, cli_error, make_model, node, parse_model, random_array, save
 
 
 @pytest.fixture
@@ -127,7 +128,9 @@ def test_a_mask_covers_the_past_and_the_new_tokens(fed, tmp_path, total, steer):
 
 def test_free_dimensions_get_sizes_that_suit_them(fed):
     pictures = taking(
-        nchw=[None, 3, None, None], nhwc=["unk__1", "unk__2", "unk__3", 3], latent=["n", 4, "h", "w"]
+        nchw=[None, 3, None, None],
+        nhwc=["unk__1", "unk__2", "unk__3", 3],
+        latent=["n", 4, "h", "w"],
     )
     assert shapes(fed(pictures)) == {
         "nchw": (1, 3, 224, 224),
@@ -153,7 +156,11 @@ def test_audio_gets_a_rate_and_lengths(fed):
     assert inputs["lengths"].max() == 16000
     assert inputs["lengths"].min() > 0
     voice = fed(taking(input=[None, None], state=[2, None, 128], sr=(np.int64, [])))
-    assert (voice["sr"], voice["input"].shape, voice["state"].shape) == (16000, (1, 512), (2, 1, 128))
+    assert (voice["sr"], voice["input"].shape, voice["state"].shape) == (
+        16000,
+        (1, 512),
+        (2, 1, 128),
+    )
 
 
 @pytest.mark.parametrize(
@@ -164,14 +171,21 @@ def test_audio_gets_a_rate_and_lengths(fed):
         ("float[1,2,4,4] x, float[4] s", 'y = Resize(x, "", s)'),
         ("float[1,2,4,4] x, int64[4] s", 'y = Resize(x, "", "", s)'),
         ("float[2,2] x, int64[1] k", "y, i = TopK(x, k)"),
-        ("float[9,9] x, int64[2] a, int64[2] b, int64[2] c, int64[2] d", "y = Slice(x, a, b, c, d)"),
+        (
+            "float[9,9] x, int64[2] a, int64[2] b, int64[2] c, int64[2] d",
+            "y = Slice(x, a, b, c, d)",
+        ),
         ("float[3,3] x, int64[2] r, int64[4] p", "t = Tile(x, r) y = Pad(t, p)"),
+        ("float[7] x, int64[3] s", "y, u, v = Split(x, s)"),
         ("float a, float b, float c", "y = Range(a, b, c)"),
         ("int32[99] a, int32[99] b", "q = Div(a, b) y = Cast<to=1>(q)"),
         ("float[99] a, float[99] b", "l = Log(a) c = Acos(b) y = Add(l, c)"),
         ("float[5,3] x, int64[4,2] i", "y = GatherND(x, i)"),
         ("float[4,3] x, int64[4] t", 'y = SoftmaxCrossEntropyLoss<reduction="none">(x, t)'),
-        ("float[5,2,3] x, float[1,4,3] w, float[1,4,4] r, int32[2] n", 'y = RNN<hidden_size=4>(x, w, r, "", n)'),
+        (
+            "float[5,2,3] x, float[1,4,3] w, float[1,4,4] r, int32[2] n",
+            'y = RNN<hidden_size=4>(x, w, r, "", n)',
+        ),
     ],
 )
 def test_operands_get_values_that_their_operator_takes(tmp_path, inputs, body):

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from helpers import ROOT
 
 WORKER = ROOT / "src/engine/worker"
@@ -49,7 +50,9 @@ def test_each_struct_has_the_real_layout(name):
     checks = [f"typedef struct {{{body}}} ours;"]
     checks.append(f'_Static_assert(sizeof(ours) >= sizeof({name}), "size");')
     for member in members:
-        checks.append(f'_Static_assert(offsetof(ours, {member}) == offsetof({name}, {member}), "");')
+        checks.append(
+            f'_Static_assert(offsetof(ours, {member}) == offsetof({name}, {member}), "");'
+        )
         if member != "GetApi":
             types = [f"__typeof__((({owner} *)0)->{member})" for owner in ("ours", name)]
             checks.append(f'_Static_assert(__builtin_types_compatible_p({",".join(types)}), "");')

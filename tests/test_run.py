@@ -6,6 +6,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from onnx import helper, numpy_helper
+
+import onnxprobe
 from helpers import (
     NEW_ORT,
     OLD_ORT,
@@ -20,9 +23,6 @@ from helpers import (
     run_ort,
     save,
 )
-from onnx import helper, numpy_helper
-
-import onnxprobe
 
 X = {"x": random_array(2, 40)}
 WEIGHTS = {"w": random_array(40, 40, seed=1), "v": random_array(40, 40, seed=2)}
@@ -73,7 +73,10 @@ def as_constant_nodes(model):
 
 def as_sparse(model):
     for name, array in WEIGHTS.items():
-        parts = numpy_helper.from_array(array.ravel(), name), numpy_helper.from_array(np.arange(1600))
+        parts = (
+            numpy_helper.from_array(array.ravel(), name),
+            numpy_helper.from_array(np.arange(1600)),
+        )
         model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, array.shape))
     del model.graph.initializer[:]
 
@@ -251,12 +254,16 @@ def test_a_test_data_folder_goes_in_and_comes_out(tmp_path, engine, case):
     def read(path, declared):
         kind = declared.type.WhichOneof("value").removesuffix("_type")
         proto = getattr(onnx, f"{kind.title()}Proto").FromString(path.read_bytes())
-        return getattr(numpy_helper, {"tensor": "to_array", "sequence": "to_list"}.get(kind, "to_optional"))(proto)
+        return getattr(
+            numpy_helper, {"tensor": "to_array", "sequence": "to_list"}.get(kind, "to_optional")
+        )(proto)
 
     for role, values in (("input", graph.input), ("output", graph.output)):
         for index, declared in enumerate(values):
             name = f"{role}_{index}.pb"
-            np.testing.assert_equal(read(tmp_path / "out" / name, declared), read(data / name, declared))
+            np.testing.assert_equal(
+                read(tmp_path / "out" / name, declared), read(data / name, declared)
+            )
 
 
 @pytest.mark.parametrize("engine", ["ort", "sim"])

@@ -3,6 +3,8 @@
 import numpy as np
 import onnx
 import pytest
+
+import onnxprobe
 import zoo
 from helpers import (
     NEW_ORT,
@@ -17,8 +19,6 @@ from helpers import (
     run_ort,
     save,
 )
-
-import onnxprobe
 
 ENGINES = {
     "ort-newest": ["--ort-library", NEW_ORT],
@@ -73,7 +73,9 @@ def test_every_layer_has_its_value_shape_and_statistics(tmp_path, engine):
         assert (entry["node"], entry["op"]) == (each.name, each.op_type)
         assert (entry["dtype"], entry["shape"]) == (want.dtype.name, list(want.shape))
         figures = [entry[key] for key in ("min", "max", "mean", "std", "nan", "inf")]
-        assert figures == pytest.approx([want.min(), want.max(), want.mean(), want.std(), 0, 0], abs=1e-5)
+        assert figures == pytest.approx(
+            [want.min(), want.max(), want.mean(), want.std(), 0, 0], abs=1e-5
+        )
     assert report["wrong_shapes"] == []
 
 
@@ -137,7 +139,9 @@ def test_functions_branches_and_first_trips_are_traced_too(tmp_path, engine):
 def test_the_first_tensor_that_is_not_finite_is_named(tmp_path):
     text = "g (float[3] x) => (float[3] y) { [root] l = Log(x) y = Neg(l) }"
     report, _ = traced(tmp_path, parse_model(text), {"x": np.float32([-1, 0, 1])})
-    assert [(entry["nan"], entry["inf"], entry["max"]) for entry in report["tensors"]] == [(1, 1, 0)] * 2
+    assert [(entry["nan"], entry["inf"], entry["max"]) for entry in report["tensors"]] == [
+        (1, 1, 0)
+    ] * 2
     result = cli("trace", tmp_path / "m.onnx", "-i", tmp_path / "in.npz")
     assert 'not finite is l, from Log "root"' in result.stdout
 
@@ -209,7 +213,10 @@ def test_one_frozen_dimension_does_not_hide_that_another_varies(tmp_path):
 
 def test_python_gets_the_tensors_in_order(ort_library):
     model, inputs = residual_network(2), {"x": random_array(64, 32)}
-    tensors, expected = onnxprobe.trace(model, inputs, ort_library=ort_library), every_tensor(model, inputs)
+    tensors, expected = (
+        onnxprobe.trace(model, inputs, ort_library=ort_library),
+        every_tensor(model, inputs),
+    )
     assert list(tensors) == list(expected)
     for name, value in expected.items():
         np.testing.assert_allclose(tensors[name], value, atol=1e-5)

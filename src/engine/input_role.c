@@ -177,7 +177,7 @@ static const struct operand_rule {
     role_kind kind;
     double low, high;
 } operand_rules[] = {
-    {"Log Sqrt Reciprocal", 0, USE_INTERVAL, 0.25, 4},
+    {"Log Sqrt Reciprocal ReduceLogSum", 0, USE_INTERVAL, 0.25, 4},
     {"Acos Asin Atanh", 0, USE_INTERVAL, -0.95, 0.95},
     {"Acosh", 0, USE_INTERVAL, 1.05, 4},
     {"Bernoulli", 0, USE_INTERVAL, 0, 1},
@@ -194,6 +194,11 @@ static const struct operand_rule {
     {"Loop", 1, USE_LISTED, 1, 1},
     {"Tile", 1, USE_INTERVAL, 1, 2},
     {"Pad", 1, USE_INTERVAL, 0, 2},
+    {"Pad", 3, USE_COUNTING, 0, MAX_RANK},
+    {"CenterCropPad", 1, USE_INTERVAL, 4, 12},
+    {"DFT", 2, USE_LISTED, 1, 1},
+    {"MaxUnpool", 1, USE_COUNTING, 0, INFINITY},
+    {"TensorScatter", 2, USE_LISTED, 0, 0},
     {"OneHot", 1, USE_INTERVAL, 2, 8},
     {"Range", 0, USE_LISTED, 0, 0},
     {"Range", 1, USE_INTERVAL, 4, 8},
@@ -203,7 +208,8 @@ static const struct operand_rule {
     {"Slice", 3, USE_COUNTING, 0, MAX_RANK},
     {"Slice", 4, USE_LISTED, 1, 1},
     {"SequenceAt SequenceErase", 1, USE_LISTED, 0, 0},
-    {"Squeeze Unsqueeze CumSum ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 "
+    {"Squeeze Unsqueeze CumSum CumProd ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd "
+     "ReduceL1 "
      "ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare",
      1, USE_COUNTING, 0, MAX_RANK},
     {"NonMaxSuppression", 2, USE_INTERVAL, 4, 8},
@@ -255,6 +261,19 @@ static void note_shape(search *s, const oxp_node *node, size_t slot)
         else
             s->role->listed[axis] = scales ? growth : growth * size;
     }
+}
+
+/* The sizes of a split must add up to the axis. */
+static void note_split(search *s, const oxp_node *node, size_t slot)
+{
+    int64_t count = s->slot->rank == 1 ? s->slot->dims[0] : 0;
+    if (slot != 1 || !op_among(node, "Split SplitToSequence") || count < 1 || count > MAX_RANK)
+        return;
+    double whole = extent(s, node, 0, node_int(node, "axis", 0)),
+           each = floor(whole / (double)count);
+    claim(s, USE_LISTED, each, each);
+    s->role->listed[0] = whole - each * (double)(count - 1);
+    s->role->listed_count = 1;
 }
 
 static void note_mask(search *s, const oxp_node *node, size_t slot)
@@ -334,6 +353,7 @@ static oxp_status follow_uses(search *s)
             note_index(s, use.node, use.slot, at.offset);
             note_operand(s, use.node, use.slot, at.offset);
             note_shape(s, use.node, use.slot);
+            note_split(s, use.node, use.slot);
             note_mask(s, use.node, use.slot);
             note_vocabulary(s, use.node);
             OXP_TRY(follow_through(s, use.node, use.slot, at.offset));

@@ -34,6 +34,40 @@ static oxp_status strings_to_ort(OrtValue **out, runtime *rt, const oxp_tensor *
     return OXP_OK;
 }
 
+static oxp_status wrap_numbers(OrtValue **out, runtime *rt, const oxp_tensor *t,
+                               ONNXTensorElementDataType type)
+{
+    return ORT_CALL(rt, CreateTensorWithDataAsOrtValue, rt->cpu, t->data, tensor_bytes(t), t->dims,
+                    (size_t)t->rank, type, out);
+}
+
+static bool reports_type(runtime *rt, const OrtValue *value, ONNXTensorElementDataType type)
+{
+    OrtTensorTypeAndShapeInfo *info = NULL;
+    ONNXTensorElementDataType reported = 0;
+    oxp_error_free(ORT_CALL(rt, GetTensorTypeAndShape, value, &info));
+    if (!info)
+        return false;
+    oxp_error_free(ORT_CALL(rt, GetTensorElementType, info, &reported));
+    rt->api.ReleaseTensorTypeAndShapeInfo(info);
+    return reported == type;
+}
+
+static oxp_status numbers_to_ort(OrtValue **out, runtime *rt, const oxp_tensor *t)
+{
+    ONNXTensorElementDataType own = type_to_ort(t->type), onnx = (ONNXTensorElementDataType)t->type;
+    if (own == onnx)
+        return wrap_numbers(out, rt, t, own);
+    oxp_error_free(wrap_numbers(out, rt, t, own));
+    if (*out && reports_type(rt, *out, own))
+        return OXP_OK;
+    /* Release 1.24 reports its own numbers, but takes those of ONNX. */
+    if (*out)
+        rt->api.ReleaseValue(*out);
+    *out = NULL;
+    return wrap_numbers(out, rt, t, onnx);
+}
+
 /* The API cannot make a sequence of nothing, but the operator SequenceEmpty can. */
 static oxp_status empty_sequence(OrtValue **out, runtime *rt, dtype type)
 {
@@ -77,8 +111,7 @@ oxp_status value_to_ort(OrtValue **out, runtime *rt, const oxp_tensor *tensor)
         return container_to_ort(out, rt, tensor);
     if (tensor->type == DT_STRING)
         return strings_to_ort(out, rt, tensor);
-    return ORT_CALL(rt, CreateTensorWithDataAsOrtValue, rt->cpu, tensor->data, tensor_bytes(tensor),
-                    tensor->dims, (size_t)tensor->rank, type_to_ort(tensor->type), out);
+    return numbers_to_ort(out, rt, tensor);
 }
 
 typedef struct tensor_layout {
