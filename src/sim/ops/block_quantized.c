@@ -21,9 +21,9 @@ static size_t divide_up(size_t count, size_t size)
 static oxp_status read_bits(unsigned *out, const op_call *call)
 {
     int64_t bits = node_int(call->node, "bits", 4);
-    if (bits != 2 && bits != 4 && bits != 8)
+    *out = bits == 2 ? 2 : bits == 4 ? 4 : 8;
+    if (*out != bits)
         return op_unsupported("codes of %lld bits are not implemented", (long long)bits);
-    *out = (unsigned)bits;
     return OXP_OK;
 }
 

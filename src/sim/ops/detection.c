@@ -178,7 +178,7 @@ static oxp_status roi_align(op_call *call)
     }
     if (job.scale)
         allow_beside_infinities(call, 0, job.y, job.scale);
-    if (job.interpolated)
+    if (job.scale && job.interpolated)
         allow_interpolated_maxima(&job);
     return OXP_OK;
 }

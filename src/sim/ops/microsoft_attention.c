@@ -260,12 +260,13 @@ static oxp_status read_cache_use(cache_use *use, op_call *call, const heads *q, 
     int64_t total;
     OXP_TRY(check_count(lasts, "seqlens_k", q->batch));
     OXP_TRY(op_scalar_int(&total, call, 6, 0));
+    OXP_TRY(ARENA_NEW(&use->before, call->scratch, q->batch));
+    OXP_TRY(ARENA_NEW(&use->after, call->scratch, q->batch));
     if (total < q->length || total > (int64_t)MAX_ELEMENTS)
         return op_invalid("total_sequence_length is %lld, for %lld new tokens", (long long)total,
                           (long long)q->length);
-    *use = (cache_use){.capacity = MAX(total, held), .prompt = total == q->length};
-    OXP_TRY(ARENA_NEW(&use->before, call->scratch, q->batch));
-    OXP_TRY(ARENA_NEW(&use->after, call->scratch, q->batch));
+    use->capacity = MAX(total, held);
+    use->prompt = total == q->length;
     for (int64_t b = 0; b < q->batch; b++) {
         int64_t last = lasts->i[b];
         bool fits = last >= 0 && last < (use->prompt ? total : use->capacity);
@@ -370,7 +371,7 @@ static oxp_status group_query_attention(op_call *call)
     if (past_key.length != past_value.length)
         return op_invalid("past_key and past_value differ in length");
 
-    cache_use use;
+    cache_use use = {0};
     OXP_TRY(read_cache_use(&use, call, &a.q, past_key.length));
     if (node_int(call->node, "do_rotary", 0))
         OXP_TRY(rotate_grouped(&a, call, &use));

@@ -15,6 +15,7 @@ typedef struct packing {
 static oxp_status read_packing(packing *p, const op_call *call, dtype word_type)
 {
     const oxp_tensor *x = op_input(call, 0);
+    *p = (packing){.radix = 2, .group = 1, .word_bits = 8, .inner = 1};
     int64_t bits = node_int(call->node, "bits", 0), radix = node_int(call->node, "radix", 0);
     int64_t group = node_int(call->node, "group_size", 0), combinations = 1;
     if (bits >= 1 && bits <= 8 && radix == 0 && group == 0) {

@@ -14,8 +14,6 @@
 static oxp_status real_input(oxp_tensor **out, op_call *call, size_t slot)
 {
     const oxp_tensor *x = op_input(call, slot), *scale = op_input(call, slot + 1);
-    if (!x || !scale)
-        return op_invalid("input %zu or its scale is missing", slot);
     OXP_TRY(check_count(scale, "a scale", 1));
     OXP_TRY(check_count(op_input(call, slot + 2), "a zero point", 1));
     return dequantized(out, call, x, scale, op_input(call, slot + 2), 0);

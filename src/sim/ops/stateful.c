@@ -135,8 +135,8 @@ static oxp_status read_gates(recurrence *r, const op_call *call)
                           rules[2 * !r->decay + !r->beta]);
     OXP_TRY(CHECK_SHAPE(r->decay, "decay", r->q.batch, r->q.length, -1));
     OXP_TRY(CHECK_SHAPE(r->beta, "beta", r->q.batch, r->q.length, -1));
-    int64_t count = r->v.count, width = r->decay ? r->decay->dims[2] : count;
-    if (width != count && (width % count || width / count != r->k.size))
+    int64_t count = r->v.count, width = r->decay ? r->decay->dims[2] : count, elements;
+    if (width != count && (!checked_mul(&elements, count, r->k.size) || width != elements))
         return op_invalid("decay needs a value for each head, or for each element of a key");
     if (r->beta && r->beta->dims[2] != 1 && r->beta->dims[2] != count)
         return op_invalid("beta needs one value, or one for each head");

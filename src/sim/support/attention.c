@@ -41,7 +41,7 @@ oxp_status attention_mask(score_mask *out, const attention *a, const oxp_tensor 
     int64_t full[] = {a->q.batch, a->q.count, a->q.length, a->k.length};
     bool fits = values->rank <= 4;
     size_t stride = out->width = values->rank ? values->dims[values->rank - 1] : 1;
-    for (int d = 2, own = values->rank - 2; fits && own >= 0; d--, own--) {
+    for (int d = 2, own = values->rank - 2; fits && d >= 0 && own >= 0; d--, own--) {
         fits = values->dims[own] == 1 || values->dims[own] == full[d];
         out->strides[d] = values->dims[own] == 1 ? 0 : stride;
         stride *= values->dims[own];
@@ -211,6 +211,8 @@ static void score_rows(void *context, size_t begin, size_t end, size_t worker)
     const chunk *c = context;
     const attention *a = c->a;
     size_t queries = a->q.length, keys = a->k.length;
+    /* The specification scales Q and K in their own type, which rounds each term twice. */
+    double narrow = 2 * narrow_rounding_weight(a->type) / sqrt((double)MAX(a->q.size, 1));
     for (size_t r = begin; r < end; r++) {
         size_t head = c->first + r / queries;
         score_row row = {head / a->q.count,
@@ -220,6 +222,8 @@ static void score_rows(void *context, size_t begin, size_t end, size_t worker)
                          keys,
                          c->scores + r * keys,
                          c->errors ? c->errors + r * keys : NULL};
+        for (size_t j = 0; row.errors && narrow > 0 && j < keys; j++)
+            row.errors[j] *= 1 + narrow;
         if (row.errors && c->q_errors)
             add_inherited_errors(c, &row, c->kv_heads[r / queries]);
         show(c, &row, STAGE_PRODUCT);

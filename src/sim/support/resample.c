@@ -294,10 +294,9 @@ static void weigh_error(pass *p, size_t at, const footprint *f, double coordinat
     weigh(&p->below[at], f, coordinate - shift);
     weigh(&p->above[at], f, coordinate + shift);
     for (size_t t = at; t < at + f->width; t++) {
-        bool touched = p->weights[t] != 0 || p->below[t] != 0 || p->above[t] != 0;
-        /* A weight is itself a difference of numbers near 1, however small it comes out. */
-        double least = p->weights[t] != 0 ? 0.25 / f->stretch : 0x1p-100;
-        p->sizes[t] = touched ? fmax(fabs(p->weights[t]), least) : 0;
+        /* A weight is itself a difference of numbers near 1, however small it comes out. A tap
+         * without one counts just enough to pass on an infinity. */
+        p->sizes[t] = p->weights[t] != 0 ? fmax(fabs(p->weights[t]), 0.25 / f->stretch) : 0x1p-400;
         p->below[t] = (p->below[t] - p->weights[t]) / shift * error;
         p->above[t] = (p->above[t] - p->weights[t]) / shift * error;
     }
