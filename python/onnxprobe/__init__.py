@@ -1,5 +1,8 @@
 """Tells whether a converted ONNX model is still right, and if not, which node is wrong."""
 
+from ._check import CheckReport as CheckReport
+from ._check import Culprit as Culprit
+from ._check import check as check
 from ._evaluate import evaluate as evaluate
 from ._image import load_image as load_image
 from ._model import Model as Model

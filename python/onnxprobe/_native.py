@@ -1,6 +1,7 @@
 """The C library: finding it, declaring its functions, its errors, and owning what it returns."""
 
 import ctypes
+import functools
 import os
 import weakref
 from collections.abc import Callable
@@ -68,10 +69,10 @@ version: str = declare("oxp_version", c_char_p)().decode()
 
 def declare_checked(name: str, *arguments: Any) -> Callable[..., None]:
     """A C function that returns an oxp_status, which is raised as an Error."""
-    function = declare(name, c_void_p, *arguments)
+    resolve = functools.cache(lambda: declare(name, c_void_p, *arguments))
 
     def checked(*values: Any) -> None:
-        status = function(*values)
+        status = resolve()(*values)
         if status:
             code, message = _error_code(status), _error_message(status).decode()
             _error_free(status)
