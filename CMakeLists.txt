@@ -34,7 +34,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS IMPORTED_TARGET jansson libzip libxxhash libpng libjpeg)
 if(NOT DEPS_FOUND)
   message(FATAL_ERROR "A library is missing. On Debian or Ubuntu: apt-get install "
-                      "libjansson-dev libzip-dev libxxhash-dev libpng-dev libjpeg-dev libpcre2-dev")
+                      "libjansson-dev libzip-dev libxxhash-dev libpng-dev libjpeg-dev libpcre2-dev"
+                      " libutf8proc-dev")
 endif()
 include(GNUInstallDirs)
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -263,6 +264,7 @@ def test_classes_in_another_order(case, tmp_path, line):
     [
         ("a.png,1,7\nb.png,3,5\n", 'calls one of them "label"'),
         ("a.png,1\nb.png,2.5\n", "mix whole numbers"),
+        ("a.png,cat\nb.png,Cat\n", "may be one class or two"),
         ("hello\n", "no line names an image"),
         ("a.png,1\nb.png,2\n", r"none of the 2 samples.*a\.png: no such file \(line 1\)"),
         ("", "empty"),
@@ -272,6 +274,25 @@ def test_unclear_lists_are_refused(case, tmp_path, content, cause):
     (tmp_path / "list.csv").write_text(content)
     with pytest.raises(onnxprobe.Error, match=cause):
         measured(case, tmp_path / "list.csv")
+
+
+@pytest.mark.parametrize(("on_disk", "in_list"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_names_in_another_unicode_form(case, tmp_path, on_disk, in_list):
+    lines = []
+    for i, (name, label) in enumerate(zip(case.names, case.labels, strict=True)):
+        shutil.copy(
+            case.images / name, tmp_path / unicodedata.normalize(on_disk, f"é が 한 {i}.png")
+        )
+        label = chr(0xFF10 + label) if i % 2 else CLASSES[label].upper()
+        lines.append(unicodedata.normalize(in_list, f"é が 한 {i}.png;{label}\n"))
+    (tmp_path / "list.csv").write_text("".join(lines))
+    (tmp_path / "classes.txt").write_text("\n".join(CLASSES))
+    assert measured(case, tmp_path / "list.csv", classes=tmp_path / "classes.txt") == case.expected
+
+
+def test_a_row_number_is_no_label(case):
+    path = write_list(case, case.images / "unlabelled.csv", "id,file\n", "{row},{name}\n")
+    assert onnxprobe.evaluate(case.good, path).to_dict()["candidate"]["top1"] is None
 
 
 def test_arrays(case, tmp_path):

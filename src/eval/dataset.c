@@ -101,6 +101,26 @@ static bool means_missing(str label)
     return false;
 }
 
+/* "Cat" beside "cat" in a list is a slip that would shift the numbers of the classes. */
+static oxp_status refuse_look_alikes(dataset *data)
+{
+    str_map seen = {0};
+    for (size_t i = 0; i < data->classes.names.count; i++) {
+        str *name = &data->classes.names.items[i];
+        str key;
+        OXP_TRY(folded_name(&key, &data->memory, *name));
+        const str *other = map_get(&seen, key);
+        /* Single letters may well be classes in both cases. */
+        if (other && key.size > 1)
+            return error_new(OXP_E_FORMAT,
+                             "\"%.*s\" and \"%.*s\" may be one class or two; name the classes with "
+                             "--classes FILE",
+                             STR_ARG(*other), STR_ARG(*name));
+        OXP_TRY(map_put(&data->memory, &seen, key, name));
+    }
+    return OXP_OK;
+}
+
 static int compare_names(const void *a, const void *b)
 {
     return str_compare(*(const str *)a, *(const str *)b);
@@ -123,7 +143,7 @@ static oxp_status sort_classes(dataset *data)
         OXP_TRY(map_put(&data->memory, &classes->by_name, classes->names.items[i],
                         &classes->names.items[i]));
     data->classes_sorted = true;
-    return OXP_OK;
+    return refuse_look_alikes(data);
 }
 
 /* Without a list of classes, the labels must be all numbers or all names. */
@@ -153,14 +173,15 @@ static oxp_status number_labels(dataset *data)
         OXP_TRY(choose_numbering(data));
     for (size_t i = 0; i < data->samples.count; i++) {
         sample *s = &data->samples.items[i];
-        const str *class_name = map_get(&data->classes.by_name, s->label_text);
+        const str *class_name = class_list_find(&data->classes, s->label_text);
         if (class_name)
             s->label = class_name - data->classes.names.items;
         else if (means_missing(s->label_text))
             s->label = -1;
         else if (!label_number(&s->label, s->label_text))
-            return error_new(OXP_E_FORMAT, "the label \"%.*s\" is not in the list of classes",
-                             STR_ARG(s->label_text));
+            return error_new(OXP_E_FORMAT,
+                             "the label \"%.*s\" (of sample %zu) is not in the list of classes",
+                             STR_ARG(s->label_text), i);
         if (s->label < 0 && !s->problem)
             s->problem = "it has no label";
         s->label += data->label_offset;

@@ -52,25 +52,32 @@ static void respell(buffer *out, str name)
     }
 }
 
+static oxp_status look_up(const char **path, const finder *f, const buffer *name)
+{
+    OXP_TRY(buffer_status(name));
+    OXP_TRY(look_in_folders(path, f, buffer_text(name)));
+    const char *known = map_get(&f->by_short_name, buffer_str(name));
+    if (!*path && known != f->ambiguous)
+        *path = known;
+    return OXP_OK;
+}
+
 static oxp_status find_file(const char **path, void *context, str name)
 {
-    const finder *f = context;
     *path = NULL;
-    buffer spelled = {0};
-    buffer_add(&spelled, name.data, name.size);
-    oxp_status status = look_in_folders(path, f, buffer_text(&spelled));
-    if (!status && !*path && !spelled.failed) {
-        buffer_clear(&spelled);
-        respell(&spelled, name);
-        status = look_in_folders(path, f, buffer_text(&spelled));
+    buffer tried = {0};
+    buffer portable = {0};
+    buffer_add(&tried, name.data, name.size);
+    respell(&portable, name);
+    oxp_status status = portable.failed ? error_memory() : look_up(path, context, &tried);
+    for (spelling form = SPELL_AS_IT_IS; form <= SPELL_PLAIN && !status && !*path; form++) {
+        buffer_clear(&tried);
+        utf8_add_spelled(&tried, buffer_str(&portable), form);
+        if (tried.failed || !str_equal(buffer_str(&tried), name))
+            status = look_up(path, context, &tried);
     }
-    if (!status && !*path) {
-        const char *known = map_get(&f->by_short_name, buffer_str(&spelled));
-        *path = known == f->ambiguous ? NULL : known;
-    }
-    if (!status)
-        status = buffer_status(&spelled);
-    buffer_free(&spelled);
+    buffer_free(&portable);
+    buffer_free(&tried);
     return status;
 }
 
@@ -141,7 +148,7 @@ static bool lists_the_folders(const dataset *data)
         repeats = repeats || map_get(&classes->by_name, *name) != name;
     bool as_many = classes->names.count - data->samples.count <= 2;
     return !(repeats && as_many) &&
-           map_get(&classes->by_name, data->samples.items[data->samples.count / 2].label_text);
+           class_list_find(classes, data->samples.items[data->samples.count / 2].label_text);
 }
 
 /* The file that --labels gives may pair files with labels, name the classes of the folders, or

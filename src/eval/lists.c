@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "io/image.h"
+#include "io/unicode.h"
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 #define SNIFFED_BYTES 16384
 #define MOST_SKIPPED_NAMED 3
 
-bool label_number(int64_t *out, str text)
+static bool plain_number(int64_t *out, str text)
 {
     char spelled[32];
     if (text.size == 0 || text.size >= sizeof spelled)
@@ -30,6 +31,18 @@ bool label_number(int64_t *out, str text)
         return false;
     *out = (int64_t)value;
     return true;
+}
+
+bool label_number(int64_t *out, str text)
+{
+    /* Full-width digits begin with this byte. */
+    if (!str_starts_with(text, "\xef"))
+        return plain_number(out, text);
+    buffer plain = {0};
+    utf8_add_spelled(&plain, text, SPELL_PLAIN);
+    bool is_number = plain_number(out, buffer_str(&plain));
+    buffer_free(&plain);
+    return is_number;
 }
 
 size_t label_heading_score(str heading)
@@ -84,12 +97,23 @@ static size_t column_headed_label(const body *b)
     size_t best_score = 0;
     for (size_t column = 0; b->header && column < b->header->cells.count; column++) {
         size_t score = label_heading_score(b->header->cells.items[column]);
-        if (score > best_score && column != b->file_column && study_column(b, column).filled > 0) {
+        if (score > best_score && column != b->file_column) {
             best = column;
             best_score = score;
         }
     }
     return best;
+}
+
+static bool is_headed_index(const body *b, size_t column)
+{
+    static const char *const words[] = {"", "#", "id", "idx", "index", "no", "no.", "nr", "row"};
+    for (size_t i = 0; b->header && i < COUNT_OF(words); i++) {
+        str heading = sheet_cell(b->header, column);
+        if (heading.size == strlen(words[i]) && str_has_suffix(heading, words[i]))
+            return column < b->header->cells.count;
+    }
+    return false;
 }
 
 /* By its heading; else the only other column; else the only one of numbers that does not just
@@ -103,9 +127,8 @@ static oxp_status find_label_column(size_t *out, const body *b)
     size_t last_match[3] = {NO_COLUMN};
     for (size_t column = 0; column < MOST_COLUMNS; column++) {
         column_facts facts = study_column(b, column);
-        bool unnamed_index =
-            column == 0 && facts.counts_rows && b->header && sheet_cell(b->header, 0).size == 0;
-        if (column == b->file_column || facts.filled == 0 || unnamed_index)
+        if (column == b->file_column || facts.filled == 0 ||
+            (facts.counts_rows && is_headed_index(b, column)))
             continue;
         bool passes[] = {true, !facts.counts_rows,
                          !facts.counts_rows && 2 * facts.numbers > b->rows.count};
@@ -349,17 +372,18 @@ oxp_status list_of_labels(label_list *out, arena *memory, str text, size_t count
     for (size_t i = 0; i < rows.count; i++) {
         const sheet_row *row = &rows.items[i];
         str last_cell = sheet_cell(row, row->cells.count - 1);
-        bool heads = numbered ? !holds_number(row)
-                              : rows.count - i > count && (label_heading_score(last_cell) ||
-                                                           (i == 0 && rows.count <= count + 2));
+        bool spare = rows.count - i > count;
+        bool heads = numbered ? !holds_number(row) && (spare || label_heading_score(last_cell))
+                              : label_heading_score(last_cell) ||
+                                    (spare && i == 0 && rows.count <= count + 2);
         if (b.rows.count == 0 && heads)
             b.header = row;
         else if (!str_starts_with(row->cells.items[0], "#"))
             OXP_TRY(VEC_PUSH(memory, &b.rows, row));
     }
     if (b.rows.count != count)
-        return error_new(OXP_E_FORMAT, "it has %zu labels, but there are %zu samples", b.rows.count,
-                         count);
+        return error_new(OXP_E_FORMAT, "there are %zu samples, but its labels number %zu", count,
+                         b.rows.count);
     size_t column;
     OXP_TRY(find_label_column(&column, &b));
     for (size_t i = 0; i < count; i++)
@@ -389,6 +413,40 @@ static bool is_numbered(str line)
     return label_number(&number, first_word(&rest, line, SEPARATORS ":")) && rest.size > 0;
 }
 
+oxp_status folded_name(str *out, arena *memory, str name)
+{
+    buffer folded = {0};
+    utf8_add_spelled(&folded, name, SPELL_FOLDED);
+    *out = (str){folded.failed ? NULL : arena_copy(memory, folded.data, folded.size), folded.size};
+    buffer_free(&folded);
+    return out->data ? OXP_OK : error_memory();
+}
+
+static oxp_status add_spelling(class_list *classes, arena *memory, str name, size_t position)
+{
+    if (name.size == 0 || map_get(&classes->by_name, name))
+        return OXP_OK;
+    str *class_name = &classes->names.items[position];
+    OXP_TRY(map_put(memory, &classes->by_name, name, class_name));
+    str key;
+    OXP_TRY(folded_name(&key, memory, name));
+    return map_get(&classes->by_folded_name, key)
+               ? OXP_OK
+               : map_put(memory, &classes->by_folded_name, key, class_name);
+}
+
+const str *class_list_find(const class_list *classes, str name)
+{
+    const str *found = map_get(&classes->by_name, name);
+    if (found || classes->by_folded_name.count == 0)
+        return found;
+    buffer folded = {0};
+    utf8_add_spelled(&folded, name, SPELL_FOLDED);
+    found = map_get(&classes->by_folded_name, buffer_str(&folded));
+    buffer_free(&folded);
+    return found;
+}
+
 oxp_status list_of_classes(class_list *out, arena *memory, str text)
 {
     *out = (class_list){0};
@@ -405,7 +463,7 @@ oxp_status list_of_classes(class_list *out, arena *memory, str text)
     for (size_t i = first; i < rows.count; i++)
         OXP_TRY(VEC_PUSH(memory, &out->names, rows.items[i].cells.items[0]));
     /* Where spellings collide, the fuller one and then the earlier line win. */
-    for (size_t spelling = 0; spelling < 4; spelling++) {
+    for (size_t kind = 0; kind < 4; kind++) {
         for (size_t i = 0; i < out->names.count; i++) {
             str spellings[4] = {rows.items[first + i].cells.items[0]};
             str unused;
@@ -413,8 +471,7 @@ oxp_status list_of_classes(class_list *out, arena *memory, str text)
             spellings[3] = first_word(&unused, spellings[2], ",");
             if (is_numbered(spellings[0]))
                 out->names.items[i] = spellings[2];
-            if (spellings[spelling].size > 0 && !map_get(&out->by_name, spellings[spelling]))
-                OXP_TRY(map_put(memory, &out->by_name, spellings[spelling], &out->names.items[i]));
+            OXP_TRY(add_spelling(out, memory, spellings[kind], i));
         }
     }
     return OXP_OK;

@@ -35,8 +35,13 @@ OXP_CHECKED oxp_status list_of_labels(label_list *out, arena *memory, str text, 
 typedef struct class_list {
     VEC(str) names;
     str_map by_name; /* to an element of `names`, under each way to spell it */
+    str_map by_folded_name;
 } class_list;
 
+/* An element of `names`, or NULL. Letter case and Unicode forms count only to tell two apart. */
+const str *class_list_find(const class_list *classes, str name);
+
+OXP_CHECKED oxp_status folded_name(str *out, arena *memory, str name);
 /* A line for each class: "tench", "n01440764 tench, Tinca tinca" or "0: tench". */
 OXP_CHECKED oxp_status list_of_classes(class_list *out, arena *memory, str text);
 

@@ -4,6 +4,8 @@
 
 /* Decoding takes about a tenth of the time of even a small network, so a few threads keep up. */
 #define CPUS_FOR_EACH_DECODER 4
+/* Reading one page brings in its neighbours, some of which lie before it. */
+#define EVICTED_BEHIND ((size_t)1 << 22)
 
 oxp_tensor **group_tensors(const sample_group *group, const eval_job *job, int side, size_t input)
 {
@@ -105,13 +107,14 @@ static void clear_group(sample_group *group, const eval_job *job)
         oxp_error_free(group->problems[at]);
         group->problems[at] = OXP_OK;
     }
-    /* Otherwise a mapped array would grow in memory as it is read. Earlier groups are included,
-     * because only whole pages can go. */
+    /* Otherwise a mapped array would grow in memory as it is read. */
     for (size_t i = 0; group->count > 0 && job->data.columns && i < job->sides->inputs.count; i++) {
         const oxp_tensor *array = job->data.columns[i].array;
         size_t row = tensor_bytes(array) / job->data.samples.count;
+        size_t end = (group->first + group->count) * row;
+        size_t size = MIN(end, group->count * row + EVICTED_BEHIND);
         if (array->owner && array->type != DT_STRING)
-            block_evict(array->owner, array->data, (group->first + group->count) * row);
+            block_evict(array->owner, (const char *)array->data + end - size, size);
     }
     group->count = 0;
 }

@@ -1,5 +1,8 @@
 #include "io/unicode.h"
 
+#include <stdlib.h>
+#include <utf8proc.h>
+
 static size_t first_length(str text)
 {
     return (unsigned char)text.data[0] < 0x80 ? 1 : str_utf8_length(text);
@@ -40,4 +43,26 @@ bool utf8_add(buffer *b, uint32_t point)
     while (trailing-- > 0)
         buffer_putc(b, (char)(0x80 | (point >> (6 * trailing) & 0x3f)));
     return true;
+}
+
+void utf8_add_spelled(buffer *b, str text, spelling form)
+{
+    static const utf8proc_option_t options[] = {
+        [SPELL_COMPOSED] = UTF8PROC_COMPOSE,
+        [SPELL_DECOMPOSED] = UTF8PROC_DECOMPOSE,
+        [SPELL_PLAIN] = UTF8PROC_COMPOSE | UTF8PROC_COMPAT,
+        [SPELL_FOLDED] = UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD,
+    };
+    if (form == SPELL_AS_IT_IS || text.size == 0 || !utf8_count(NULL, text)) {
+        buffer_add(b, text.data, text.size);
+        return;
+    }
+    utf8proc_uint8_t *spelled;
+    utf8proc_ssize_t size = utf8proc_map((const utf8proc_uint8_t *)text.data,
+                                         (utf8proc_ssize_t)text.size, &spelled, options[form]);
+    if (size >= 0)
+        buffer_add(b, spelled, (size_t)size);
+    else
+        b->failed = true;
+    free(spelled);
 }

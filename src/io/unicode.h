@@ -1,4 +1,4 @@
-/* Between UTF-8 and code points. */
+/* UTF-8, its code points, and the ways to spell one text. */
 #ifndef OXP_IO_UNICODE_H
 #define OXP_IO_UNICODE_H
 
@@ -10,5 +10,16 @@ bool utf8_count(size_t *count, str text);
 uint32_t utf8_take(str *text);
 /* False for a surrogate, or past U+10FFFF. */
 bool utf8_add(buffer *b, uint32_t point);
+
+typedef enum spelling {
+    SPELL_AS_IT_IS,
+    SPELL_COMPOSED,   /* NFC, as text is typed */
+    SPELL_DECOMPOSED, /* NFD, as macOS names files */
+    SPELL_PLAIN,      /* NFKC: without no-break spaces and full-width forms */
+    SPELL_FOLDED,     /* that, without letter case */
+} spelling;
+
+/* Adds `text` in this spelling, or as it is if it is not UTF-8. */
+void utf8_add_spelled(buffer *b, str text, spelling form);
 
 #endif
