@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import ONNXPROBE, Command, measure, network
 from PIL import Image
+
+from common import ONNXPROBE, Command, measure, network
 
 IMAGES = int(sys.argv[1]) if len(sys.argv) > 1 else 400
 

@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
-import onnxprobe
 import pytest
-from helpers import BUILD, cli, cli_error, cli_json, make_model, node, save
 from PIL import Image
+
+import onnxprobe
+from helpers import BUILD, cli, cli_error, cli_json, make_model, node, save
 
 CLASSES = ["Zebra", "ant", "big cat", "cow", "dog", "eel", "狐"]  # in sorted order
 COUNT = 70

@@ -2,11 +2,12 @@
 
 import numpy as np
 import onnx
-import onnxprobe
 import pytest
-from helpers import cli_json
 from onnx import numpy_helper
 from PIL import Image
+
+import onnxprobe
+from helpers import cli_json
 
 pytestmark = pytest.mark.slow
 NORMALISE = ["--resize", "16x16", "--mean", "0.3", "--std", "0.4"]

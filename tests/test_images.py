@@ -5,10 +5,11 @@ import struct
 import zlib
 
 import numpy as np
-import onnxprobe
 import pytest
-from helpers import cli, cli_error, make_model, node, save
 from PIL import Image, ImageOps
+
+import onnxprobe
+from helpers import cli, cli_error, make_model, node, save
 
 FILTERS = {
     name: Image.Resampling[name.upper()]

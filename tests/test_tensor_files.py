@@ -14,8 +14,9 @@ import onnx
 import pytest
 import safetensors
 import safetensors.numpy
-from helpers import make_model, node
 from onnx import TensorProto, helper, numpy_helper
+
+from helpers import make_model, node
 from onnxprobe import Error, _native, _tensors
 
 INPUT, OUTPUT = 0, 1

@@ -174,8 +174,8 @@ static void read_damaged(str good, oxp_status (*read_file)(block *file))
         memcpy(bytes, good.data, size);
         for (size_t i = 0; i < round % 4; i++) {
             uint64_t draw = rng_next(&random);
-            bytes[draw % size] =
-                (unsigned char)(draw >> 63 ? draw >> 32 : good.data[(draw >> 32) % size]);
+            unsigned char borrowed = (unsigned char)good.data[(draw >> 32) % size];
+            bytes[draw % size] = draw >> 63 ? (unsigned char)(draw >> 32) : borrowed;
         }
         block *file;
         ok(block_wrap(&file, bytes, size, free_data, NULL));
@@ -344,7 +344,7 @@ static void damaged_lists(void **state)
     (void)state;
     read_damaged(str_of("title\r\nid,file,label\r\n0,\"a\"\".png\",3\r\n1,b.png,\xef\xbc\x93\n"),
                  read_lists);
-    read_damaged(str_of("# all\n1 a b.png big cat\n'x''y' 2 c.png\t4 5\n\n"), read_lists);
+    read_damaged(str_of("# all\na b.png big cat\n'x''y.png'\tdog\n\n"), read_lists);
 }
 
 int main(void)
