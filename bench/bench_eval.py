@@ -48,13 +48,11 @@ def main() -> None:
             seconds, report = timed_report(command)
             print(
                 f"eval ResNet-18, {name}: {report['samples']} images in {seconds:.3g} s,"
-                f" {report['seconds']['inference'] / seconds:.1%} of the process's time in inference",
+                f" {report['seconds']['inference'] / seconds:.1%} of it in inference",
                 flush=True,
             )
         peaks = [measure([*twice, "--data", data], repeat=0).peak_mib for data in (few, many)]
-        print(
-            f"eval memory: {peaks[0]:.0f} MiB for {IMAGES // 4} images, {peaks[1]:.0f} MiB for {IMAGES}"
-        )
+        print(f"eval memory: {peaks[0]:.0f} MiB, and {peaks[1]:.0f} MiB for four times the images")
 
 
 if __name__ == "__main__":

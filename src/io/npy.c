@@ -207,7 +207,7 @@ static oxp_status take_header(npy_header *h, str *bytes)
 
 static void to_row_major(char *to, const char *from, const npy_header *h, size_t count)
 {
-    size_t strides[MAX_RANK];
+    size_t strides[MAX_RANK] = {0};
     int64_t index[MAX_RANK] = {0};
     for (int axis = 0; axis < h->rank; axis++)
         strides[axis] = axis == 0 ? h->item_size : strides[axis - 1] * (size_t)h->dims[axis - 1];

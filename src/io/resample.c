@@ -99,10 +99,11 @@ static inline __attribute__((always_inline)) void resize_row(uint16_t *to, const
     for (const taps *t = plan; t < plan + width; t++) {
         int64_t sums[4] = {0};
         const uint16_t *in = row + t->first * channels;
-        for (int64_t k = 0; k < t->count; k++)
+        for (int64_t k = 0; k < t->count; k++) {
 #pragma GCC unroll 4
             for (int c = 0; c < channels; c++)
                 sums[c] += (int64_t)t->weights[k] * in[k * channels + c];
+        }
 #pragma GCC unroll 4
         for (int c = 0; c < channels; c++)
             *to++ = rounded(sums[c], white);

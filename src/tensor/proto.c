@@ -241,7 +241,7 @@ static size_t entries_needed(dtype type, size_t count)
 {
     if (type == DT_STRING || entry_bits(type) == 6)
         return count;
-    return dtype_stored_size(type, count) / (entry_bits(type) / 8);
+    return dtype_stored_size(type, count) * 8 / entry_bits(type);
 }
 
 /* Counting comes before allocating, so that a wrong shape cannot ask for memory. */

@@ -344,7 +344,7 @@ static void damaged_lists(void **state)
     (void)state;
     read_damaged(str_of("title\r\nid,file,label\r\n0,\"a\"\".png\",3\r\n1,b.png,\xef\xbc\x93\n"),
                  read_lists);
-    read_damaged(str_of("# all\na b.png big cat\n'x''y.png'\tdog\n\n"), read_lists);
+    read_damaged(str_of("# all\nb.png big cat\n'x''y.png'\tdog\n\n"), read_lists);
 }
 
 int main(void)
