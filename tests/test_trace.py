@@ -106,7 +106,8 @@ NESTED = """<ir_version: 8, opset_import: ["" : 17, "local" : 1]>
         [second] b = local.Leak<slope = 0.25>(a)
         [choice] c = If(go) <then_branch = t () => (float[3] yes) { yes = Add(a, b) },
                              else_branch = e () => (float[3] no) { no = Neg(b) }>
-        [loop] y = Loop(trips, "", c) <body = l (int64 i, bool on, float[3] s) => (bool again, float[3] twice) {
+        [loop] y = Loop(trips, "", c) <body =
+          l (int64 i, bool on, float[3] s) => (bool again, float[3] twice) {
             again = Identity(on)
             twice = Add(s, s)
         }>

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -14,6 +15,21 @@
 #define POLL_MILLISECONDS 50
 #define QUIET_SECONDS 1.0 /* a wait longer than this is shown as progress */
 #define LONGEST_REPLY ((uint64_t)1 << 40)
+
+/* Ours, and huge pages for the worker's malloc, which only a variable can ask for. One that the
+ * user has set is left alone. */
+static char **worker_environment(void)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **copy = (char **)calloc(count + 2, sizeof *copy);
+    for (size_t i = 0; copy && i < count; i++)
+        copy[i] = environ[i];
+    if (copy && !getenv("GLIBC_TUNABLES"))
+        copy[count] = (char *)"GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
+    return copy;
+}
 
 /* The worker gets a process group of its own, or Ctrl-C would look like its crash. */
 static int spawn_with(pid_t *id, const char *program, const posix_spawn_file_actions_t *actions)
@@ -30,7 +46,10 @@ static int spawn_with(pid_t *id, const char *program, const posix_spawn_file_act
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
                                               POSIX_SPAWN_SETSIGDEF);
     char *arguments[] = {(char *)program, NULL};
-    error = posix_spawn(id, program, actions, &attributes, arguments, environ);
+    char **environment = worker_environment();
+    error = environment ? posix_spawn(id, program, actions, &attributes, arguments, environment)
+                        : ENOMEM;
+    free((void *)environment);
     posix_spawnattr_destroy(&attributes);
     return error;
 }

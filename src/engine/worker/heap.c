@@ -1,4 +1,5 @@
 #include "engine/worker/heap.h"
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -6,7 +7,6 @@
 
 #define ALIGNMENT 64
 #define SEGMENT_SIZE ((uint64_t)64 << 20)
-#define HUGE_PAGE ((size_t)2 << 20)
 
 /* In the ALIGNMENT bytes before a block. */
 typedef struct block_header {
@@ -78,13 +78,12 @@ static void *take_shared(shared_heap *heap, uint64_t size)
     return memory + ALIGNMENT;
 }
 
-static void *take_private(size_t size)
+static void *take_private(shared_heap *heap, size_t size)
 {
     void *memory;
-    if (posix_memalign(&memory, size >= HUGE_PAGE ? HUGE_PAGE : ALIGNMENT, size) != 0)
+    if (posix_memalign(&memory, ALIGNMENT, size) != 0)
         return NULL;
-    if (size >= HUGE_PAGE)
-        madvise(memory, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    heap->private_bytes += malloc_usable_size(memory);
     return memory;
 }
 
@@ -106,7 +105,7 @@ void *heap_alloc(shared_heap *heap, size_t size)
         memory = take_shared(heap, padded + ALIGNMENT);
         pthread_mutex_unlock(&heap->lock);
     }
-    return memory ? memory : take_private(padded);
+    return memory ? memory : take_private(heap, padded);
 }
 
 /* The header of the block that starts at `memory`, or NULL. */
@@ -160,8 +159,10 @@ void heap_free(shared_heap *heap, void *memory)
         header->start = UINT64_MAX;
     }
     pthread_mutex_unlock(&heap->lock);
-    if (!header)
-        free(memory);
+    if (header)
+        return;
+    heap->private_bytes -= malloc_usable_size(memory);
+    free(memory);
 }
 
 bool heap_lend(shared_place *out, shared_heap *heap, const void *memory)

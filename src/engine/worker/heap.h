@@ -18,7 +18,8 @@ typedef struct heap_gap {
 
 typedef struct shared_heap {
     int file;
-    bool sharing; /* off while sessions are made: their weights never cross */
+    bool sharing;                /* off while sessions are made: their weights never cross */
+    atomic_size_t private_bytes; /* in use outside the file */
     pthread_mutex_t lock;
     VEC(heap_segment) segments;
     VEC(heap_gap) gaps; /* in the order of the file */

@@ -1,6 +1,7 @@
 /* onnxprobe-worker holds ONNX Runtime, so that the runtime's crash or hang is not its caller's. */
 #include "engine/worker/runtime.h"
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +14,10 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+/* The optimiser copies each weight a few times. Freed memory up to this size is kept for the next
+ * copy, since fresh pages cost more than the copying. */
+#define KEPT_MEMORY (64 << 20)
 
 typedef struct worker {
     runtime rt;
@@ -162,6 +167,15 @@ static oxp_status run(worker *w, buffer *reply, str request, OrtSession *session
     return status;
 }
 
+static void close_session(worker *w, size_t slot)
+{
+    size_t before = w->rt.heap.private_bytes;
+    w->rt.api.ReleaseSession(w->sessions.items[slot]);
+    w->sessions.items[slot] = NULL;
+    if (before > w->rt.heap.private_bytes + KEPT_MEMORY)
+        malloc_trim(0);
+}
+
 static oxp_status serve(worker *w, buffer *reply, str request)
 {
     wire_reader r = wire_read(request);
@@ -180,8 +194,7 @@ static oxp_status serve(worker *w, buffer *reply, str request)
         return confused();
     if (kind == ASK_RUN)
         return run(w, reply, request, w->sessions.items[slot]);
-    w->rt.api.ReleaseSession(w->sessions.items[slot]);
-    w->sessions.items[slot] = NULL;
+    close_session(w, slot);
     return OXP_OK;
 }
 
@@ -261,6 +274,8 @@ int main(void)
         return 2;
     }
     leave_the_caller_behind();
+    mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY / 2);
+    mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
     if (pthread_create(&watcher, NULL, watch_parent, NULL) != 0)
         out_of_memory();
     worker w = {
