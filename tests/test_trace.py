@@ -233,3 +233,11 @@ def test_real_networks_give_what_the_binding_gives(tmp_path, name):
     assert set(tensors) == set(expected)
     for key, value in expected.items():
         assert np.array_equal(tensors[key], value), key
+
+
+def test_a_sparse_constant_is_traced_dense(tmp_path, engine):
+    parts = (onnx.numpy_helper.from_array(part) for part in (np.float32([5]), np.int64([1])))
+    sparse = node("Constant", [], "c", sparse_value=onnx.helper.make_sparse_tensor(*parts, [3]))
+    model = make_model([sparse, node("Add", "x c", "y")], {"x": [3]}, {"y": [3]})
+    _, tensors = traced(tmp_path, model, {"x": np.ones(3, np.float32)}, *engine)
+    assert (tensors["c"].tolist(), tensors["y"].tolist()) == ([0, 5, 0], [1, 6, 1])

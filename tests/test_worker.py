@@ -1,6 +1,7 @@
 """Finding ONNX Runtime, and living with the process that holds it."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -179,6 +180,14 @@ def test_an_old_runtime_is_handed_the_weights(tmp_path, mock_library):
     env = mock_environment(mock_library, tmp_path / "notes", version="1.18.1")
     cli("run", *files, "-o", tmp_path / "y.npy", env=env)
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), run_ort(model, x)["y"], atol=1e-5)
+
+
+def test_each_listed_rewrite_rule_is_one_that_the_runtime_has(ort_library):
+    source = (ROOT / "src/engine/ort/log.c").read_text()
+    rules = re.findall(r'"(\w+)"', source[source.index("rewrite_rules") : source.index("};")])
+    library = ort_library.read_bytes()
+    assert len(rules) > 20
+    assert [rule for rule in rules if rule.encode() + b"\0" not in library] == []
 
 
 def test_the_engines_own_tests_pass_on_the_older_runtime_too():

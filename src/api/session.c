@@ -56,8 +56,14 @@ static oxp_status collect(oxp_tensors **out, const value_list *outputs, const fr
     OXP_TRY(tensor_set_new(out));
     for (size_t i = 0; i < outputs->count; i++) {
         const oxp_value *output = outputs->items[i];
-        if (!tensor_set_find(*out, output->name))
-            OXP_TRY(tensor_set_add(*out, output->name, frame_get(results, output)));
+        if (tensor_set_find(*out, output->name))
+            continue;
+        /* Widening takes it out of the memory that later runs reuse and that a fork would share. */
+        oxp_tensor *own;
+        OXP_TRY(tensor_to_form(&own, NULL, frame_get(results, output), FORM_WIDE));
+        oxp_status status = tensor_set_add(*out, output->name, own);
+        tensor_unref(own);
+        OXP_TRY(status);
     }
     return OXP_OK;
 }

@@ -204,7 +204,7 @@ static int64_t size_by_use(const input_slot *slot, int axis)
             if (value->uses.items[i].slot != 0)
                 continue;
             int64_t size = size_for_weights(node, slot, axis);
-            if (size >= 0)
+            if (size >= 0 && (size_t)size <= MAX_ELEMENTS)
                 return size;
             if (node_is(node, "Cast") || node_is(node, "Identity"))
                 next = node_output(node, 0);

@@ -63,11 +63,12 @@ static double element(filler *f, const oxp_tensor *t, size_t index)
 {
     const input_role *role = &f->role;
     size_t width = t->rank > 0 ? (size_t)t->dims[t->rank - 1] : 1, column = index % width;
+    size_t row = index / width;
     switch (role->kind) {
     case USE_INTERVAL:
         return draw_between(f, t->type, role->low, role->high);
     case USE_MASK:
-        return column < kept_length(f, t, index / width, width) ? role->kept : role->dropped;
+        return column < kept_length(f, t, row, width) ? role->kept : role->dropped;
     case USE_LENGTHS:
         return index == 0 ? role->high : draw_integer(f, fmax(1, role->high / 2), role->high);
     case USE_INDEX:
@@ -76,7 +77,7 @@ static double element(filler *f, const oxp_tensor *t, size_t index)
         /* Which of two updates to one place wins is not specified. Shifting each row by one keeps
          * both the rows and the columns free of repeats, as far as the table allows. */
         return role->high -
-               fmod((double)(column + index / width + f->job->sample), role->high - role->low + 1);
+               fmod((double)(column + row + f->job->sample), role->high - role->low + 1);
     case USE_TOKEN_TYPES:
         return 2 * column >= width ? role->high : 0;
     case USE_COUNTING:
@@ -161,7 +162,10 @@ static oxp_status make_value(oxp_tensor **out, filler *f, const value_type *type
     if (!type->element)
         return error_new(OXP_E_ARGUMENT, "its items have no declared type; give it with -i");
     oxp_tensor *items[CONTAINER_ITEMS] = {0};
-    size_t count = type->kind == KIND_MAP ? 2 : CONTAINER_ITEMS;
+    /* Only the innermost sequence gets several, or deep nesting would multiply them. */
+    size_t count = type->kind == KIND_MAP                 ? 2
+                   : type->element->kind == KIND_SEQUENCE ? 1
+                                                          : CONTAINER_ITEMS;
     oxp_status status = OXP_OK;
     if (type->kind == KIND_MAP) {
         status = make_keys(&items[0], f, type->dtype);

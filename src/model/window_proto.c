@@ -224,6 +224,10 @@ static oxp_status put_output(writer *w, oxp_value *value)
 
 static oxp_status put_node(writer *w, const oxp_node *node)
 {
+    /* ONNX Runtime would hand a sparse constant back sparse, where every operator sees it dense. */
+    if (w->options.purpose != WINDOW_STANDALONE && node_is(node, "Constant") &&
+        node_attr(node, "sparse_value") && value_constant(node_output(node, 0)))
+        return put_initializer(w, node_output(node, 0));
     OXP_TRY(encode_node(&w->part, node, &w->encoding));
     return put_part(w, GRAPH_NODE);
 }

@@ -287,7 +287,7 @@ static void kill_worker(void)
         skip();
     size_t size = fread(text, 1, sizeof text - 1, children);
     fclose(children);
-    int64_t id;
+    int64_t id = 0;
     assert_true(size > 1 && str_to_int(&id, (str){text, size - 1}) && id > 1);
     assert_int_equal(kill((pid_t)id, SIGKILL), 0);
 }
