@@ -163,15 +163,30 @@ static oxp_status find_steered(input_slot **out, const input_job *job, const cha
 static oxp_status apply_shape(input_job *job, const input_shape *shape)
 {
     input_slot *slot = NULL;
-    OXP_TRY(find_steered(&slot, job, "--shape", shape->name));
+    oxp_status status = find_steered(&slot, job, "--shape", shape->name);
+    if (!slot)
+        return status;
     const oxp_tensor *given = slot->given;
-    oxp_status status = set_shape(slot, job, "--shape for", shape->rank, shape->dims);
+    status = set_shape(slot, job, "--shape for", shape->rank, shape->dims);
     if (!status || !given || given->kind != KIND_TENSOR || slot_is_raw(slot))
         return status;
     oxp_error_free(status);
     return error_new(OXP_E_ARGUMENT, "--shape says %s, but the tensor given for \"%.*s\" is %s",
                      shape_text(shape->rank, shape->dims).text, STR_ARG(slot->value->name),
                      SHAPE_OF(given));
+}
+
+static oxp_status apply_range(input_job *job, const input_range *range)
+{
+    input_slot *slot = NULL;
+    oxp_status status = find_steered(&slot, job, "--range", range->name);
+    if (!slot)
+        return status;
+    slot->range = range;
+    if (!slot_is_generated(slot))
+        monitor_warn(job->watcher, "--range has no effect on \"%.*s\", which is not generated",
+                     STR_ARG(slot->value->name));
+    return OXP_OK;
 }
 
 oxp_status input_pair_given(input_job *job)
@@ -191,14 +206,8 @@ oxp_status input_pair_given(input_job *job)
     }
     for (size_t i = 0; i < options->shapes.count; i++)
         OXP_TRY(apply_shape(job, &options->shapes.items[i]));
-    for (size_t i = 0; i < options->ranges.count; i++) {
-        input_slot *slot = NULL;
-        OXP_TRY(find_steered(&slot, job, "--range", options->ranges.items[i].name));
-        slot->range = &options->ranges.items[i];
-        if (!slot_is_generated(slot))
-            monitor_warn(job->watcher, "--range has no effect on \"%.*s\", which is not generated",
-                         STR_ARG(slot->value->name));
-    }
+    for (size_t i = 0; i < options->ranges.count; i++)
+        OXP_TRY(apply_range(job, &options->ranges.items[i]));
     return OXP_OK;
 }
 

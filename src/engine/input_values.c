@@ -140,11 +140,13 @@ static oxp_status make_keys(oxp_tensor **out, filler *f, dtype type)
 {
     const oxp_attr *keys = f->role.vocabulary;
     int64_t count = keys ? (int64_t)MIN(keys->count, CONTAINER_ITEMS) : CONTAINER_ITEMS;
-    OXP_TRY(make_tensor(out, f, type, 1, &count));
+    if (type != DT_STRING && !dtype_is_integer(type))
+        return error_new(OXP_E_INVALID, "a map's keys cannot be %s", dtype_name(type));
+    OXP_TRY(tensor_new(out, NULL, type, FORM_WIDE, 1, &count));
     for (int64_t i = 0; i < count; i++) {
         if (type == DT_STRING)
             (*out)->s[i] = word_at(f, (size_t)i);
-        else if (dtype_is_integer(type))
+        else
             (*out)->i[i] = keys && keys->type == ATTR_INTS ? keys->ints[i] : i;
     }
     return type == DT_STRING ? tensor_own_strings(*out) : OXP_OK;
@@ -169,7 +171,7 @@ static oxp_status make_value(oxp_tensor **out, filler *f, const value_type *type
     oxp_status status = OXP_OK;
     if (type->kind == KIND_MAP) {
         status = make_keys(&items[0], f, type->dtype);
-        if (!status)
+        if (!status && items[0])
             status = make_tensor(&items[1], f, type->element->dtype, 1, items[0]->dims);
     }
     for (size_t i = 0; type->kind == KIND_SEQUENCE && i < count && !status; i++)

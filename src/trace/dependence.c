@@ -105,7 +105,9 @@ static void follow_graph(uint8_t *flags, const oxp_graph *graph)
 
 oxp_status dependence_of_values(uint8_t **out, arena *memory, const oxp_model *model)
 {
-    OXP_TRY(ARENA_NEW(out, memory, model->value_count));
+    *out = arena_alloc(memory, model->value_count, sizeof **out);
+    if (!*out)
+        return error_memory();
     const value_list *inputs = &model->graph->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
         const value_type *type = &inputs->items[i]->type;
