@@ -1,3 +1,4 @@
+#define OXP_DEFINING_ERRORS
 #include "base/error.h"
 
 #include "base/buffer.h"

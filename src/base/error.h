@@ -29,6 +29,19 @@ NEVER_NULL PRINTF_LIKE(1, 2) oxp_status error_errno(const char *format, ...);
 /* Puts "<formatted>: " before the message. Takes `error`; OXP_OK passes through. */
 PRINTF_LIKE(2, 3) oxp_status error_context(oxp_status error, const char *format, ...);
 
+/* The static analyser does not heed returns_nonnull. */
+#if defined(__clang_analyzer__) && !defined(OXP_DEFINING_ERRORS)
+static inline oxp_status error_known(oxp_status error)
+{
+    if (!error)
+        __builtin_unreachable();
+    return error;
+}
+#define error_new(...) error_known(error_new(__VA_ARGS__))
+#define error_memory() error_known(error_memory())
+#define error_errno(...) error_known(error_errno(__VA_ARGS__))
+#endif
+
 /* Whether `status` is an error with this code. */
 bool error_is(const oxp_error *status, oxp_code code);
 

@@ -63,6 +63,15 @@ oxp_status frame_put(frame *f, const oxp_value *value, const oxp_tensor *tensor)
     return OXP_OK;
 }
 
+oxp_status frame_put_stored(frame *f, const oxp_value *value, const oxp_tensor *tensor)
+{
+    oxp_tensor *stored;
+    OXP_TRY(tensor_to_form(&stored, NULL, tensor, FORM_STORED));
+    oxp_status status = frame_put(f, value, stored);
+    tensor_unref(stored);
+    return status;
+}
+
 void frame_drop(frame *f, const oxp_value *value)
 {
     if (!value || !f->capacity)

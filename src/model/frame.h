@@ -17,6 +17,8 @@ oxp_tensor *frame_get(const frame *f, const oxp_value *value);
 oxp_tensor *frame_own(const frame *f, const oxp_value *value);
 /* Takes a reference, and drops the one that was there. */
 OXP_CHECKED oxp_status frame_put(frame *f, const oxp_value *value, const oxp_tensor *tensor);
+/* The same in the stored form, which is the smaller one. */
+OXP_CHECKED oxp_status frame_put_stored(frame *f, const oxp_value *value, const oxp_tensor *tensor);
 void frame_drop(frame *f, const oxp_value *value);
 /* Drops everything; the frame can be used again. */
 void frame_clear(frame *f);

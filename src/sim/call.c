@@ -98,9 +98,6 @@ static oxp_status run_call(op_call *call, const bool *last_read)
     OXP_TRY(ARENA_NEW(&state->inputs, call->scratch, call->input_count));
     OXP_TRY(ARENA_NEW(&state->expendable, call->scratch, call->input_count));
     OXP_TRY(ARENA_NEW(&state->forwarded, call->scratch, call->output_count));
-    OXP_TRY(ARENA_NEW(&result->outputs, &result->memory, call->output_count));
-    OXP_TRY(ARENA_NEW(&result->scales, &result->memory, call->output_count));
-    result->count = call->output_count;
     result->rounding = state->def->rounding;
 
     OXP_TRY(gather_inputs(call));
@@ -109,10 +106,9 @@ static oxp_status run_call(op_call *call, const bool *last_read)
     return finish_outputs(call);
 }
 
-oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node, const frame *scope,
-                     const sim_hooks *hooks, const bool *last_read)
+static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node *node,
+                                const frame *scope, const sim_hooks *hooks, const bool *last_read)
 {
-    *out = (node_result){0};
     const op_def *def = registry_find(sim, node);
     if (!def)
         return node_error_context(
@@ -137,20 +133,40 @@ oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node, con
         .device = sim->device,
         .scratch = &scratch,
         .seed = rng_mix(rng_mix(sim->seed + node->id) + sim->draws),
-        .bounds = hooks && hooks->bounds,
+        .bounds = hooks &&
+                  (hooks->bounds || (hooks->bounds_for && hooks->bounds_for(hooks->context, node))),
         .state = &state,
     };
     oxp_status status = run_call(&call, last_read);
     for (size_t i = 0; i < state.kept.count; i++)
         tensor_unref(state.kept.items[i]);
     arena_free(&scratch);
-    if (!status)
-        return OXP_OK;
-    node_result_free(out);
     /* A failure inside a body names its own node already. */
-    return state.body_failed || error_is(status, OXP_E_CANCELLED)
+    return !status || state.body_failed || error_is(status, OXP_E_CANCELLED)
                ? status
                : node_error_context(status, node);
+}
+
+static oxp_status fill_result(node_result *out, simulator *sim, const oxp_node *node,
+                              const frame *scope, const sim_hooks *hooks, const bool *last_read)
+{
+    OXP_TRY(ARENA_NEW(&out->outputs, &out->memory, node->outputs.count));
+    OXP_TRY(ARENA_NEW(&out->scales, &out->memory, node->outputs.count));
+    out->count = node->outputs.count;
+    bool done = false;
+    if (hooks && hooks->stand_in)
+        OXP_TRY(hooks->stand_in(hooks->context, &done, out->outputs, node, scope));
+    return done ? OXP_OK : call_operator(out, sim, node, scope, hooks, last_read);
+}
+
+oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node, const frame *scope,
+                     const sim_hooks *hooks, const bool *last_read)
+{
+    *out = (node_result){0};
+    oxp_status status = fill_result(out, sim, node, scope, hooks, last_read);
+    if (status)
+        node_result_free(out);
+    return status;
 }
 
 oxp_status sim_run_node(node_result *out, simulator *sim, const oxp_node *node, const frame *scope,

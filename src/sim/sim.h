@@ -56,6 +56,12 @@ void node_result_free(node_result *result);
 
 typedef struct sim_hooks {
     bool bounds;
+    /* Asks for the bounds of some nodes only. */
+    bool (*bounds_for)(void *context, const oxp_node *node);
+    /* Before each node, at any depth. It may give a reference to each of the node's outputs and set
+     * `done`; the operator is then not run. */
+    oxp_status (*stand_in)(void *context, bool *done, oxp_tensor **outputs, const oxp_node *node,
+                           const frame *scope);
     /* After each node of a window, at any depth. It may replace result->outputs. */
     oxp_status (*after_node)(void *context, const oxp_node *node, node_result *result);
     /* Stands in for the simulator on a subgraph or a function's body. `scope` holds the graph's

@@ -1,0 +1,241 @@
+#include "api/options.h"
+
+#include "base/file.h"
+#include "base/signature.h"
+#include "check/check.h"
+#include "check/reproducer.h"
+#include "io/tensor_file.h"
+#include "report/check_report.h"
+#include <onnxprobe/check.h>
+
+#define MOST_SAMPLES 1000000
+#define SEARCH_SECONDS 10.0
+#define LARGEST_TOLERANCE 1e300
+
+typedef struct check_job {
+    run_setup setup;
+    check_options options;
+    oxp_model *reference;
+    oxp_tensors *saved, *recording;
+    check_findings found;
+    arena memory;
+} check_job;
+
+static oxp_status read_tolerance(fixed_tolerance *out, const oxp_options *options)
+{
+    int64_t decimals = 0;
+    *out = (fixed_tolerance){.atol = 1e-8, .rtol = 1e-5};
+    out->close = option_find(options, "atol") || option_find(options, "rtol");
+    out->decimal = option_find(options, "decimal") != NULL;
+    OXP_TRY(option_double(&out->atol, options, "atol", 0, LARGEST_TOLERANCE));
+    OXP_TRY(option_double(&out->rtol, options, "rtol", 0, LARGEST_TOLERANCE));
+    OXP_TRY(option_int(&decimals, options, "decimal", -300, 300));
+    out->decimals = (int)decimals;
+    return OXP_OK;
+}
+
+static tensor_kind output_kind(void *context, size_t position, bool *optional)
+{
+    const value_list *outputs = &((const oxp_model *)context)->graph->outputs;
+    *optional = position < outputs->count && outputs->items[position]->type.optional;
+    return position < outputs->count ? outputs->items[position]->type.kind : KIND_TENSOR;
+}
+
+static oxp_status read_tensors(oxp_tensors **out, const char *path, const oxp_model *model,
+                               const monitor *watcher)
+{
+    read_options how = {ROLE_OUTPUT, output_kind, (void *)model, watcher};
+    OXP_TRY(tensor_set_new(out));
+    OXP_TRY(tensors_read(*out, path, &how));
+    return (*out)->entries.count ? OXP_OK : error_new(OXP_E_ARGUMENT, "%s holds no tensor", path);
+}
+
+/* Protobuf has no signature, so a file without one is a model unless its name says otherwise. */
+static oxp_status holds_model(bool *out, const char *path)
+{
+    str name = str_of(path);
+    *out = str_has_suffix(name, ".onnx");
+    if (*out || path_is_folder(path) || str_has_suffix(name, ".pb") ||
+        str_has_suffix(name, ".bin") || str_has_suffix(name, ".raw"))
+        return OXP_OK;
+    block *file;
+    OXP_TRY(block_map_file(&file, path));
+    *out = signature_of((str){file->data, file->size}) == SIGNATURE_NONE;
+    block_unref(file);
+    return OXP_OK;
+}
+
+static oxp_status read_against(check_job *job, const oxp_options *options, const oxp_model *model)
+{
+    const option *against = option_find(options, "against"), *steps = option_find(options, "steps");
+    check_options *to = &job->options;
+    if (steps && (!steps->tensors || !against || against->model))
+        return error_new(OXP_E_ARGUMENT,
+                         "\"steps\" takes tensors, beside a framework's outputs as \"against\"");
+    if (!against)
+        return OXP_OK;
+    to->steps = steps ? steps->tensors : NULL;
+    to->saved = against->tensors;
+    to->reference = against->model;
+    to->against_name = against->model  ? against->model->path
+                       : against->text ? against->text
+                                       : "the framework";
+    if (to->saved || to->reference)
+        return OXP_OK;
+    if (!against->text)
+        return error_new(OXP_E_ARGUMENT, "--against needs a model or a framework's saved outputs");
+    bool is_model;
+    OXP_TRY(holds_model(&is_model, against->text));
+    OXP_TRY(is_model ? model_load(&job->reference, against->text, to->watcher)
+                     : read_tensors(&job->saved, against->text, model, to->watcher));
+    to->saved = job->saved;
+    to->reference = job->reference;
+    return OXP_OK;
+}
+
+static oxp_status read_recording(check_job *job, const oxp_options *options, const oxp_model *model)
+{
+    const option *recording = option_find(options, "recording");
+    if (!recording)
+        return OXP_OK;
+    if (!recording->tensors && !recording->text)
+        return error_new(OXP_E_ARGUMENT, "--recording needs a dump of tensors");
+    if (recording->text)
+        OXP_TRY(read_tensors(&job->recording, recording->text, model, job->options.watcher));
+    job->options.recording = recording->text ? job->recording : recording->tensors;
+    job->options.recording_name = recording->text ? recording->text : "in memory";
+    return OXP_OK;
+}
+
+/* A folder in the test-data layout holds the inputs that its outputs came from. */
+static oxp_status read_inputs_beside(check_job *job, const oxp_options *options)
+{
+    const char *folder = option_text(options, "against");
+    if (!job->saved || !path_is_folder(folder) || option_find(options, "input"))
+        return OXP_OK;
+    const char *first = arena_printf(&job->memory, "%s/input_0.pb", folder);
+    const char *nested = arena_printf(&job->memory, "%s/test_data_set_0/input_0.pb", folder);
+    if (!first || !nested)
+        return error_memory();
+    read_options how = {ROLE_INPUT, .watcher = job->options.watcher};
+    return path_exists(first) || path_exists(nested) ? tensors_read(job->setup.given, folder, &how)
+                                                     : OXP_OK;
+}
+
+static oxp_status read_job(check_job *job, const oxp_options *options, const oxp_model *model)
+{
+    check_options *to = &job->options;
+    int64_t samples = 1;
+    *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
+    OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
+                           "against steps recording reproducer samples atol rtol decimal "
+                           "allow-unchecked max-memory search-time "));
+    OXP_TRY(option_int(&samples, options, "samples", 1, MOST_SAMPLES));
+    OXP_TRY(option_size(&to->max_memory, options, "max-memory"));
+    OXP_TRY(option_double(&to->search_seconds, options, "search-time", 0, 1e9));
+    OXP_TRY(read_tolerance(&to->tolerance, options));
+    OXP_TRY(run_setup_read(&job->setup, options, model));
+    OXP_TRY(read_against(job, options, model));
+    OXP_TRY(read_recording(job, options, model));
+    OXP_TRY(read_inputs_beside(job, options));
+    if (samples > 1 && (to->saved || to->recording))
+        return error_new(OXP_E_ARGUMENT, "--samples makes up inputs, for which %s has no values",
+                         to->saved ? to->against_name : to->recording_name);
+    const engine_options *how = &job->setup.engine;
+    to->samples = (size_t)samples;
+    to->level = job->setup.level;
+    to->inputs = &job->setup.inputs;
+    to->simulator = (sim_options){
+        .threads = how->threads, .seed = how->seed, .device = how->device, .watcher = to->watcher};
+    if (how->kind != ENGINE_ORT || to->recording)
+        return OXP_OK;
+    engine_options runtime = *how;
+    runtime.device = NULL;
+    return engine_open(&to->runtime, &runtime);
+}
+
+static void job_free(check_job *job)
+{
+    findings_free(&job->found);
+    engine_close(job->options.runtime);
+    model_free(job->reference);
+    tensor_set_free(job->saved);
+    tensor_set_free(job->recording);
+    run_setup_free(&job->setup);
+    arena_free(&job->memory);
+}
+
+/* Checks the written files as a user would. A chip is not at hand, so its recorded result stands
+ * in. */
+static oxp_status confirm_reproducer(finding *f, check_job *again, const check_options *original)
+{
+    const evidence *shown = f->shown;
+    const char *path = arena_printf(&again->memory, "%s/model.onnx", f->reproducer);
+    if (!path)
+        return error_memory();
+    OXP_TRY(model_load(&again->reference, path, NULL));
+    OXP_TRY(tensor_set_new(&again->setup.given));
+    OXP_TRY(tensors_read(again->setup.given, f->reproducer, &(read_options){ROLE_INPUT}));
+    again->setup.inputs.given = again->setup.given;
+    check_options options = {original->runtime,
+                             original->level,
+                             original->simulator,
+                             &again->setup.inputs,
+                             .against_name = f->reproducer,
+                             .recording_name = f->reproducer};
+    if (shown->file_is_wrong) {
+        OXP_TRY(read_tensors(&again->saved, f->reproducer, again->reference, NULL));
+        options.saved = again->saved;
+    } else if (original->recording && f->blame == BLAME_RUNTIME && shown->outputs.count) {
+        const oxp_value *output = shown->outputs.items[0];
+        OXP_TRY(tensor_set_new(&again->recording));
+        OXP_TRY(tensor_set_add(again->recording, output->name, frame_own(&shown->wrong, output)));
+        options.recording = again->recording;
+    }
+    OXP_TRY(check_model(&again->found, again->reference, &options));
+    f->reproduces = again->found.verdict == VERDICT_MISMATCH;
+    return OXP_OK;
+}
+
+/* The first culprit's goes into the folder itself, and the others' into folders inside it. */
+static oxp_status write_reproducers(check_job *job, const char *folder)
+{
+    check_findings *found = &job->found;
+    for (size_t i = 0, written = 0; i < found->culprits.count; i++) {
+        finding *f = found->culprits.items[i];
+        if (!f->shown)
+            continue;
+        f->reproducer =
+            written++ ? arena_printf(&found->memory, "%s/culprit_%zu", folder, i + 1) : folder;
+        if (!f->reproducer)
+            return error_memory();
+        OXP_TRY(reproducer_write(f->reproducer, f->shown));
+        check_job again = {0};
+        oxp_status status = confirm_reproducer(f, &again, &job->options);
+        job_free(&again);
+        if (error_is(status, OXP_E_MEMORY) || error_is(status, OXP_E_CANCELLED))
+            return status;
+        oxp_error_free(status);
+    }
+    return OXP_OK;
+}
+
+static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model,
+                        const oxp_options *options)
+{
+    OXP_TRY(read_job(job, options, model));
+    OXP_TRY(check_model(&job->found, model, &job->options));
+    if (option_text(options, "reproducer"))
+        OXP_TRY(write_reproducers(job, option_text(options, "reproducer")));
+    return check_report(out, &job->found, job->options.runtime,
+                        option_switch(options, "allow-unchecked"));
+}
+
+oxp_status oxp_check(oxp_report **out, const oxp_model *model, const oxp_options *options)
+{
+    *out = NULL;
+    check_job job = {0};
+    oxp_status status = check(out, &job, model, options);
+    job_free(&job);
+    return status;
+}

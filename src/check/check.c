@@ -1,0 +1,258 @@
+/* A whole check: its samples, its links and its verdict. */
+#include "check/checker.h"
+
+#include "check/tolerance.h"
+#include "engine/outputs.h"
+#include "model/validate.h"
+#include <string.h>
+
+static oxp_status report_problem(checker *c, const model_problem *problem)
+{
+    if (problem->kind == PROBLEM_REMARK || !problem->node)
+        return findings_note(c->found, problem->node, "%s", problem->detail);
+    if (problem->kind == PROBLEM_UNKNOWN_OP)
+        return sim_supports(problem->node)
+                   ? findings_note(c->found, problem->node, "%s", problem->detail)
+                   : OXP_OK;
+    finding *f = pointer_get(&c->found->culprit_of, problem->node);
+    if (f)
+        return checker_append(c, f, "%s", problem->detail);
+    window alone = window_of_node(problem->node);
+    OXP_TRY(finding_new(&f, c->found, &alone, 0));
+    f->blame = BLAME_MODEL;
+    f->invalid = true;
+    OXP_TRY(checker_append(c, f, "invalid: %s", problem->detail));
+    return findings_add_culprit(c->found, f);
+}
+
+static oxp_status validate(checker *c)
+{
+    problem_list problems = {0};
+    OXP_TRY(model_validate(&problems, &c->referee.memory, c->model));
+    for (size_t i = 0; i < problems.count; i++)
+        OXP_TRY(report_problem(c, &problems.items[i]));
+    return OXP_OK;
+}
+
+static oxp_status add_weight_bytes(void *context, oxp_node *node)
+{
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *value = node->inputs.items[i];
+        const oxp_tensor *weight = value ? value_constant(value) : NULL;
+        if (weight && value->uses.items[0].node == node)
+            *(size_t *)context += tensor_bytes(weight);
+    }
+    return OXP_OK;
+}
+
+/* A deployed session maps the weights and packs a copy of them. */
+bool checker_exceeds_memory(const checker *c)
+{
+    size_t bytes = 0;
+    if (c->options->max_memory)
+        oxp_error_free(graph_walk(c->model->graph, add_weight_bytes, &bytes));
+    return bytes > c->options->max_memory / 3;
+}
+
+static oxp_status run_links(checker *c)
+{
+    const check_options *options = c->options;
+    if (options->recording)
+        OXP_TRY(link_recording(c));
+    else if (options->runtime)
+        OXP_TRY(link_runtime(c));
+    if (options->reference)
+        OXP_TRY(link_reference(c));
+    else if (options->saved)
+        OXP_TRY(link_framework(c));
+    return checker_simulate(c);
+}
+
+static oxp_status report_outputs(checker *c)
+{
+    check_findings *found = c->found;
+    const value_list *outputs = &c->model->graph->outputs;
+    bool tested = c->options->recording || c->options->runtime;
+    bool against = c->options->saved || c->options->reference;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_value *value = outputs->items[i];
+        const oxp_tensor *simulated = c->simulated ? envelope_find(&c->whole, value)->right : NULL;
+        const oxp_tensor *own = frame_own(&c->candidate, value);
+        const oxp_tensor *candidate = own || (tested && !against) ? own : simulated;
+        const oxp_tensor *expected = against ? frame_own(&c->expected, value)
+                                     : own   ? simulated
+                                             : NULL;
+        output_finding output = {value, (oxp_tensor *)candidate, candidate && expected};
+        output.detail = pointer_get(&c->disagrees, value);
+        output.agrees = output.compared && !output.detail;
+        if (output.compared) {
+            output.distance = tensor_distance_between(candidate, expected);
+            OXP_TRY(tolerance_apply(c, &output, expected));
+        }
+        if (!c->shown)
+            continue;
+        OXP_TRY(VEC_PUSH(&found->memory, &found->outputs, output));
+        tensor_ref(candidate);
+        if (candidate)
+            OXP_TRY(frame_put(&c->candidate, value, candidate));
+    }
+    if (c->sample == 0)
+        outputs_warn_if_degenerate(c->options->watcher, c->model->graph, &c->candidate,
+                                   c->generated > 0);
+    return OXP_OK;
+}
+
+static oxp_status leave_rest_unchecked(checker *c)
+{
+    const node_list *nodes = &c->model->graph->nodes;
+    str label = node_label(c->stopped);
+    for (size_t i = 0; i < nodes->count; i++)
+        if (c->found->coverage[nodes->items[i]->id].state < NODE_CHECKED)
+            OXP_TRY(coverage_unchecked(c->found, nodes->items[i],
+                                       "the check stopped at %.*s, which nothing could run",
+                                       STR_ARG(label)));
+    return OXP_OK;
+}
+
+static oxp_status check_sample(checker *c)
+{
+    check_findings *found = c->found;
+    const oxp_graph *graph = c->model->graph;
+    c->shown = found->failed_samples.count == 0;
+    if (c->shown)
+        findings_forget_sample(found);
+    size_t faults = c->sample ? found->faults : 0, failures = c->tolerance_failures;
+    OXP_TRY(inputs_make(&c->inputs, &c->generated, c->model, c->options->inputs, c->sample));
+    c->whole = (envelope){&c->referee, c->rounding, window_of_graph(graph), &c->inputs};
+    OXP_TRY(envelope_add_targets(&c->whole, graph->outputs.items, graph->outputs.count));
+    OXP_TRY(run_links(c));
+    OXP_TRY(report_outputs(c));
+    if (c->stopped)
+        OXP_TRY(leave_rest_unchecked(c));
+    found->samples++;
+    if (tolerance_given(&c->options->tolerance) ? c->tolerance_failures > failures
+                                                : found->faults > faults)
+        OXP_TRY(findings_sample_failed(found, c->sample, graph, &c->inputs));
+    return OXP_OK;
+}
+
+static void end_sample(checker *c)
+{
+    envelope_free(&c->whole);
+    frame_clear(&c->inputs);
+    frame_clear(&c->candidate);
+    frame_clear(&c->expected);
+    frame_clear(&c->referee.draws);
+    arena_free(&c->memory);
+    c->simulated = c->incomplete_run = false;
+    c->stopped = NULL;
+    c->disagrees = c->layer_of = c->suspect_bodies = (pointer_map){0};
+    memset(&c->body_plans, 0, sizeof c->body_plans);
+}
+
+static oxp_status note_stale_shapes(checker *c)
+{
+    if (!c->stale_values.count || c->found->culprits.count)
+        return OXP_OK;
+    const oxp_value *first = c->stale_values.items[0];
+    const char *why = pointer_get(&c->stale, first);
+    if (c->stale_values.count == 1)
+        return findings_note(c->found, first->producer, "%s", why);
+    return findings_note(c->found, first->producer, "%s; `onnxprobe trace` lists %zu more such",
+                         why, c->stale_values.count - 1);
+}
+
+/* Some nodes were only simulated. Those in a body share their holder's fate, and those that no
+ * output needs would not run in a deployed session at all. */
+static oxp_status settle_coverage(checker *c, bool compared)
+{
+    const oxp_graph *graph = c->model->graph;
+    window live;
+    OXP_TRY(window_behind(&live, &c->referee.memory, graph, graph->outputs.items,
+                          graph->outputs.count, NULL, NULL));
+    for (size_t id = 0; id < c->model->node_count; id++) {
+        node_coverage *entry = &c->found->coverage[id];
+        if (entry->state != NODE_EXECUTED)
+            continue;
+        const oxp_node *holder = node_within(entry->node, graph);
+        bool constant = node_is(entry->node, "Constant");
+        if (!window_has(&live, holder))
+            entry->state = NODE_NOT_EXECUTED;
+        else if (c->found->coverage[holder->id].state == NODE_CHECKED || (compared && constant))
+            entry->state = NODE_CHECKED;
+        else
+            OXP_TRY(coverage_unchecked(c->found, entry->node, "%s",
+                                       compared ? "no tensor after it could be compared"
+                                                : "there is nothing to compare the simulator with: "
+                                                  "add --against, or leave out --engine sim"));
+    }
+    return OXP_OK;
+}
+
+static oxp_status decide(checker *c)
+{
+    check_findings *found = c->found;
+    const check_options *options = c->options;
+    bool compared = options->runtime || options->recording || options->saved || options->reference;
+    bool complete = compared;
+    OXP_TRY(note_stale_shapes(c));
+    OXP_TRY(settle_coverage(c, compared));
+    for (size_t id = 0; id < c->model->node_count; id++)
+        complete &= found->coverage[id].state != NODE_UNCHECKED;
+    bool all_compared = true;
+    for (size_t i = 0; i < found->outputs.count; i++)
+        all_compared &= found->outputs.items[i].compared;
+    if (tolerance_given(&options->tolerance))
+        OXP_TRY(tolerance_decide(c, &complete));
+    found->verdict = found->faults              ? VERDICT_MISMATCH
+                     : complete && all_compared ? VERDICT_MATCH
+                                                : VERDICT_INCOMPLETE;
+    if (!c->refusal)
+        return OXP_OK;
+    if (found->verdict == VERDICT_MISMATCH)
+        return found->blamed[BLAME_MODEL]
+                   ? findings_note(found, NULL, "%s", oxp_error_message(c->refusal))
+                   : OXP_OK;
+    return error_new(OXP_E_RUNTIME, "%s", oxp_error_message(c->refusal));
+}
+
+static oxp_status name_links(checker *c)
+{
+    const check_options *options = c->options;
+    check_findings *found = c->found;
+    if (options->recording)
+        found->tested = arena_printf(&found->memory, "the recording %s", options->recording_name);
+    else if (options->runtime)
+        found->tested = arena_printf(&found->memory, "%s", engine_name(options->runtime));
+    if ((options->recording || options->runtime) && !found->tested)
+        return error_memory();
+    found->against = options->against_name;
+    return OXP_OK;
+}
+
+static oxp_status check_samples(checker *c)
+{
+    OXP_TRY(validate(c));
+    for (; c->sample < MAX(c->options->samples, 1); c->sample++) {
+        oxp_status status = check_sample(c);
+        end_sample(c);
+        OXP_TRY(status);
+    }
+    OXP_TRY(name_links(c));
+    return decide(c);
+}
+
+oxp_status check_model(check_findings *out, const oxp_model *model, const check_options *options)
+{
+    OXP_TRY(findings_init(out, model));
+    simulator *sim;
+    OXP_TRY(sim_new(&sim, &options->simulator));
+    checker c = {.model = model, .options = options, .found = out, .rounding = {RUNTIME_UNITS}};
+    oxp_status status = referee_init(&c.referee, model, sim, options->runtime);
+    if (!status)
+        status = check_samples(&c);
+    oxp_error_free(c.refusal);
+    referee_free(&c.referee);
+    sim_free(sim);
+    return status;
+}

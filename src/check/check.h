@@ -1,0 +1,37 @@
+/* Checking a model: which links to compare, and the findings (docs/method.md). */
+#ifndef OXP_CHECK_CHECK_H
+#define OXP_CHECK_CHECK_H
+
+#include "check/findings.h"
+#include "engine/inputs.h"
+#include "sim/sim.h"
+
+/* NumPy's assert_allclose, and its assert_almost_equal for `decimal`. */
+typedef struct fixed_tolerance {
+    bool close, decimal;
+    double atol, rtol;
+    int decimals;
+} fixed_tolerance;
+
+typedef struct check_options {
+    engine *runtime; /* NULL leaves its link out */
+    ort_level level;
+    sim_options simulator;
+    const input_options *inputs;
+    size_t samples;
+    const oxp_tensors *saved;     /* a framework's outputs, or NULL */
+    const oxp_tensors *steps;     /* its tensors on the way there, in their order, or NULL */
+    const oxp_model *reference;   /* or NULL */
+    const oxp_tensors *recording; /* or NULL */
+    const char *against_name, *recording_name;
+    fixed_tolerance tolerance;
+    size_t max_memory;     /* 0: no limit */
+    double search_seconds; /* for trying cures and ranking layers */
+    const monitor *watcher;
+} check_options;
+
+/* The caller frees `out`, after a failure too. */
+OXP_CHECKED oxp_status check_model(check_findings *out, const oxp_model *model,
+                                   const check_options *options);
+
+#endif

@@ -1,0 +1,137 @@
+/* One region of the model against one tensor of the other side. */
+#include "check/sweep.h"
+
+#include "check/quantum.h"
+
+void region_verdict_free(region_verdict *verdict)
+{
+    envelope_free(&verdict->envelope);
+    judgement_free(&verdict->judgement);
+    tensor_unref(verdict->theirs);
+}
+
+static bool entry_is_paired(void *context, const oxp_value *value)
+{
+    const catalog_entry *entry = pointer_get(&((const tensor_catalog *)context)->by_value, value);
+    return entry && entry->paired;
+}
+
+oxp_status region_of_entry(window *out, const sweep *s, arena *memory, const catalog_entry *entry)
+{
+    *out = (window){0};
+    if (!entry->node)
+        return OXP_OK;
+    return window_behind(out, memory, entry->node->graph, entry->node->outputs.items,
+                         entry->node->outputs.count, entry_is_paired, s->setup->catalog);
+}
+
+/* The entry in the region's shape. Its type is kept, which tells the judge how it was rounded. What
+ * lies beyond the ends of a quantised range is no fault of this region, and is weighed apart. */
+static oxp_status prepare_theirs(oxp_tensor **out, const sweep *s, const oxp_value *value,
+                                 const catalog_entry *entry)
+{
+    const oxp_tensor *own = frame_get(&s->current, value), *theirs = entry->tensor;
+    bool numbers = tensor_holds_numbers(own) && tensor_holds_numbers(theirs);
+    bool shape_counts = value->is_output && pointer_get(&s->setup->catalog->ties, value) == entry;
+    if (numbers && dtype_is_float(theirs->type) && quantum_of_integers(value, &s->current).step)
+        return sweep_adopt(out, s, value, entry, true);
+    if (!numbers || own->count != theirs->count) {
+        *out = tensor_ref(theirs);
+        return OXP_OK;
+    }
+    const oxp_tensor *like = shape_counts ? theirs : own;
+    OXP_TRY(tensor_reshaped(out, theirs, like->rank, like->dims));
+    quantum q = s->setup->model.converted ? quantum_of_reals(value, &s->current) : (quantum){0};
+    if (!q.step || !dtype_is_float(theirs->type))
+        return OXP_OK;
+    oxp_tensor *unclamped = *out;
+    *out = NULL;
+    oxp_status status = quantum_clamp(out, q, unclamped);
+    tensor_unref(unclamped);
+    return status;
+}
+
+typedef struct undoing {
+    const sweep *s;
+    const value_list *roots;
+} undoing;
+
+static bool stays_paired(void *context, const oxp_value *value)
+{
+    const undoing *u = context;
+    const sweep_pair *pair = sweep_pair_of(u->s, value);
+    for (size_t i = 0; pair && !pair->culprit && !pair->exact && i < u->roots->count; i++)
+        if (u->roots->items[i] == value && value->producer &&
+            !pointer_get(&u->s->setup->catalog->ties, value))
+            return false;
+    return frame_get(&u->s->paired, value) != NULL;
+}
+
+/* A tensor can be within rounding of a neighbour of its true counterpart, as it is before and after
+ * a BatchNormalization that is nearly the identity. So the region is also run from its inputs' own
+ * values, and held to the same limits. */
+static oxp_status judge_unreplaced(region_verdict *v, const sweep *s, oxp_value *value)
+{
+    envelope wider = {&s->c->referee, s->setup->model, {0}, &s->paired};
+    value_list roots = {0};
+    undoing u = {s, &roots};
+    oxp_status status = window_inputs(&roots, &wider.memory, &v->envelope.window);
+    if (!status)
+        status = window_behind(&wider.window, &wider.memory, s->graph, &value, 1, stays_paired, &u);
+    if (!status && wider.window.count > v->envelope.window.count) {
+        status = envelope_add_targets(&wider, &value, 1);
+        if (!status)
+            status = envelope_simulate(&wider);
+        if (!status)
+            status = envelope_accepts(&v->agrees, &v->envelope, value, v->theirs,
+                                      envelope_find(&wider, value)->right);
+    }
+    envelope_free(&wider);
+    return status;
+}
+
+/* The other model's region may be the one that rounds more. */
+static oxp_status judge_from_other_side(region_verdict *v, const sweep *s, const oxp_value *value,
+                                        const catalog_entry *entry)
+{
+    const oxp_tensor *own = envelope_find(&v->envelope, value)->right;
+    if (!entry->value || !entry->node || entry->node->graph->parent || v->judgement.misshapen ||
+        !tensor_holds_numbers(own) ||
+        dtype_is_float(own->type) != dtype_is_float(entry->tensor->type))
+        return OXP_OK;
+    envelope e = {s->setup->other, s->setup->model, {0}, s->setup->other_values};
+    oxp_tensor *ours = NULL;
+    oxp_status status = region_of_entry(&e.window, s, &e.memory, entry);
+    if (!status)
+        status = envelope_add_targets(&e, &entry->value, 1);
+    if (!status)
+        status = envelope_simulate(&e);
+    if (!status)
+        status = tensor_reshaped(&ours, own, entry->tensor->rank, entry->tensor->dims);
+    if (!status)
+        status = envelope_accepts(&v->agrees, &e, entry->value, ours, NULL);
+    v->proves_nothing = !status && v->agrees && envelope_is_void(&e, entry->value);
+    tensor_unref(ours);
+    envelope_free(&e);
+    return status;
+}
+
+oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
+                          const catalog_entry *entry)
+{
+    *out = (region_verdict){.envelope = {&s->c->referee, s->setup->model, {0}, &s->paired}};
+    envelope *e = &out->envelope;
+    OXP_TRY(prepare_theirs(&out->theirs, s, value, entry));
+    OXP_TRY(sweep_region(&e->window, s, &e->memory, value));
+    out->agrees = out->exact = tensor_equal(frame_get(&s->current, value), out->theirs);
+    if (out->exact)
+        return OXP_OK;
+    OXP_TRY(envelope_add_targets(e, &value, 1));
+    OXP_TRY(envelope_simulate(e));
+    OXP_TRY(envelope_judge(&out->judgement, e, value, out->theirs, NULL));
+    out->agrees = judgement_passes(&out->judgement);
+    out->proves_nothing = out->agrees && envelope_is_void(e, value);
+    if (!out->agrees && !out->judgement.misshapen)
+        OXP_TRY(judge_unreplaced(out, s, value));
+    return !out->agrees && s->setup->other ? judge_from_other_side(out, s, value, entry) : OXP_OK;
+}

@@ -1,0 +1,143 @@
+/* The runtime's link: each node alone, and then the run that is deployed. */
+#include "check/hunt.h"
+#include "check/replay.h"
+
+#include <math.h>
+
+/* Past this share of an element, its limit could hide a fault that a look inside would find. */
+#define LOOSE 1e-3
+
+/* Nothing is exposed but random draws, without which nothing after them could be judged. */
+static oxp_status run_deployed(checker *c)
+{
+    const oxp_graph *graph = c->model->graph;
+    value_list wanted = {0};
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        OXP_TRY(VEC_PUSH(&c->memory, &wanted, graph->outputs.items[i]));
+    value_list draws = {0};
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        window alone = window_of_node(graph->nodes.items[n]);
+        if (node_draws(graph->nodes.items[n]))
+            OXP_TRY(window_products(&draws, &c->memory, &alone));
+    }
+    for (size_t i = 0; i < draws.count; i++)
+        if (!draws.items[i]->is_output)
+            OXP_TRY(VEC_PUSH(&c->memory, &wanted, draws.items[i]));
+
+    engine_request request = engine_request_deployed(c->model, c->options->level);
+    request.wanted = wanted.items;
+    request.wanted_count = wanted.count;
+    OXP_TRY(monitor_tick(c->options->watcher, "running the deployed session", 0, 0));
+    OXP_TRY(engine_run(c->referee.runtime, &request, &c->inputs, frame_sink(&c->candidate)));
+    for (size_t i = 0; i < draws.count; i++)
+        OXP_TRY(
+            frame_put(&c->referee.draws, draws.items[i], frame_own(&c->candidate, draws.items[i])));
+    return OXP_OK;
+}
+
+typedef struct deployed_state {
+    bool unexplained; /* an output is wrong, and not in the way that it was with each node alone */
+    bool loose;
+} deployed_state;
+
+static oxp_status judge_output(deployed_state *state, checker *c, const oxp_value *output,
+                               const oxp_tensor *exposed)
+{
+    const oxp_tensor *deployed = frame_own(&c->candidate, output);
+    bool repeats = tensor_equal(deployed, exposed), agrees = true;
+    bool faultless = !c->found->blamed[BLAME_RUNTIME];
+    if (!repeats && !c->deviates.count)
+        OXP_TRY(envelope_learn(&c->whole, output, exposed));
+    if (!repeats) {
+        OXP_TRY(envelope_accepts(&agrees, &c->whole, output, deployed, exposed));
+        state->unexplained |= !agrees;
+        state->loose |= c->referee.roles.quantised || envelope_looseness(&c->whole, output) > LOOSE;
+    }
+    return agrees && faultless ? OXP_OK : checker_judge_candidate(c, output);
+}
+
+static bool overflow_reaches_outputs(const checker *c)
+{
+    for (size_t i = 0; c->whole.overflowed && i < c->whole.targets.count; i++) {
+        tensor_stats stats = tensor_statistics(c->whole.targets.items[i]->right);
+        if (stats.nan || stats.inf)
+            return true;
+    }
+    return false;
+}
+
+static oxp_status judge_deployed(checker *c, const frame *exposed)
+{
+    deployed_state state = {0};
+    const value_list *outputs = &c->model->graph->outputs;
+    OXP_TRY(monitor_tick(c->options->watcher, "judging the deployed run", 0, 0));
+    for (size_t i = 0; i < outputs->count; i++)
+        OXP_TRY(judge_output(&state, c, outputs->items[i], frame_own(exposed, outputs->items[i])));
+
+    /* A runtime that computes in float32 hides an overflow that another device would have. */
+    if (c->whole.overflowed && (state.unexplained || overflow_reaches_outputs(c)))
+        return checker_overflow(c, &c->whole);
+    if (!state.unexplained && !state.loose && !c->suspect_bodies.count)
+        return OXP_OK;
+    size_t faults = c->found->faults;
+    OXP_TRY(hunt_model(c, state.unexplained ? HUNT_WRONG : HUNT_DOUBTFUL));
+    if (state.unexplained && c->found->faults == faults && !c->found->blamed[BLAME_RUNTIME])
+        findings_blame(c->found, BLAME_OPTIMIZER);
+    return OXP_OK;
+}
+
+/* Takes `failure`. */
+static oxp_status explain_failure(checker *c, oxp_status failure)
+{
+    oxp_status status = OXP_OK;
+    size_t faults = c->found->faults;
+    bool each_node_ran = !c->stopped && !c->incomplete_run;
+    if (each_node_ran) {
+        c->failure = failure;
+        status = hunt_model(c, HUNT_FAILS);
+        c->failure = NULL;
+    }
+    if (!status && each_node_ran && c->found->faults == faults &&
+        !error_is(failure, OXP_E_RUNTIME)) {
+        findings_blame(c->found, BLAME_RUNTIME);
+        status = findings_note(c->found, NULL, "%s", oxp_error_message(failure));
+    }
+    if (c->refusal)
+        oxp_error_free(failure);
+    else
+        c->refusal = failure;
+    return status;
+}
+
+static oxp_status check_runtime(checker *c, frame *exposed)
+{
+    bool in_windows = checker_exceeds_memory(c);
+    oxp_status failure = in_windows ? OXP_OK : run_deployed(c);
+    if (failure && !runtime_failed(failure))
+        return failure;
+    c->rounding.tf32 = engine_uses_tf32(c->referee.runtime);
+    c->whole.model = c->rounding;
+    oxp_status status = replay_model(exposed, c);
+    if (status) {
+        oxp_error_free(failure);
+        return status;
+    }
+    if (failure)
+        return explain_failure(c, failure);
+    if (c->stopped)
+        return OXP_OK;
+    if (!in_windows)
+        return judge_deployed(c, exposed);
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++)
+        OXP_TRY(frame_put(&c->candidate, outputs->items[i], frame_own(exposed, outputs->items[i])));
+    return hunt_in_windows(c);
+}
+
+oxp_status link_runtime(checker *c)
+{
+    frame exposed = {0};
+    oxp_status status = check_runtime(c, &exposed);
+    frame_clear(&exposed);
+    return status;
+}

@@ -1,0 +1,149 @@
+#include "check/expand.h"
+
+#include <string.h>
+
+/* A recipe is a list of steps "name=Operator,operand,operand". An operand is an earlier step, a
+ * number, the node's input x, w or b, or its attribute e (epsilon). Reductions keep their axes,
+ * which are the node's `axis` and, in a normalisation, those after it. */
+static const struct recipe {
+    const char *op_type;
+    const char *attribute, *setting; /* a string that it must have, or NULL */
+    const char *steps;
+} recipes[] = {
+    {"Gelu", "approximate", "none",
+     "s=Div,x,1.41421356 f=Erf,s p=Add,f,1 q=Mul,x,p h=Mul,p,0.5 g=Mul,x,0.5"},
+    {"Gelu", "approximate", "tanh",
+     "s=Mul,x,x c=Mul,s,x k=Mul,c,0.044715 i=Add,x,k a=Mul,i,0.79788456 t=Tanh,a p=Add,t,1 "
+     "q=Mul,x,p h=Mul,p,0.5 g=Mul,x,0.5"},
+    {"LayerNormalization", NULL, NULL,
+     "m=ReduceMean,x d=Sub,x,m s=Mul,d,d v=ReduceMean,s a=Add,v,e r=Sqrt,a i=Reciprocal,r "
+     "n=Div,d,r y=Mul,n,w"},
+    {"RMSNormalization", NULL, NULL,
+     "s=Mul,x,x v=ReduceMean,s a=Add,v,e r=Sqrt,a i=Reciprocal,r n=Div,x,r"},
+    {"SimplifiedLayerNormalization", NULL, NULL,
+     "s=Mul,x,x v=ReduceMean,s a=Add,v,e r=Sqrt,a i=Reciprocal,r n=Div,x,r"},
+    {"Softmax", NULL, NULL, "m=ReduceMax,x d=Sub,x,m p=Exp,d s=ReduceSum,p"},
+    {"LogSoftmax", NULL, NULL, "m=ReduceMax,x d=Sub,x,m p=Exp,d s=ReduceSum,p l=Log,s q=Div,p,s"},
+    {"HardSwish", NULL, NULL, "a=Add,x,3 p=Max,a,0 c=Min,p,6 h=Div,c,6 m=Mul,x,c"},
+    {"Mish", NULL, NULL, "s=Softplus,x t=Tanh,s"},
+    {"Swish", NULL, NULL, "s=Sigmoid,x"},
+    {"Gemm", NULL, NULL, "p=Gemm,x,w"},
+};
+
+enum {
+    LETTERS = 26,
+    RECIPE_OPSET = 11, /* reductions still take their axes as an attribute */
+};
+
+static const struct recipe *recipe_for(const oxp_node *node)
+{
+    for (size_t i = 0; !node->body && i < COUNT_OF(recipes); i++) {
+        const struct recipe *r = &recipes[i];
+        if (str_is(node->op_type, r->op_type) &&
+            (!r->attribute || str_is(node_string(node, r->attribute, "none"), r->setting)))
+            return r;
+    }
+    return NULL;
+}
+
+bool node_expands(const oxp_node *node)
+{
+    return recipe_for(node) != NULL;
+}
+
+typedef struct kitchen {
+    simulator *sim;
+    const oxp_node *node;
+    const oxp_tensor *x;
+    oxp_tensor *named[LETTERS];
+} kitchen;
+
+static oxp_status number(oxp_tensor **out, const kitchen *k, double value)
+{
+    OXP_TRY(tensor_new(out, NULL, k->x->type, FORM_WIDE, 0, NULL));
+    (*out)->f[0] = dtype_round(k->x->type, value);
+    return OXP_OK;
+}
+
+static oxp_status operand(oxp_tensor **out, const kitchen *k, str word)
+{
+    double value;
+    if (str_to_double(&value, word))
+        return number(out, k, value);
+    if (str_is(word, "e"))
+        return number(out, k, node_float(k->node, "epsilon", 1e-5));
+    *out = tensor_ref(k->named[word.data[0] - 'a']);
+    return *out ? OXP_OK : error_new(OXP_E_UNSUPPORTED, "the node lacks an input");
+}
+
+/* `step` is "Operator,operand,operand". */
+static oxp_status run_step(oxp_tensor **out, const kitchen *k, str step)
+{
+    oxp_value values[3] = {0}, *ports[] = {&values[0], &values[1], &values[2]};
+    oxp_node made = *k->node;
+    made.op_type = (str){step.data, strcspn(step.data, ",")};
+    made.domain = str_of(NULL);
+    made.opset = RECIPE_OPSET;
+    made.schema = NULL;
+    made.inputs = (value_list){ports, 0, 2};
+    made.outputs = (value_list){ports + 2, 1, 1};
+
+    int64_t axes[MAX_RANK], axis = node_int(k->node, "axis", -1);
+    oxp_attr reduced = {.name = str_of("axes"), .type = ATTR_INTS, .ints = axes};
+    bool to_the_end = !str_has_suffix(k->node->op_type, "Softmax") || k->node->opset < 13;
+    for (axis += axis < 0 ? k->x->rank : 0; axis >= 0 && axis < k->x->rank;
+         axis = to_the_end ? axis + 1 : -1)
+        axes[reduced.count++] = axis;
+    if (!str_equal(made.op_type, k->node->op_type)) {
+        made.attrs.items = &reduced;
+        made.attrs.count = str_starts_with(made.op_type, "Reduce");
+    }
+
+    oxp_status status = OXP_OK;
+    for (size_t at = made.op_type.size; !status && at < step.size;) {
+        str word = {step.data + at + 1, strcspn(step.data + at + 1, ", ")};
+        status = operand(&values[made.inputs.count++].initializer, k, word);
+        at += word.size + 1;
+    }
+    node_result result = {0};
+    if (!status)
+        status = sim_run_node(&result, k->sim, &made, NULL, NULL);
+    *out = status ? NULL : tensor_ref(result.outputs[0]);
+    node_result_free(&result);
+    tensor_unref(values[0].initializer);
+    tensor_unref(values[1].initializer);
+    return status;
+}
+
+static oxp_status cook(tensor_catalog *catalog, kitchen *k, oxp_node *node, const char *steps)
+{
+    while (*steps) {
+        size_t length = strcspn(steps, " ");
+        oxp_tensor **slot = &k->named[steps[0] - 'a'];
+        catalog_entry *entry;
+        OXP_TRY(run_step(slot, k, (str){steps + 2, length - 2}));
+        OXP_TRY(catalog_add(&entry, catalog, node_label(node), *slot));
+        OXP_TRY(catalog_place(catalog, entry, node, NULL));
+        steps += length + (steps[length] == ' ');
+    }
+    return OXP_OK;
+}
+
+oxp_status expand_into_catalog(tensor_catalog *catalog, simulator *sim, oxp_node *node,
+                               const frame *scope)
+{
+    const struct recipe *recipe = recipe_for(node);
+    kitchen k = {sim, node, frame_get(scope, node_input(node, 0))};
+    if (!recipe || !tensor_holds_numbers(k.x) || !dtype_is_float(k.x->type))
+        return OXP_OK;
+    k.named['x' - 'a'] = tensor_ref(k.x);
+    k.named['w' - 'a'] = tensor_ref(frame_get(scope, node_input(node, 1)));
+    oxp_status status = cook(catalog, &k, node, recipe->steps);
+    for (size_t i = 0; i < LETTERS; i++)
+        tensor_unref(k.named[i]);
+    if (!error_is(status, OXP_E_INVALID) && !error_is(status, OXP_E_UNSUPPORTED))
+        return status;
+    /* The node itself runs next, and tells what is wrong with it. */
+    oxp_error_free(status);
+    return OXP_OK;
+}

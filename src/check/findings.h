@@ -1,0 +1,146 @@
+/* What a check found, as plain data. It points into the models, which must outlive it. */
+#ifndef OXP_CHECK_FINDINGS_H
+#define OXP_CHECK_FINDINGS_H
+
+#include "base/pointer_map.h"
+#include "engine/engine.h"
+#include "tensor/stats.h"
+
+typedef enum blame {
+    BLAME_RUNTIME,
+    BLAME_OPTIMIZER,
+    BLAME_MODEL,
+    BLAME_PRECISION,
+    BLAME_COUNT
+} blame;
+
+typedef enum check_verdict {
+    VERDICT_MATCH,
+    VERDICT_MISMATCH,
+    VERDICT_INCOMPLETE,
+} check_verdict;
+
+/* Enough to show a fault apart from the rest of the model. */
+typedef struct evidence {
+    window window;
+    frame inputs;
+    value_list outputs;
+    frame right; /* the values that `outputs` should have, where they are known */
+    frame wrong; /* and those that they had */
+    bool file_is_wrong;
+    bool annotations; /* the fault may need the shapes that the file declares */
+} evidence;
+
+/* A culprit, or a note. */
+typedef struct finding {
+    node_list nodes;
+    node_list reference_nodes;
+    blame blame;
+    bool invalid; /* the node breaks the specification, whatever its inputs */
+    const char *detail;
+    pass_list passes;
+    const char *fix;
+    size_t sample;
+    const oxp_value *tensor; /* where it shows, or NULL */
+    /* The reference's names for that tensor, and for those that the nodes started from. */
+    str reference_tensor;
+    VEC(str) reference_inputs;
+    evidence *shown;        /* or NULL */
+    const char *reproducer; /* the folder that it was written to, or NULL */
+    bool reproduces;
+} finding;
+
+typedef struct output_finding {
+    const oxp_value *value;
+    oxp_tensor *candidate; /* NULL when the model could not be run that far */
+    bool compared;
+    bool agrees;
+    tensor_distance distance;
+    const char *detail; /* why it does not agree */
+} output_finding;
+
+/* One tensor of the model, as one link saw it. */
+typedef struct layer_finding {
+    const oxp_value *value;
+    const char *link;   /* "runtime", "recording" or "reference" */
+    double own;         /* the error that the layer adds alone, as a share of its limit */
+    double own_error;   /* the same as relative rms, or NaN */
+    double accumulated; /* relative rms against a whole simulation, or NaN */
+    double effect;      /* relative rms of the outputs when only this layer errs, or NaN */
+    bool lower_precision;
+} layer_finding;
+
+typedef enum node_state {
+    NODE_NOT_EXECUTED,
+    NODE_EXECUTED,
+    NODE_CHECKED,
+    NODE_UNCHECKED,
+} node_state;
+
+typedef struct node_coverage {
+    const oxp_node *node;
+    node_state state;
+    const char *why; /* for NODE_UNCHECKED */
+} node_coverage;
+
+typedef struct failed_sample {
+    size_t number;
+    const char *shapes; /* of its inputs */
+} failed_sample;
+
+typedef struct check_findings {
+    const oxp_model *model;
+    check_verdict verdict;
+    size_t blamed[BLAME_COUNT];
+    const char *tested;  /* the runtime or the recording, or NULL */
+    const char *against; /* the reference's name, or NULL */
+    VEC(output_finding) outputs;
+    VEC(finding *) culprits;
+    VEC(finding *) notes;
+    VEC(layer_finding *) layers;
+    node_coverage *coverage; /* by node id; `node` is NULL for ids that no call reaches */
+    size_t samples;
+    VEC(failed_sample) failed_samples;
+    VEC(str) unpaired;      /* tensors of a recording that belong to nothing */
+    pointer_map culprit_of; /* by node */
+    pointer_map note_of;
+    size_t faults; /* counts repeats too, so that it shows which sample failed */
+    VEC(evidence *) kept;
+    arena memory;
+} check_findings;
+
+OXP_CHECKED oxp_status findings_init(check_findings *out, const oxp_model *model);
+void findings_free(check_findings *found);
+/* Drops the outputs and the layers, to make room for those of another sample. */
+void findings_forget_sample(check_findings *found);
+OXP_CHECKED oxp_status findings_sample_failed(check_findings *found, size_t sample,
+                                              const oxp_graph *graph, const frame *inputs);
+
+/* A new finding about the nodes of `w`; fill it in, then add it. */
+OXP_CHECKED oxp_status finding_new(finding **out, check_findings *found, const window *w,
+                                   size_t sample);
+/* Sets a text of a finding. Takes the buffer. */
+OXP_CHECKED oxp_status finding_text(const char **out, check_findings *found, buffer *text);
+/* Keeps the inputs of `w` from `scope`, for a reproducer. The caller adds the outputs. */
+OXP_CHECKED oxp_status finding_show(finding *f, check_findings *found, const window *w,
+                                    const frame *scope);
+
+/* Each drops a finding whose nodes all have one of that kind already. */
+OXP_CHECKED oxp_status findings_add_culprit(check_findings *found, finding *f);
+OXP_CHECKED oxp_status findings_add_note(check_findings *found, finding *f);
+/* A note about one node, or about none. The same note is kept once. */
+OXP_CHECKED PRINTF_LIKE(3, 4) oxp_status
+    findings_note(check_findings *found, const oxp_node *node, const char *format, ...);
+/* Makes a culprit a note. */
+OXP_CHECKED oxp_status findings_pardon(check_findings *found, finding *f);
+/* A mismatch that has no culprit. */
+void findings_blame(check_findings *found, blame whose);
+bool findings_accuse(const check_findings *found, const oxp_node *node);
+
+/* A node that any link left unchecked stays so. */
+void coverage_executed(check_findings *found, const oxp_node *node);
+void coverage_checked(check_findings *found, const oxp_node *node);
+OXP_CHECKED PRINTF_LIKE(3, 4) oxp_status
+    coverage_unchecked(check_findings *found, const oxp_node *node, const char *format, ...);
+
+#endif

@@ -1,0 +1,178 @@
+/* The file against the values that a framework computed. */
+#include "check/cure.h"
+#include "check/describe.h"
+#include "check/measure.h"
+#include "check/saved.h"
+#include "check/sweep.h"
+
+typedef struct framework_link {
+    checker *c;
+    envelope own; /* used when the framework's rounding is not the runtime's */
+    envelope *whole;
+    frame wanted; /* the outputs that can be judged */
+    oxp_value *wrong;
+    judgement judgement;
+} framework_link;
+
+static bool has_lower_precision(const checker *c)
+{
+    return c->referee.roles.quantised || c->whole.coarse;
+}
+
+static oxp_status choose_envelope(framework_link *link)
+{
+    checker *c = link->c;
+    rounding_model model = {RUNTIME_UNITS, .converted = has_lower_precision(c)};
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_tensor *saved = frame_own(&c->expected, outputs->items[i]);
+        const oxp_tensor *right = envelope_find(&c->whole, outputs->items[i])->right;
+        if (saved && dtype_is_coarse(saved->type) && !dtype_is_coarse(right->type))
+            model.coarsest = saved->type;
+    }
+    link->whole = &c->whole;
+    if (!model.converted && !model.coarsest && !c->rounding.tf32)
+        return OXP_OK;
+    if (model.coarsest)
+        OXP_TRY(findings_note(c->found, NULL,
+                              "the saved outputs are %s, so they were judged at that "
+                              "precision",
+                              dtype_name(model.coarsest)));
+    link->own = (envelope){&c->referee, model, c->whole.window, &c->inputs};
+    link->whole = &link->own;
+    OXP_TRY(envelope_add_targets(&link->own, outputs->items, outputs->count));
+    return envelope_simulate(&link->own);
+}
+
+/* Marks the nodes behind an output, and tells whether a comparison of it means anything. */
+static oxp_status cover_output(bool *judgeable, checker *c, oxp_value *output)
+{
+    window behind;
+    OXP_TRY(window_behind(&behind, &c->memory, c->model->graph, &output, 1, NULL, NULL));
+    *judgeable = frame_own(&c->expected, output) != NULL;
+    if (!*judgeable && output->producer)
+        OXP_TRY(coverage_unchecked(c->found, output->producer,
+                                   "%s has no value for its output \"%.*s\"",
+                                   c->options->against_name, STR_ARG(output->name)));
+    for (size_t i = 0; *judgeable && i < behind.count; i++) {
+        if (!node_draws(behind.nodes[i]))
+            continue;
+        *judgeable = false;
+        frame_drop(&c->expected, output);
+        OXP_TRY(coverage_unchecked(c->found, behind.nodes[i],
+                                   "the framework drew other random "
+                                   "numbers, so the outputs after it cannot be compared"));
+    }
+    for (size_t i = 0; *judgeable && i < behind.count; i++)
+        coverage_checked(c->found, behind.nodes[i]);
+    return OXP_OK;
+}
+
+static oxp_status judge_output(framework_link *link, oxp_value *output)
+{
+    checker *c = link->c;
+    const oxp_tensor *saved = frame_own(&c->expected, output);
+    const oxp_tensor *simulated = envelope_find(link->whole, output)->right;
+    OXP_TRY(frame_put(&link->wanted, output, saved));
+    /* Where the specification leaves a choice, the runtime's is as good as the simulator's. */
+    bool has_choice = c->deviates.count && !c->found->culprits.count;
+    judgement j;
+    OXP_TRY(envelope_judge(&j, link->whole, output, saved,
+                           has_choice ? frame_own(&c->candidate, output) : NULL));
+    oxp_status status = OXP_OK;
+    if (!judgement_passes(&j))
+        status = checker_disagrees(c, output, simulated, saved, &j);
+    else if (envelope_is_void(link->whole, output) && output->producer && !c->options->steps)
+        status =
+            coverage_unchecked(c->found, output->producer,
+                               "rounding alone could explain any value of \"%.*s\"; compare layer "
+                               "by layer, with --against ORIGINAL.onnx or --recording",
+                               STR_ARG(output->name));
+    if (judgement_passes(&j) || link->wrong) {
+        judgement_free(&j);
+    } else {
+        link->wrong = output;
+        link->judgement = j;
+    }
+    return status;
+}
+
+/* With only the outputs to go by, a node can be named when a change to it cures them. */
+static oxp_status place_by_cure(framework_link *link)
+{
+    checker *c = link->c;
+    const oxp_tensor *simulated = envelope_find(link->whole, link->wrong)->right;
+    if (link->whole->overflowed && !tensor_is_finite(simulated))
+        return checker_overflow(c, link->whole);
+    cure found;
+    finding *f;
+    OXP_TRY(cure_search(&found, c, &(cure_goal){link->whole, &link->wanted, NULL}));
+    OXP_TRY(checker_fault(&f, c, link->whole, BLAME_MODEL, link->wrong, simulated,
+                          frame_own(&link->wanted, link->wrong), &link->judgement));
+    f->nodes = found.nodes;
+    const char *error = f->detail;
+    f->detail = "";
+    if (found.nodes.count) {
+        OXP_TRY(checker_append(c, f, "with %s the outputs match the framework's", found.change));
+        OXP_TRY(
+            checker_append(c, f, "as it is, in \"%.*s\" %s", STR_ARG(link->wrong->name), error));
+        OXP_TRY(cure_prescribe(c, f, &found));
+        return findings_add_culprit(c->found, f);
+    }
+    findings_blame(c->found, BLAME_MODEL);
+    OXP_TRY(checker_append(
+        c, f, "the file computes something else than the framework did: in \"%.*s\" %s",
+        STR_ARG(link->wrong->name), error));
+    OXP_TRY(checker_append(c, f,
+                           "%s, so no node can be named from the outputs alone; "
+                           "onnxprobe.torch.verify compares every layer",
+                           found.out_of_time ? "no cure was found within --search-time"
+                                             : "no other value of an attribute cures it"));
+    return findings_add_note(c->found, f);
+}
+
+static oxp_status sweep_steps(framework_link *link)
+{
+    checker *c = link->c;
+    tensor_catalog catalog = {0};
+    sweep_setup setup = {c, &catalog, link->whole->model, BLAME_MODEL, "reference"};
+    setup.model.units = RUNTIME_UNITS;
+    oxp_status status = saved_fill_catalog(&setup, &link->wanted);
+    if (!status)
+        status = sweep_model(&setup);
+    catalog_release(&catalog);
+    return status;
+}
+
+static oxp_status compare(framework_link *link)
+{
+    checker *c = link->c;
+    const value_list *outputs = &c->model->graph->outputs;
+    OXP_TRY(saved_pair_outputs(c));
+    OXP_TRY(choose_envelope(link));
+    for (size_t i = 0; i < outputs->count; i++) {
+        bool judgeable;
+        OXP_TRY(cover_output(&judgeable, c, outputs->items[i]));
+        if (judgeable)
+            OXP_TRY(judge_output(link, outputs->items[i]));
+    }
+    if (link->wrong && c->generated)
+        return checker_needs_inputs(c, c->options->against_name);
+    size_t faults = c->found->faults;
+    if (saved_has_steps(c))
+        OXP_TRY(sweep_steps(link));
+    return link->wrong && c->found->faults == faults ? place_by_cure(link) : OXP_OK;
+}
+
+oxp_status link_framework(checker *c)
+{
+    OXP_TRY(checker_simulate(c));
+    if (!c->simulated)
+        return OXP_OK;
+    framework_link link = {.c = c};
+    oxp_status status = compare(&link);
+    judgement_free(&link.judgement);
+    frame_clear(&link.wanted);
+    envelope_free(&link.own);
+    return status;
+}

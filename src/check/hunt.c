@@ -1,0 +1,450 @@
+#include "check/hunt.h"
+
+#include "check/describe.h"
+#include <string.h>
+
+enum {
+    MOST_ROUNDS = 16,   /* searches of one graph for yet another fault */
+    MOST_THINNED = 256, /* nodes that are tried one by one */
+    SLIDING_NODES = 24, /* the least in a window that slides over a graph */
+    OVERLAP_NODES = 16, /* more than any fusion spans, but that of a whole attention block */
+};
+
+static oxp_status is_wrong(bool *out, const hunt *h, oxp_node *const *nodes, size_t count)
+{
+    trial t;
+    *out = false;
+    oxp_status status = trial_open(&t, h, nodes, count);
+    if (!status)
+        status = trial_run(out, &t);
+    trial_free(&t);
+    return status;
+}
+
+/* Shrinks wrong `nodes`, first from both ends and then one by one. */
+static oxp_status minimise(const hunt *h, node_list *nodes)
+{
+    bool wrong;
+    for (size_t right = 0; right + 1 < nodes->count;) {
+        size_t middle = (right + nodes->count) / 2;
+        OXP_TRY(is_wrong(&wrong, h, nodes->items, middle));
+        *(wrong ? &nodes->count : &right) = middle;
+    }
+    size_t first = 0;
+    for (size_t right = nodes->count; first + 1 < right;) {
+        size_t middle = (first + right) / 2;
+        OXP_TRY(is_wrong(&wrong, h, nodes->items + middle, nodes->count - middle));
+        *(wrong ? &first : &right) = middle;
+    }
+    nodes->items += first;
+    nodes->count -= first;
+    for (size_t at = nodes->count; at-- > 0 && nodes->count > 1 && nodes->count <= MOST_THINNED;) {
+        oxp_node *left_out = nodes->items[at];
+        size_t after = (nodes->count - at - 1) * sizeof *nodes->items;
+        memmove(&nodes->items[at], &nodes->items[at + 1], after);
+        OXP_TRY(is_wrong(&wrong, h, nodes->items, nodes->count - 1));
+        if (wrong) {
+            nodes->count--;
+        } else {
+            memmove(&nodes->items[at + 1], &nodes->items[at], after);
+            nodes->items[at] = left_out;
+        }
+    }
+    return OXP_OK;
+}
+
+static oxp_status hunt_graph(checker *c, hunt_reason reason, const oxp_graph *graph,
+                             const frame *scope, oxp_tensor **outputs);
+
+typedef struct descent {
+    const hunt *hunt;
+    size_t faults; /* before it began */
+} descent;
+
+static oxp_status hunt_body(void *context, oxp_tensor **outputs, const oxp_graph *graph,
+                            const frame *scope)
+{
+    const descent *d = context;
+    checker *c = d->hunt->c;
+    hunt_reason reason = d->hunt->reason == HUNT_FAILS ? HUNT_FAILS : HUNT_WRONG;
+    return hunt_graph(c, c->found->faults == d->faults ? reason : HUNT_NOTHING, graph, scope,
+                      outputs);
+}
+
+/* Looks for the fault in the node's bodies, on the values that each trip receives. */
+static oxp_status descend(bool *found, const hunt *h, const oxp_node *node)
+{
+    descent d = {h, h->c->found->faults};
+    sim_hooks hooks = {.run_body = hunt_body, .context = &d};
+    node_result result;
+    OXP_TRY(sim_run_node(&result, h->c->referee.sim, node, h->values, &hooks));
+    node_result_free(&result);
+    *found = h->c->found->faults > d.faults;
+    return OXP_OK;
+}
+
+/* A fault that goes when the file's shape annotations go is the file's. */
+static oxp_status blame_annotation(bool *blamed, trial *t, finding *f)
+{
+    checker *c = t->hunt->c;
+    const window *w = &t->envelope.window;
+    node_list readers = {0};
+    const char *why = NULL;
+    for (size_t n = 0; n < w->count; n++) {
+        for (size_t i = 0; i < node_read_count(w->nodes[n]) + w->nodes[n]->outputs.count; i++) {
+            size_t reads = node_read_count(w->nodes[n]);
+            const oxp_value *value =
+                i < reads ? node_read(w->nodes[n], i) : node_output(w->nodes[n], i - reads);
+            const char *stale = value ? pointer_get(&c->stale, value) : NULL;
+            if (stale && i < reads && node_among(w->nodes[n], "Shape Size")) {
+                OXP_TRY(VEC_PUSH(&c->found->memory, &readers, w->nodes[n]));
+                why = stale;
+            }
+            why = why ? why : stale;
+        }
+    }
+    bool wrong = true;
+    t->request.annotations = false;
+    if (why)
+        OXP_TRY(trial_run(&wrong, t));
+    t->request.annotations = true;
+    *blamed = !wrong && !t->failure;
+    if (!*blamed)
+        return OXP_OK;
+    if (readers.count)
+        f->nodes = readers;
+    f->blame = BLAME_MODEL;
+    f->fix = "correct the declared shapes, as `onnxprobe trace --write-shapes` does";
+    return checker_append(c, f, "%s, and the optimiser believes it", why);
+}
+
+static oxp_status describe_trial(finding **out, trial *t)
+{
+    checker *c = t->hunt->c;
+    envelope *e = &t->envelope;
+    if (t->wrong)
+        return checker_fault(out, c, e, BLAME_OPTIMIZER, t->wrong, frame_own(&t->got, t->wrong),
+                             envelope_find(e, t->wrong)->right, &t->judgement);
+    OXP_TRY(checker_finding(out, c, &e->window, BLAME_OPTIMIZER, NULL));
+    OXP_TRY(checker_append(c, *out, "%s", bare_message(t->failure, e->window.nodes[0])));
+    OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
+    for (size_t i = 0; i < e->values.count; i++) {
+        OXP_TRY(VEC_PUSH(&c->found->memory, &(*out)->shown->outputs, e->values.items[i]));
+        OXP_TRY(frame_put(&(*out)->shown->right, e->values.items[i],
+                          frame_get(e->scope, e->values.items[i])));
+    }
+    return OXP_OK;
+}
+
+static oxp_status report_trial(trial *t, const node_list *nodes)
+{
+    checker *c = t->hunt->c;
+    bool wrong, settled = false;
+    OXP_TRY(trial_run(&wrong, t));
+    if (wrong && nodes->count == 1 && node_has_body(nodes->items[0]))
+        OXP_TRY(descend(&settled, t->hunt, nodes->items[0]));
+    if (!wrong || settled)
+        return OXP_OK;
+    finding *f;
+    OXP_TRY(describe_trial(&f, t));
+    f->shown->annotations = true;
+    OXP_TRY(blame_annotation(&settled, t, f));
+    if (settled)
+        return findings_add_culprit(c->found, f);
+    OXP_TRY(trial_find_cure(t, f));
+    if (!f->fix && nodes->count == 1)
+        f->blame = BLAME_RUNTIME;
+    else
+        OXP_TRY(checker_append(
+            c, f, nodes->count > 1 ? "each node is right alone" : "it is right unoptimised"));
+    return findings_add_culprit(c->found, f);
+}
+
+static bool is_guilty_kernel(const checker *c, const oxp_node *node)
+{
+    const finding *f = pointer_get(&c->found->culprit_of, node);
+    return f && (f->blame == BLAME_RUNTIME || f->invalid);
+}
+
+/* If the working nodes of `w` that are no culprits yet are wrong together, reports the fewest that
+ * are. Tells whether they were. */
+static oxp_status search(bool *found, const hunt *h, const window *w, pointer_map *settled,
+                         arena *memory)
+{
+    checker *c = h->c;
+    node_list nodes = {0};
+    for (size_t i = 0; i < w->count; i++) {
+        oxp_node *node = w->nodes[i];
+        bool works = roles_computes(&c->referee.roles, node) ||
+                     (node_output(node, 0) && node_output(node, 0)->is_output);
+        if (works && !node_draws(node) && !pointer_get(settled, node) && !is_guilty_kernel(c, node))
+            OXP_TRY(VEC_PUSH(memory, &nodes, node));
+    }
+    *found = false;
+    if (nodes.count)
+        OXP_TRY(is_wrong(found, h, nodes.items, nodes.count));
+    if (!*found)
+        return OXP_OK;
+    OXP_TRY(minimise(h, &nodes));
+    for (size_t i = 0; i < nodes.count; i++)
+        OXP_TRY(pointer_put(memory, settled, nodes.items[i], nodes.items[i]));
+    trial t;
+    oxp_status status = trial_open(&t, h, nodes.items, nodes.count);
+    if (!status)
+        status = report_trial(&t, &nodes);
+    trial_free(&t);
+    return status;
+}
+
+typedef struct graph_hunt {
+    hunt hunt;
+    frame values;
+    frame survivors;
+    pointer_map settled;
+    size_t ties;
+    arena memory;
+} graph_hunt;
+
+static oxp_status search_all(bool *any, graph_hunt *g, const window *w)
+{
+    bool found = true;
+    *any = false;
+    for (int round = 0; found && round < MOST_ROUNDS; round++) {
+        OXP_TRY(search(&found, &g->hunt, w, &g->settled, &g->memory));
+        *any |= found;
+    }
+    return OXP_OK;
+}
+
+static oxp_status search_sliding(graph_hunt *g, const window *w)
+{
+    for (size_t first = 0; first < w->count; first += SLIDING_NODES) {
+        window part = {w->graph, w->nodes + first,
+                       MIN(SLIDING_NODES + OVERLAP_NODES, w->count - first)};
+        bool any;
+        OXP_TRY(search_all(&any, g, &part));
+    }
+    return OXP_OK;
+}
+
+/* The region, with all the nodes between its ends and a few beyond them. */
+static window surroundings(const window *region)
+{
+    const node_list *all = &region->graph->nodes;
+    size_t first = region->nodes[0]->order, end = region->nodes[region->count - 1]->order + 1;
+    first -= MIN(first, OVERLAP_NODES);
+    end = MIN(end + OVERLAP_NODES, all->count);
+    return (window){region->graph, all->items + first, end - first};
+}
+
+static oxp_status note_tie(graph_hunt *g, const envelope *e, const oxp_value *value)
+{
+    enum {
+        MOST_TIES = 3
+    };
+    checker *c = g->hunt.c;
+    const oxp_tensor *got = frame_own(&g->survivors, value),
+                     *right = envelope_find(e, value)->right;
+    if (!dtype_is_integer(got->type) || e->window.count < 2 || tensor_equal(got, right) ||
+        g->ties++ > MOST_TIES)
+        return OXP_OK;
+    if (g->ties > MOST_TIES)
+        return findings_note(c->found, NULL,
+                             "more fused nodes break ties otherwise, as harmlessly");
+    finding *f;
+    tensor_distance distance = tensor_distance_between(got, right);
+    OXP_TRY(checker_finding(&f, c, &e->window, BLAME_OPTIMIZER, value));
+    OXP_TRY(checker_append(c, f,
+                           "fused, they break rounding ties otherwise: %zu of %zu elements "
+                           "move by up to %g, which is harmless",
+                           distance.differing, got->count, distance.max_abs));
+    return findings_add_note(c->found, f);
+}
+
+static oxp_status settle_region(graph_hunt *g, envelope *e, oxp_value *value)
+{
+    checker *c = g->hunt.c;
+    bool right, any = false;
+    OXP_TRY(envelope_accepts(&right, e, value, frame_own(&g->survivors, value), NULL));
+    if (right && envelope_is_void(e, value))
+        return search_sliding(g, &e->window);
+    if (right)
+        return note_tie(g, e, value);
+    OXP_TRY(search_all(&any, g, &e->window));
+    for (size_t i = 0; i < e->window.count; i++)
+        any |= pointer_get(&c->deviates, e->window.nodes[i]) ||
+               pointer_get(&g->settled, e->window.nodes[i]);
+    window wider = surroundings(&e->window);
+    if (!any)
+        OXP_TRY(search_all(&any, g, &wider));
+    return any ? OXP_OK
+               : findings_note(
+                     c->found, value->producer,
+                     "in the optimised graph its output's name holds other values, though "
+                     "the nodes around it are right when optimised apart");
+}
+
+static oxp_status keep_survivor(void *context, const oxp_value *value, const oxp_tensor *tensor)
+{
+    graph_hunt *g = context;
+    const oxp_tensor *right = frame_own(&g->values, value);
+    /* A pass may give an old name to a tensor of another layout or type. */
+    bool alike = right && same_structure(tensor, right) && tensor->type == right->type;
+    return alike || value->is_output ? frame_put(&g->survivors, value, tensor) : OXP_OK;
+}
+
+/* Replays the original nodes between the tensors that survive in the optimised graph. */
+static oxp_status look_inside(graph_hunt *g)
+{
+    checker *c = g->hunt.c;
+    window whole = window_of_graph(g->hunt.graph);
+    engine_request request = engine_request_deployed(c->model, c->options->level);
+    request.look_inside = true;
+    oxp_status status =
+        engine_run(c->referee.runtime, &request, &c->inputs, (tensor_sink){keep_survivor, g});
+    if (runtime_failed(status) || (!status && c->referee.draws.count)) {
+        oxp_error_free(status);
+        return search_sliding(g, &whole);
+    }
+    OXP_TRY(status);
+    value_list made = {0};
+    OXP_TRY(window_products(&made, &g->memory, &whole));
+    for (size_t i = 0; !status && i < made.count; i++) {
+        if (!frame_own(&g->survivors, made.items[i]) || value_constant(made.items[i]))
+            continue;
+        OXP_TRY(
+            monitor_tick(c->options->watcher, "looking inside the optimised run", i, made.count));
+        envelope e;
+        status = envelope_behind(&e, &c->referee, c->rounding, &g->survivors, made.items[i]);
+        if (!status)
+            status = settle_region(g, &e, made.items[i]);
+        if (simulator_declined(status)) {
+            /* A fault before this region has left it inputs that do not fit. */
+            oxp_error_free(status);
+            status = OXP_OK;
+        }
+        envelope_free(&e);
+    }
+    return status;
+}
+
+static oxp_status search_graph(graph_hunt *g)
+{
+    checker *c = g->hunt.c;
+    const oxp_graph *graph = g->hunt.graph;
+    window whole = window_of_graph(graph);
+    OXP_TRY(referee_simulate_all(&g->values, &c->referee, &whole));
+    if (g->hunt.reason == HUNT_NOTHING)
+        return OXP_OK;
+    bool any;
+    for (size_t i = 0; i < whole.count; i++) {
+        window alone = window_of_node(whole.nodes[i]);
+        if (pointer_get(&c->suspect_bodies, whole.nodes[i]))
+            OXP_TRY(search_all(&any, g, &alone));
+    }
+    if (g->hunt.reason != HUNT_FAILS && !graph->parent)
+        OXP_TRY(look_inside(g));
+    return g->hunt.reason == HUNT_DOUBTFUL ? OXP_OK : search_all(&any, g, &whole);
+}
+
+static void graph_hunt_start(graph_hunt *g, checker *c, hunt_reason reason, const oxp_graph *graph,
+                             const frame *scope)
+{
+    *g = (graph_hunt){.hunt = {c, reason, graph, &g->values},
+                      .values = {.outer = scope},
+                      .survivors = {.outer = scope}};
+}
+
+static void graph_hunt_free(graph_hunt *g)
+{
+    frame_clear(&g->values);
+    frame_clear(&g->survivors);
+    arena_free(&g->memory);
+}
+
+/* `outputs`, unless NULL, gets the simulator's outputs of the graph. */
+static oxp_status hunt_graph(checker *c, hunt_reason reason, const oxp_graph *graph,
+                             const frame *scope, oxp_tensor **outputs)
+{
+    graph_hunt g;
+    graph_hunt_start(&g, c, reason, graph, scope);
+    oxp_status status = search_graph(&g);
+    for (size_t i = 0; !status && outputs && i < graph->outputs.count; i++)
+        outputs[i] = tensor_ref(frame_get(&g.values, graph->outputs.items[i]));
+    graph_hunt_free(&g);
+    return status;
+}
+
+oxp_status hunt_model(checker *c, hunt_reason reason)
+{
+    return hunt_graph(c, reason, c->model->graph, &c->inputs, NULL);
+}
+
+static size_t weight_bytes(const oxp_node *node)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < node_read_count(node); i++) {
+        const oxp_tensor *weight = node_read(node, i) ? value_constant(node_read(node, i)) : NULL;
+        bytes += weight ? tensor_bytes(weight) : 0;
+    }
+    return bytes;
+}
+
+/* Drops the tensors and the mapped weights that no node from `next` on reads. */
+static void release_before(graph_hunt *g, const window *done, size_t next)
+{
+    for (size_t n = 0; n < done->count; n++) {
+        const oxp_node *node = done->nodes[n];
+        for (size_t i = 0; i < node_read_count(node); i++) {
+            const oxp_value *value = node_read(node, i);
+            const oxp_tensor *weight = value ? value_constant(value) : NULL;
+            if (weight)
+                block_evict(weight->owner, weight->data, tensor_bytes(weight));
+            bool needed = !value || weight;
+            for (size_t u = 0; !needed && u < value->uses.count; u++) {
+                const oxp_node *reader = node_within(value->uses.items[u].node, done->graph);
+                needed = reader && reader->order >= next;
+            }
+            if (!needed)
+                frame_drop(&g->values, value);
+        }
+    }
+}
+
+/* Each window begins inside the one before, so that a fusion across either end is met in the other.
+ */
+static oxp_status slide_by_memory(graph_hunt *g)
+{
+    checker *c = g->hunt.c;
+    const node_list *all = &g->hunt.graph->nodes;
+    size_t room = c->options->max_memory / 4, simulated = 0, windows = 0;
+    for (size_t first = 0; simulated < all->count; windows++) {
+        size_t end = first, bytes = 0;
+        while (end < all->count &&
+               (end <= simulated || bytes + weight_bytes(all->items[end]) <= room))
+            bytes += weight_bytes(all->items[end++]);
+        window fresh = {g->hunt.graph, all->items + simulated, end - simulated};
+        window part = {g->hunt.graph, all->items + first, end - first};
+        bool any;
+        OXP_TRY(
+            monitor_tick(c->options->watcher, "optimising window by window", first, all->count));
+        OXP_TRY(referee_simulate_all(&g->values, &c->referee, &fresh));
+        OXP_TRY(search_all(&any, g, &part));
+        simulated = end;
+        first = MAX(first + (part.count + 1) / 2, end - MIN(end, 4 * OVERLAP_NODES));
+        release_before(g, &part, first);
+    }
+    return findings_note(c->found, NULL,
+                         "to stay within --max-memory, the model was not deployed whole: %zu "
+                         "overlapping windows of it ran at the deployed optimisation level",
+                         windows);
+}
+
+oxp_status hunt_in_windows(checker *c)
+{
+    graph_hunt g;
+    graph_hunt_start(&g, c, HUNT_WRONG, c->model->graph, &c->inputs);
+    oxp_status status = slide_by_memory(&g);
+    graph_hunt_free(&g);
+    return status;
+}

@@ -1,0 +1,47 @@
+/* Finding what the runtime's optimiser broke: the fewest nodes, and the fewest passes. */
+#ifndef OXP_CHECK_HUNT_H
+#define OXP_CHECK_HUNT_H
+
+#include "check/checker.h"
+
+typedef enum hunt_reason {
+    HUNT_WRONG,    /* the deployed outputs are wrong */
+    HUNT_DOUBTFUL, /* they passed, but under a loose limit */
+    HUNT_FAILS,    /* the deployed session failed, with c->failure */
+    HUNT_NOTHING,  /* a later trip of a body in which the fault was found */
+} hunt_reason;
+
+OXP_CHECKED oxp_status hunt_model(checker *c, hunt_reason reason);
+/* For a model too large to deploy whole: optimises overlapping windows of it instead. */
+OXP_CHECKED oxp_status hunt_in_windows(checker *c);
+
+/* One graph, and a value for each of its tensors, so that any window of it can be tried. */
+typedef struct hunt {
+    checker *c;
+    hunt_reason reason;
+    const oxp_graph *graph;
+    const frame *values;
+} hunt;
+
+/* Some nodes, run on the runtime as a model of their own, and judged. */
+typedef struct trial {
+    const hunt *hunt;
+    engine_request request; /* may be changed between runs, but for its window */
+    envelope envelope;
+    bool simulated;
+    frame unoptimised; /* where a node is known to deviate: what the runtime gives node by node */
+    frame got;
+    oxp_value *wrong; /* the first wrong output of the last run, and its judgement */
+    judgement judgement;
+    oxp_status failure; /* or how that run failed */
+} trial;
+
+/* Adds the nodes that compute their constants and sizes. The caller frees, after a failure too. */
+OXP_CHECKED oxp_status trial_open(trial *out, const hunt *h, oxp_node *const *nodes, size_t count);
+OXP_CHECKED oxp_status trial_run(bool *is_wrong, trial *t);
+void trial_free(trial *t);
+
+/* Fills in the passes and the fix of a finding whose trial is wrong. */
+OXP_CHECKED oxp_status trial_find_cure(trial *t, finding *f);
+
+#endif

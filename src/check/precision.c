@@ -1,0 +1,263 @@
+#include "check/precision.h"
+
+#include "check/describe.h"
+#include "check/quantum.h"
+#include <math.h>
+#include <stdlib.h>
+
+/* Shares of a tensor's norm. An 8-bit step costs about 1%; half of the norm is no approximation. */
+#define NOTABLE_LOSS 0.1
+#define RUINOUS_LOSS 0.5
+
+enum {
+    SMALLEST_SLICE = 8
+};
+
+typedef struct flat_slice {
+    int axis;
+    size_t first, count; /* the first such index, and how many there are */
+    double value, low, high;
+} flat_slice;
+
+typedef struct extent {
+    double low, high;
+} extent;
+
+static oxp_status extents_along(extent **out, arena *memory, const oxp_tensor *t, int axis)
+{
+    size_t size = (size_t)t->dims[axis], inner = shape_span(t, axis + 1, t->rank);
+    OXP_TRY(ARENA_NEW(out, memory, size));
+    for (size_t i = 0; i < size; i++)
+        (*out)[i] = (extent){INFINITY, -INFINITY};
+    for (size_t at = 0; at < t->count; at++) {
+        extent *e = &(*out)[at / inner % size];
+        double value = tensor_double_at(t, at);
+        *e = (extent){MIN(e->low, value), MAX(e->high, value)};
+    }
+    return OXP_OK;
+}
+
+/* The slices that are one value in `ours`, and vary by more than `least` in `theirs`. */
+static oxp_status find_flat_slices(flat_slice *out, const oxp_tensor *ours,
+                                   const oxp_tensor *theirs, double least)
+{
+    *out = (flat_slice){0};
+    if (!tensor_holds_numbers(ours) || !dtype_is_float(theirs->type) ||
+        ours->count != theirs->count)
+        return OXP_OK;
+    oxp_tensor *shaped;
+    OXP_TRY(tensor_reshaped(&shaped, ours, theirs->rank, theirs->dims));
+    arena memory = {0};
+    oxp_status status = OXP_OK;
+    for (int axis = 0; !status && !out->count && axis < theirs->rank; axis++) {
+        extent *a, *b;
+        if (theirs->count < SMALLEST_SLICE * (size_t)theirs->dims[axis] || !theirs->count)
+            continue;
+        status = extents_along(&a, &memory, shaped, axis);
+        if (!status)
+            status = extents_along(&b, &memory, theirs, axis);
+        for (size_t i = 0; !status && i < (size_t)theirs->dims[axis]; i++) {
+            if (a[i].low != a[i].high || !(b[i].high - b[i].low > least))
+                continue;
+            if (!out->count++)
+                *out = (flat_slice){axis, i, 1, a[i].low, b[i].low, b[i].high};
+        }
+    }
+    arena_free(&memory);
+    tensor_unref(shaped);
+    return status;
+}
+
+/* The node that set the value's grid, and the one whose result it rounds. */
+static oxp_status quantiser_finding(finding **out, checker *c, const sweep_pair *pair)
+{
+    oxp_node *nodes[2] = {pair->value->producer};
+    size_t count = 1;
+    const oxp_value *integers = node_input(nodes[0], 0);
+    if (node_among(nodes[0], "DequantizeLinear") && integers && integers->producer)
+        nodes[0] = integers->producer;
+    const oxp_value *source = node_input(nodes[0], 0);
+    if (node_among(nodes[0], "QuantizeLinear") && source && source->producer &&
+        source->graph == nodes[0]->graph)
+        nodes[count++] = source->producer;
+    window w = window_of_nodes(nodes[0]->graph, nodes, count);
+    OXP_TRY(checker_finding(out, c, &w, BLAME_PRECISION, pair->value));
+    return pair->entry->node
+               ? VEC_PUSH(&c->found->memory, &(*out)->reference_nodes, pair->entry->node)
+               : OXP_OK;
+}
+
+static oxp_status fail_output(checker *c, const oxp_value *output, const char *why)
+{
+    return pointer_get(&c->disagrees, output) ? OXP_OK
+                                              : pointer_put(&c->memory, &c->disagrees, output, why);
+}
+
+/* Tiny probabilities round to 0 in any honest conversion, so a slice counts when its values span a
+ * visible part of 0 to 1. */
+#define VISIBLE_SPAN 0.0625
+
+static oxp_status name_flattening(const precision_job *job, const oxp_value *output)
+{
+    checker *c = job->c;
+    const oxp_tensor *theirs = frame_own(&c->expected, output);
+    flat_slice flat;
+    OXP_TRY(find_flat_slices(&flat, envelope_find(&c->whole, output)->right, theirs, VISIBLE_SPAN));
+    if (!flat.count)
+        return OXP_OK;
+    window behind;
+    OXP_TRY(window_behind(&behind, &c->memory, c->model->graph, (oxp_value *const *)&output, 1,
+                          NULL, NULL));
+    for (size_t i = 0; i < job->count; i++) {
+        const sweep_pair *pair = job->pairs[i];
+        flat_slice here = {0};
+        if (pair->own && pair->step > 0 && window_produces(&behind, pair->value))
+            OXP_TRY(find_flat_slices(&here, pair->own, pair->entry->tensor, VISIBLE_SPAN));
+        /* The same slice, if it is as large and as many. */
+        if (here.count * (pair->entry->tensor->count /
+                          MAX((size_t)(here.count ? pair->entry->tensor->dims[here.axis] : 1), 1)) <
+            flat.count * (theirs->count / (size_t)theirs->dims[flat.axis]))
+            continue;
+        finding *f;
+        OXP_TRY(quantiser_finding(&f, c, pair));
+        OXP_TRY(checker_append(
+            c, f,
+            "one step of %.3g flattens %zu slice%s of the output \"%.*s\": at index "
+            "%zu of axis %d every value is %g, where the reference's run from %.3g to %.3g",
+            pair->step, flat.count, flat.count == 1 ? "" : "s", STR_ARG(output->name), flat.first,
+            flat.axis, flat.value, flat.low, flat.high));
+        f->fix =
+            "leave this tensor in float, or give the parts with small values a scale of their own";
+        OXP_TRY(fail_output(c, output, "quantisation has flattened a slice"));
+        return findings_add_culprit(c->found, f);
+    }
+    return OXP_OK;
+}
+
+static oxp_status name_saturation(const precision_job *job)
+{
+    checker *c = job->c;
+    const sweep_pair *worst = NULL;
+    for (size_t i = 0; i < job->count; i++) {
+        const sweep_pair *pair = job->pairs[i];
+        if (pair->step > 0 && !pair->differs && pair->loss > (worst ? worst->loss : NOTABLE_LOSS))
+            worst = pair;
+    }
+    if (!worst)
+        return OXP_OK;
+    tensor_stats ours = tensor_statistics(worst->own),
+                 theirs = tensor_statistics(worst->entry->tensor);
+    finding *f;
+    OXP_TRY(quantiser_finding(&f, c, worst));
+    OXP_TRY(
+        checker_append(c, f,
+                       "quantising costs this tensor %.0f%% of its norm: it holds %.3g to %.3g in "
+                       "steps of %.3g, and the reference's values run from %.3g to %.3g",
+                       100 * worst->loss, ours.min, ours.max, worst->step, theirs.min, theirs.max));
+    f->fix = "calibrate on inputs like these, or leave this tensor in float";
+    return worst->loss > RUINOUS_LOSS && job->c->disagrees.count ? findings_add_culprit(c->found, f)
+                                                                 : findings_add_note(c->found, f);
+}
+
+/* Runs the reference on from our value of one tensor. */
+static oxp_status measure_effect(const precision_job *job, const sweep_pair *pair)
+{
+    const catalog_entry *entry = pair->entry;
+    const oxp_graph *graph = entry->node->graph;
+    window rest = {graph, graph->nodes.items + entry->node->order + 1,
+                   graph->nodes.count - entry->node->order - 1};
+    frame scope = {.outer = job->other_values}, results = {0};
+    envelope none = {job->other};
+    oxp_tensor *typed = NULL, *shaped = NULL;
+    oxp_status status = tensor_convert(&typed, pair->own, entry->tensor->type);
+    if (!status)
+        status = tensor_reshaped(&shaped, typed, entry->tensor->rank, entry->tensor->dims);
+    if (!status)
+        status = frame_put(&scope, entry->value, shaped);
+    if (!status)
+        status =
+            envelope_simulate_part(&none, &rest, &scope, &graph->outputs, frame_sink(&results));
+    for (size_t i = 0; !status && i < graph->outputs.count; i++) {
+        const oxp_value *output = graph->outputs.items[i];
+        pair->layer->effect =
+            fmax(pair->layer->effect, estimate_relative_rms(frame_own(&results, output),
+                                                            frame_get(job->other_values, output)));
+    }
+    tensor_unref(typed);
+    tensor_unref(shaped);
+    frame_clear(&scope);
+    frame_clear(&results);
+    if (!simulator_declined(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+static int by_loss(const void *a, const void *b)
+{
+    double x = (*(sweep_pair *const *)a)->loss, y = (*(sweep_pair *const *)b)->loss;
+    return (x < y) - (x > y);
+}
+
+/* Each effect costs half a simulation, so the layers that lose most get theirs first. */
+static oxp_status rank_layers(const precision_job *job)
+{
+    checker *c = job->c;
+    VEC(sweep_pair *) ranked = {0};
+    for (size_t i = 0; i < job->count; i++) {
+        sweep_pair *pair = job->pairs[i];
+        if (!pair->own || !pair->layer || !(pair->loss > 0))
+            continue;
+        pair->layer->lower_precision = true;
+        if (pair->entry->value && pair->entry->node && !pair->entry->node->graph->parent &&
+            tensor_holds_numbers(pair->own) && pair->own->count == pair->entry->tensor->count)
+            OXP_TRY(VEC_PUSH(&c->memory, &ranked, pair));
+    }
+    if (ranked.count)
+        qsort(ranked.items, ranked.count, sizeof *ranked.items, by_loss);
+    double start = clock_seconds(), deadline = start + c->options->search_seconds - c->search_spent;
+    for (size_t i = 0; i < ranked.count && clock_seconds() < deadline; i++) {
+        OXP_TRY(monitor_tick(c->options->watcher, "ranking the layers", i, ranked.count));
+        OXP_TRY(measure_effect(job, ranked.items[i]));
+    }
+    c->search_spent += clock_seconds() - start;
+    return OXP_OK;
+}
+
+static oxp_status review_output(bool *ruined, const precision_job *job, const oxp_value *output)
+{
+    checker *c = job->c;
+    const oxp_tensor *ours = envelope_find(&c->whole, output)->right,
+                     *theirs = frame_own(&c->expected, output);
+    if (!theirs || !same_structure(ours, theirs) || !dtype_is_float(theirs->type))
+        return OXP_OK;
+    if (c->referee.roles.quantised)
+        OXP_TRY(name_flattening(job, output));
+    if (!(tensor_distance_between(ours, theirs).relative_rms > RUINOUS_LOSS))
+        return OXP_OK;
+    *ruined = true;
+    return fail_output(c, output, "the error is more than half of the output's norm");
+}
+
+oxp_status precision_review(const precision_job *job)
+{
+    checker *c = job->c;
+    bool lowered = false, ruined = false;
+    for (size_t i = 0; i < job->count; i++)
+        lowered |= job->pairs[i]->own != NULL;
+    if (!lowered)
+        return OXP_OK;
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++)
+        OXP_TRY(review_output(&ruined, job, outputs->items[i]));
+    OXP_TRY(name_saturation(job));
+    if (ruined && c->whole.overflowed && !c->found->culprits.count)
+        OXP_TRY(checker_overflow(c, &c->whole));
+    if (ruined && !c->found->culprits.count) {
+        findings_blame(c->found, BLAME_PRECISION);
+        OXP_TRY(findings_note(c->found, NULL,
+                              "each layer is an honest conversion, but together they lose "
+                              "more than half of an output's norm"));
+    }
+    return rank_layers(job);
+}

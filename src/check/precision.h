@@ -1,0 +1,20 @@
+/* What lowering the precision has cost, once each region is known to be an honest conversion. */
+#ifndef OXP_CHECK_PRECISION_H
+#define OXP_CHECK_PRECISION_H
+
+#include "check/sweep.h"
+
+typedef struct precision_job {
+    checker *c;
+    const referee *other;
+    const frame *other_values;
+    const pointer_map *output_of; /* the reference's output for each of ours */
+    sweep_pair *const *pairs;
+    size_t count;
+} precision_job;
+
+/* Ranks the layers, and names a range that saturates and a slice that was flattened. Does nothing
+ * for a model of full precision. */
+OXP_CHECKED oxp_status precision_review(const precision_job *job);
+
+#endif

@@ -1,0 +1,66 @@
+#include "check/quantum.h"
+
+#include "check/roles.h"
+#include <math.h>
+
+/* An operand of a quantised operator is followed by its scale and its zero point. */
+static quantum quantum_at(const oxp_node *node, size_t slot, const frame *scope)
+{
+    const oxp_tensor *integers = frame_get(scope, node_input(node, slot));
+    const oxp_tensor *scale = frame_get(scope, node_input(node, slot + 1));
+    const oxp_tensor *zero = frame_get(scope, node_input(node, slot + 2));
+    if (!integers || !dtype_is_integer(integers->type) || dtype_bits(integers->type) > 16 ||
+        !scale || scale->count != 1 || !dtype_is_float(scale->type) || (zero && zero->count != 1))
+        return (quantum){0};
+    double step = tensor_double_at(scale, 0);
+    return (quantum){step > 0 && isfinite(step) ? step : 0, zero ? tensor_double_at(zero, 0) : 0,
+                     integers->type};
+}
+
+quantum quantum_of_integers(const oxp_value *value, const frame *scope)
+{
+    for (size_t i = 0; i < value->uses.count; i++) {
+        const value_use *use = &value->uses.items[i];
+        if (str_starts_with(use->node->op_type, "QLinear") || node_among(use->node, "QGemm"))
+            return quantum_at(use->node, use->slot, scope);
+    }
+    return (quantum){0};
+}
+
+quantum quantum_of_reals(const oxp_value *value, const frame *scope)
+{
+    bool dequantised = value->producer && node_among(value->producer, "DequantizeLinear");
+    return dequantised ? quantum_at(value->producer, 0, scope) : (quantum){0};
+}
+
+oxp_status quantum_to_reals(oxp_tensor **out, quantum q, const oxp_tensor *integers)
+{
+    OXP_TRY(tensor_new(out, NULL, DT_FLOAT32, FORM_WIDE, integers->rank, integers->dims));
+    double *reals = (*out)->f;
+    tensor_read_doubles(reals, integers, 0, integers->count);
+    for (size_t i = 0; i < integers->count; i++)
+        reals[i] = (float)((reals[i] - q.zero) * q.step);
+    return OXP_OK;
+}
+
+oxp_status quantum_clamp(oxp_tensor **out, quantum q, const oxp_tensor *reals)
+{
+    OXP_TRY(tensor_new(out, NULL, reals->type, FORM_WIDE, reals->rank, reals->dims));
+    double low = ((double)dtype_min(q.type) - q.zero) * q.step, *values = (*out)->f;
+    double high = ((double)dtype_max(q.type) - q.zero) * q.step;
+    tensor_read_doubles(values, reals, 0, reals->count);
+    for (size_t i = 0; i < reals->count; i++)
+        values[i] = values[i] < low ? low : values[i] > high ? high : values[i];
+    return OXP_OK;
+}
+
+oxp_status quantum_to_integers(oxp_tensor **out, quantum q, const oxp_tensor *reals)
+{
+    OXP_TRY(tensor_new(out, NULL, q.type, FORM_WIDE, reals->rank, reals->dims));
+    int64_t low = dtype_min(q.type), high = dtype_max(q.type);
+    for (size_t i = 0; i < reals->count; i++) {
+        int64_t steps = double_to_int(nearbyint(tensor_double_at(reals, i) / q.step) + q.zero);
+        (*out)->i[i] = steps < low ? low : MIN(steps, high);
+    }
+    return OXP_OK;
+}

@@ -1,0 +1,357 @@
+/* The file against another model, both on the simulator. */
+#include "check/expand.h"
+#include "check/precision.h"
+#include "check/sweep.h"
+#include "model/validate.h"
+
+/* A difference this large that leaves no trace in the outputs is another way to the same end. */
+#define PLAINLY_DIFFERENT 1e-2
+
+typedef struct reference_link {
+    checker *c;
+    const oxp_model *model;
+    referee referee;
+    frame values; /* of its main graph */
+    tensor_catalog catalog;
+    pointer_map output_of; /* by our output */
+    str_map our_operators; /* those that need no expanding, to their counts' difference */
+    node_list our_draws;
+    size_t draws;
+    arena memory;
+} reference_link;
+
+static oxp_status fed_inputs(value_list *out, arena *memory, const oxp_graph *graph)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (!graph->inputs.items[i]->initializer)
+            OXP_TRY(VEC_PUSH(memory, out, graph->inputs.items[i]));
+    return OXP_OK;
+}
+
+static oxp_value *named_in(const value_list *list, str name)
+{
+    const oxp_graph *graph = list->count ? list->items[0]->graph : NULL;
+    oxp_value *value = graph ? graph_find_value(graph, name) : NULL;
+    for (size_t i = 0; value && i < list->count; i++)
+        if (list->items[i] == value)
+            return value;
+    return NULL;
+}
+
+/* Maps each of `from` to one of `to`: by name, and the rest by position if as many are left. */
+static oxp_status pair_ports(pointer_map *out, reference_link *link, const value_list *from,
+                             const value_list *to, const char *what)
+{
+    value_list open_from = {0}, open_to = {0};
+    for (size_t i = 0; i < from->count; i++) {
+        oxp_value *same = named_in(to, from->items[i]->name);
+        OXP_TRY(same ? pointer_put(&link->memory, out, from->items[i], same)
+                     : VEC_PUSH(&link->memory, &open_from, from->items[i]));
+    }
+    for (size_t i = 0; i < to->count; i++)
+        if (!named_in(from, to->items[i]->name))
+            OXP_TRY(VEC_PUSH(&link->memory, &open_to, to->items[i]));
+    if (!open_from.count || open_from.count != open_to.count)
+        return OXP_OK;
+    for (size_t i = 0; i < open_from.count; i++)
+        OXP_TRY(pointer_put(&link->memory, out, open_from.items[i], open_to.items[i]));
+    return findings_note(link->c->found, NULL,
+                         "the %s have other names in %s, and were paired by position", what,
+                         link->model->path);
+}
+
+static oxp_status feed(reference_link *link, oxp_value *input, const oxp_tensor *ours)
+{
+    const value_type *declared = &input->type;
+    bool fits = ours->kind != KIND_TENSOR || declared->rank < 0 || declared->rank == ours->rank;
+    for (int axis = 0; fits && ours->kind == KIND_TENSOR && axis < declared->rank; axis++)
+        fits = declared->dims[axis].size < 0 || declared->dims[axis].size == ours->dims[axis];
+    if (!fits) {
+        buffer text = {0};
+        type_format(&text, declared);
+        oxp_status error =
+            error_new(OXP_E_ARGUMENT,
+                      "%s: its input \"%.*s\" is %s, but the model's is %s; "
+                      "set a size that both take with --shape or --dim",
+                      link->model->path, STR_ARG(input->name), buffer_text(&text), SHAPE_OF(ours));
+        buffer_free(&text);
+        return error;
+    }
+    oxp_tensor *typed = NULL;
+    if (tensor_holds_numbers(ours) && declared->dtype && declared->dtype != ours->type)
+        OXP_TRY(
+            error_context(tensor_convert(&typed, ours, declared->dtype), "%s", link->model->path));
+    catalog_entry *entry;
+    oxp_status status = frame_put(&link->values, input, typed ? typed : ours);
+    if (!status)
+        status = catalog_add(&entry, &link->catalog, input->name, typed ? typed : ours);
+    tensor_unref(typed);
+    return status ? status : catalog_place(&link->catalog, entry, NULL, input);
+}
+
+static oxp_status feed_inputs(reference_link *link)
+{
+    checker *c = link->c;
+    value_list ours = {0}, theirs = {0};
+    pointer_map source_of = {0};
+    OXP_TRY(fed_inputs(&ours, &link->memory, c->model->graph));
+    OXP_TRY(fed_inputs(&theirs, &link->memory, link->model->graph));
+    OXP_TRY(pair_ports(&source_of, link, &theirs, &ours, "inputs"));
+    for (size_t i = 0; i < theirs.count; i++) {
+        const oxp_value *source = pointer_get(&source_of, theirs.items[i]);
+        if (source)
+            OXP_TRY(feed(link, theirs.items[i], frame_get(&c->inputs, source)));
+        else if (theirs.items[i]->uses.count)
+            return error_new(OXP_E_ARGUMENT, "%s needs an input \"%.*s\", which %s does not have",
+                             link->model->path, STR_ARG(theirs.items[i]->name), c->model->path);
+    }
+    return OXP_OK;
+}
+
+/* Inside a loop only the first trip is kept. */
+static oxp_status collect(void *context, const oxp_node *node, node_result *result)
+{
+    reference_link *link = context;
+    for (size_t i = 0; i < result->count; i++) {
+        oxp_value *value = node_output(node, i);
+        if (!value || value_constant(value) || pointer_get(&link->catalog.by_value, value))
+            continue;
+        catalog_entry *entry = NULL;
+        if (roles_have(&link->referee.roles, value, ROLE_DATA) || value->is_output) {
+            OXP_TRY(catalog_add(&entry, &link->catalog, value->name, result->outputs[i]));
+            OXP_TRY(catalog_place(&link->catalog, entry, (oxp_node *)node, value));
+        }
+        OXP_TRY(frame_put_stored(&link->values, value, entry ? entry->tensor : result->outputs[i]));
+    }
+    return OXP_OK;
+}
+
+static oxp_status before_node(void *context, bool *done, oxp_tensor **outputs, const oxp_node *node,
+                              const frame *scope)
+{
+    reference_link *link = context;
+    const size_t *spare = map_get(&link->our_operators, node->op_type);
+    if (spare && *spare && !pointer_get(&link->catalog.by_node, node))
+        OXP_TRY(expand_into_catalog(&link->catalog, link->referee.sim, (oxp_node *)node, scope));
+    return referee_stand_in(done, outputs, &link->referee, node, scope);
+}
+
+/* The reference's k-th random node gets the draw of ours. */
+static oxp_status share_draw(reference_link *link, const oxp_node *node)
+{
+    const oxp_node *ours =
+        link->draws < link->our_draws.count ? link->our_draws.items[link->draws++] : NULL;
+    for (size_t i = 0; i < node->outputs.count; i++) {
+        const oxp_tensor *drawn =
+            ours ? frame_own(&link->c->referee.draws, node_output(ours, i)) : NULL;
+        if (node->outputs.items[i] &&
+            !(drawn && str_equal(ours->op_type, node->op_type) && !node_has_body(node)))
+            return error_new(OXP_E_UNSUPPORTED,
+                             "%s: %.*s draws random numbers that no node of %s can be "
+                             "made to share, so the two cannot be compared",
+                             link->model->path, STR_ARG(node_label(node)), link->c->model->path);
+        if (node->outputs.items[i])
+            OXP_TRY(frame_put(&link->referee.draws, node->outputs.items[i], drawn));
+    }
+    return OXP_OK;
+}
+
+static oxp_status run_reference_node(reference_link *link, const oxp_node *node)
+{
+    sim_hooks hooks = {.stand_in = before_node, .after_node = collect, .context = link};
+    node_result result;
+    if (node_draws(node))
+        OXP_TRY(share_draw(link, node));
+    oxp_status status = sim_run_node(&result, link->referee.sim, node, &link->values, &hooks);
+    if (error_is(status, OXP_E_UNSUPPORTED) && link->referee.runtime) {
+        oxp_error_free(status);
+        OXP_TRY(referee_hand_over(&link->referee, node));
+        OXP_TRY(findings_note(link->c->found, NULL,
+                              "the simulator cannot run the reference's %.*s, so "
+                              "the runtime ran it",
+                              STR_ARG(node->op_type)));
+        status = sim_run_node(&result, link->referee.sim, node, &link->values, &hooks);
+    }
+    if (!status)
+        status = collect(link, node, &result);
+    node_result_free(&result);
+    return status;
+}
+
+static oxp_status count_theirs(void *context, oxp_node *node)
+{
+    reference_link *link = context;
+    size_t *count = map_get(&link->our_operators, node->op_type);
+    if (!count && node_expands(node)) {
+        OXP_TRY(ARENA_NEW(&count, &link->memory, 1));
+        OXP_TRY(map_put(&link->memory, &link->our_operators, node->op_type, count));
+    }
+    if (count)
+        ++*count;
+    return OXP_OK;
+}
+
+static oxp_status discount_ours(void *context, oxp_node *node)
+{
+    reference_link *link = context;
+    size_t *count = map_get(&link->our_operators, node->op_type);
+    if (count && *count)
+        --*count;
+    return node_draws(node) && !node->graph->parent
+               ? VEC_PUSH(&link->memory, &link->our_draws, node)
+               : OXP_OK;
+}
+
+static oxp_status simulate_reference(reference_link *link)
+{
+    const node_list *nodes = &link->model->graph->nodes;
+    OXP_TRY(graph_walk(link->model->graph, count_theirs, link));
+    OXP_TRY(graph_walk(link->c->model->graph, discount_ours, link));
+    if (link->our_draws.count && !link->c->referee.draws.count)
+        OXP_TRY(checker_fix_draws(link->c));
+    OXP_TRY(feed_inputs(link));
+    for (size_t i = 0; i < nodes->count; i++) {
+        OXP_TRY(
+            monitor_tick(link->c->options->watcher, "simulating the reference", i, nodes->count));
+        OXP_TRY(run_reference_node(link, nodes->items[i]));
+    }
+    return OXP_OK;
+}
+
+static oxp_status tie_outputs(reference_link *link)
+{
+    checker *c = link->c;
+    const value_list *ours = &c->model->graph->outputs, *theirs = &link->model->graph->outputs;
+    OXP_TRY(pair_ports(&link->output_of, link, ours, theirs, "outputs"));
+    if (!link->output_of.count)
+        return error_new(OXP_E_ARGUMENT,
+                         "%s has %zu outputs and %s has %zu, and they share no name",
+                         c->model->path, ours->count, link->model->path, theirs->count);
+    for (size_t i = 0; i < ours->count; i++) {
+        oxp_value *output = ours->items[i], *other = pointer_get(&link->output_of, output);
+        catalog_entry *entry = other ? pointer_get(&link->catalog.by_value, other) : NULL;
+        if (other && !entry)
+            OXP_TRY(
+                catalog_add(&entry, &link->catalog, other->name, frame_get(&link->values, other)));
+        if (entry) {
+            OXP_TRY(catalog_tie(&link->catalog, output, entry));
+            OXP_TRY(frame_put(&c->expected, output, entry->tensor));
+        }
+    }
+    if (link->output_of.count < theirs->count)
+        OXP_TRY(findings_note(c->found, NULL, "%zu of the reference's outputs are not in the model",
+                              theirs->count - link->output_of.count));
+    return OXP_OK;
+}
+
+/* An output that the reference lacks may still be one of its inner tensors. */
+static oxp_status settle_extra_outputs(reference_link *link, sweep_pair *const *pairs, size_t count)
+{
+    checker *c = link->c;
+    for (size_t i = 0; i < count; i++)
+        if (pairs[i]->value->is_output && !frame_own(&c->expected, pairs[i]->value) &&
+            same_structure(pairs[i]->entry->tensor, pairs[i]->adopted))
+            OXP_TRY(frame_put(&c->expected, pairs[i]->value, pairs[i]->entry->tensor));
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++)
+        if (!frame_own(&c->expected, outputs->items[i]) && outputs->items[i]->producer)
+            OXP_TRY(coverage_unchecked(c->found, outputs->items[i]->producer,
+                                       "the reference has nothing like its output \"%.*s\"",
+                                       STR_ARG(outputs->items[i]->name)));
+    return OXP_OK;
+}
+
+/* With culprits found, whether each output is wrong for it. */
+static oxp_status judge_outputs(bool *all_agree, reference_link *link, rounding_model model)
+{
+    checker *c = link->c;
+    const value_list *outputs = &c->model->graph->outputs;
+    envelope e = {&c->referee, model, c->whole.window, &c->inputs};
+    oxp_status status = envelope_add_targets(&e, outputs->items, outputs->count);
+    if (!status)
+        status = envelope_simulate(&e);
+    *all_agree = true;
+    for (size_t i = 0; !status && i < outputs->count; i++) {
+        const oxp_value *output = outputs->items[i];
+        const oxp_tensor *theirs = frame_own(&c->expected, output);
+        judgement j = {0};
+        if (theirs)
+            status = envelope_judge(&j, &e, output, theirs, NULL);
+        *all_agree &=
+            !status && judgement_passes(&j) && envelope_looseness(&e, output) < PLAINLY_DIFFERENT;
+        if (!status && !judgement_passes(&j))
+            status = checker_disagrees(c, output, envelope_find(&e, output)->right, theirs, &j);
+        judgement_free(&j);
+    }
+    envelope_free(&e);
+    return status;
+}
+
+static oxp_status weigh_culprits(reference_link *link, sweep_pair *const *pairs, size_t count,
+                                 rounding_model model)
+{
+    checker *c = link->c;
+    size_t differing = 0;
+    for (size_t i = 0; i < count; i++)
+        differing += pairs[i]->differs;
+    bool all_agree = false;
+    if (differing && c->simulated)
+        OXP_TRY(judge_outputs(&all_agree, link, model));
+    /* One step that is undone by a later one, such as a scale moved across many layers. */
+    for (size_t i = 0; all_agree && differing > 1 && i < count; i++) {
+        finding *f = pairs[i]->culprit;
+        if (!f || f->blame != BLAME_MODEL || f->sample != c->sample ||
+            pairs[i]->gap < PLAINLY_DIFFERENT)
+            continue;
+        OXP_TRY(checker_append(c, f, "the outputs agree all the same"));
+        OXP_TRY(findings_pardon(c->found, f));
+    }
+    return OXP_OK;
+}
+
+static const rounding_model between_simulations = {SIMULATED_UNITS, .converted = true};
+
+static oxp_status conclude(void *context, sweep_pair *const *pairs, size_t count)
+{
+    reference_link *link = context;
+    checker *c = link->c;
+    OXP_TRY(settle_extra_outputs(link, pairs, count));
+    OXP_TRY(checker_simulate(c));
+    OXP_TRY(weigh_culprits(link, pairs, count, between_simulations));
+    if (!c->simulated)
+        return OXP_OK;
+    OXP_TRY(sweep_accumulate(c, pairs, count));
+    return precision_review(
+        &(precision_job){c, &link->referee, &link->values, &link->output_of, pairs, count});
+}
+
+static oxp_status compare(reference_link *link)
+{
+    checker *c = link->c;
+    OXP_TRY(model_require_runnable(link->model));
+    OXP_TRY(referee_init(&link->referee, link->model, c->referee.sim, c->referee.runtime));
+    OXP_TRY(simulate_reference(link));
+    OXP_TRY(tie_outputs(link));
+    sweep_setup setup = {c,
+                         &link->catalog,
+                         between_simulations,
+                         BLAME_MODEL,
+                         "reference",
+                         &link->referee,
+                         &link->values,
+                         NULL,
+                         conclude,
+                         link};
+    return sweep_model(&setup);
+}
+
+oxp_status link_reference(checker *c)
+{
+    reference_link link = {.c = c, .model = c->options->reference};
+    oxp_status status = compare(&link);
+    catalog_release(&link.catalog);
+    frame_clear(&link.values);
+    referee_free(&link.referee);
+    arena_free(&link.memory);
+    return status;
+}

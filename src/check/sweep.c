@@ -1,0 +1,404 @@
+#include "check/sweep.h"
+
+#include "check/quantum.h"
+
+enum {
+    FIRST_STALL = 8 /* unpaired steps after which a fault is looked for, and at each doubling */
+};
+
+sweep_pair *sweep_pair_of(const sweep *s, const oxp_value *value)
+{
+    return value ? pointer_get(&s->pair_of, value) : NULL;
+}
+
+static bool is_local(const sweep *s, const oxp_value *value)
+{
+    return value && value->producer && value->graph == s->graph;
+}
+
+size_t sweep_place(const sweep *s, const oxp_value *value)
+{
+    const sweep_pair *pair = sweep_pair_of(s, value);
+    return pair ? pair->entry->order : is_local(s, value) ? s->place[value->producer->order] : 0;
+}
+
+static bool is_paired(void *context, const oxp_value *value)
+{
+    return frame_get(&((const sweep *)context)->paired, value) != NULL;
+}
+
+oxp_status sweep_region(window *out, const sweep *s, arena *memory, oxp_value *value)
+{
+    return window_behind(out, memory, s->graph, &value, 1, is_paired, (void *)s);
+}
+
+static bool is_quantised(const sweep *s)
+{
+    return s->c->referee.roles.quantised || (s->setup->other && s->setup->other->roles.quantised);
+}
+
+double sweep_same_gap(const sweep *s)
+{
+    if (is_quantised(s))
+        return 0.1;
+    if (s->coarse)
+        return 16 * dtype_roundoff(s->coarse);
+    return s->setup->model.units * 4 * dtype_roundoff(DT_FLOAT32);
+}
+
+/* Up to this gap a judgement is worth its cost. */
+static double widest_gap(const sweep *s)
+{
+    return is_quantised(s) ? 0.3 : s->coarse ? 64 * dtype_roundoff(s->coarse) : 1e-3;
+}
+
+oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
+                       const catalog_entry *entry, bool reshape)
+{
+    const oxp_tensor *own = frame_get(&s->current, value), *theirs = entry->tensor;
+    if (!tensor_holds_numbers(own) || !tensor_holds_numbers(theirs)) {
+        *out = tensor_ref(theirs);
+        return OXP_OK;
+    }
+    quantum q = quantum_of_integers(value, &s->current);
+    oxp_tensor *typed = own->type == theirs->type ? tensor_ref(theirs) : NULL;
+    if (!typed)
+        OXP_TRY(q.step && dtype_is_float(theirs->type) ? quantum_to_integers(&typed, q, theirs)
+                                                       : tensor_convert(&typed, theirs, own->type));
+    const oxp_tensor *like = reshape && own->count == theirs->count ? own : theirs;
+    oxp_status status = tensor_reshaped(out, typed, like->rank, like->dims);
+    tensor_unref(typed);
+    return status;
+}
+
+oxp_status sweep_reals(oxp_tensor **out, const frame *values, const oxp_value *value)
+{
+    const oxp_tensor *own = frame_get(values, value);
+    quantum q = quantum_of_integers(value, values);
+    if (q.step)
+        return quantum_to_reals(out, q, own);
+    *out = tensor_ref(own);
+    return OXP_OK;
+}
+
+static void rerun_readers(sweep *s, const oxp_value *value)
+{
+    for (size_t i = 0; i < value->uses.count; i++) {
+        const oxp_node *reader = node_within(value->uses.items[i].node, s->graph);
+        if (!reader)
+            continue;
+        s->pending[reader->order] = true;
+        s->tried[reader->order] = false;
+        s->next = MIN(s->next, reader->order);
+    }
+}
+
+static oxp_status keep_own(sweep_pair *pair, const sweep *s)
+{
+    oxp_tensor *reals;
+    OXP_TRY(sweep_reals(&reals, &s->current, pair->value));
+    oxp_status status = tensor_to_form(&pair->own, NULL, reals, FORM_STORED);
+    pair->loss = estimate_relative_rms(reals, pair->entry->tensor);
+    pair->step = quantum_of_reals(pair->value, &s->current).step +
+                 quantum_of_integers(pair->value, &s->current).step;
+    tensor_unref(reals);
+    return status;
+}
+
+oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value, catalog_entry *entry,
+                      bool reshape)
+{
+    sweep_pair *pair;
+    OXP_TRY(ARENA_NEW(&pair, &s->memory, 1));
+    *pair = (sweep_pair){value, entry};
+    *out = pair;
+    OXP_TRY(VEC_PUSH(&s->memory, &s->pairs, pair));
+    OXP_TRY(pointer_put(&s->memory, &s->pair_of, value, pair));
+    entry->paired = true;
+    if (s->setup->other && (s->coarse || is_quantised(s)) && frame_get(&s->current, value))
+        OXP_TRY(keep_own(pair, s));
+    oxp_tensor *adopted;
+    OXP_TRY(sweep_adopt(&adopted, s, value, entry, reshape));
+    oxp_status status = frame_put(&s->paired, value, adopted);
+    pair->adopted = adopted;
+    tensor_unref(adopted);
+    frame_drop(&s->current, value);
+    rerun_readers(s, value);
+    return status;
+}
+
+static oxp_status pair_by_value(sweep *s, oxp_value *value)
+{
+    oxp_tensor *reals;
+    OXP_TRY(sweep_reals(&reals, &s->current, value));
+    catalog_match match =
+        catalog_nearest(s->setup->catalog, reals, sweep_place(s, value), widest_gap(s));
+    tensor_unref(reals);
+    /* Past a stall the region is deep and its limits are wide enough to swallow a small fault. */
+    bool deep = s->depth[value->producer->order] > 4 * (size_t)FIRST_STALL;
+    if (!match.entry || (deep && match.gap > sweep_same_gap(s)))
+        return OXP_OK;
+    region_verdict verdict;
+    oxp_status status = region_compare(&verdict, s, value, match.entry);
+    if (!status && verdict.agrees && !verdict.proves_nothing)
+        status = sweep_accept(s, value, match.entry, &verdict);
+    region_verdict_free(&verdict);
+    return status;
+}
+
+static oxp_status pair_tied(sweep *s, oxp_value *value, catalog_entry *entry)
+{
+    const sweep_setup *setup = s->setup;
+    const oxp_tensor *own = frame_get(&s->current, value);
+    if (setup->adapt)
+        OXP_TRY(setup->adapt(setup->context, entry, own));
+    /* A fault is easier to see where it arises than under the wide limits of a deep region. */
+    bool repaired = false;
+    if (value->producer && s->depth[value->producer->order] > 1 &&
+        tensor_gap(own, entry->tensor) > sweep_same_gap(s) / 4)
+        OXP_TRY(sweep_repair(&repaired, s, value, true));
+    return repaired ? OXP_OK : sweep_settle(s, value, entry);
+}
+
+static oxp_status look_at(sweep *s, oxp_value *value)
+{
+    catalog_entry *tied = pointer_get(&s->setup->catalog->ties, value);
+    if (tied)
+        return pair_tied(s, value, tied);
+    if (!roles_have(&s->c->referee.roles, value, ROLE_DATA))
+        return OXP_OK;
+    OXP_TRY(pair_by_value(s, value));
+    size_t depth = s->depth[value->producer->order];
+    bool repaired, stalls = depth >= FIRST_STALL && !(depth & (depth - 1));
+    return stalls && !sweep_pair_of(s, value) ? sweep_repair(&repaired, s, value, false) : OXP_OK;
+}
+
+/* The other side's values take the place of what the simulator cannot repeat. */
+static oxp_status take_theirs(bool *taken, sweep *s, const oxp_node *node)
+{
+    *taken = true;
+    for (size_t i = 0; i < node->outputs.count; i++) {
+        const oxp_value *value = node->outputs.items[i];
+        if (value && (value->uses.count || value->is_output))
+            *taken &= pointer_get(&s->setup->catalog->ties, value) != NULL;
+    }
+    for (size_t i = 0; *taken && i < node->outputs.count; i++) {
+        oxp_value *value = node->outputs.items[i];
+        catalog_entry *entry = value ? pointer_get(&s->setup->catalog->ties, value) : NULL;
+        sweep_pair *pair;
+        if (entry && entry->tensor->type != DT_UNKNOWN)
+            OXP_TRY(sweep_join(&pair, s, value, entry, true));
+    }
+    return OXP_OK;
+}
+
+/* Takes `error`. A node may fail only because a fault before it has changed a shape. */
+static oxp_status get_past(sweep *s, const oxp_node *node, oxp_status error)
+{
+    bool solved = false;
+    oxp_status status = OXP_OK;
+    for (size_t i = 0; !status && !solved && i < node_read_count(node); i++)
+        if (error_is(error, OXP_E_INVALID) && is_local(s, node_read(node, i)))
+            status = sweep_repair(&solved, s, node_read(node, i), true);
+    if (status || solved) {
+        oxp_error_free(error);
+        s->pending[node->order] = true;
+        s->next = MIN(s->next, node->order);
+        return status;
+    }
+    status = take_theirs(&solved, s, node);
+    if (status) {
+        oxp_error_free(error);
+        return status;
+    }
+    if (s->faults && error_is(error, OXP_E_INVALID)) {
+        status = coverage_unchecked(s->c->found, node, "after the fault before it: %s",
+                                    bare_message(error, node));
+        oxp_error_free(error);
+        return status;
+    }
+    return checker_declined(s->c, node, &s->current, error, solved);
+}
+
+static void measure_depth(sweep *s, const oxp_node *node)
+{
+    size_t depth = 0, place = 0;
+    for (size_t i = 0; i < node_read_count(node); i++) {
+        const oxp_value *value = node_read(node, i);
+        if (!roles_have(&s->c->referee.roles, value, ROLE_DATA))
+            continue;
+        place = MAX(place, sweep_place(s, value));
+        if (is_local(s, value) && !sweep_pair_of(s, value))
+            depth = MAX(depth, s->depth[value->producer->order]);
+    }
+    s->depth[node->order] = depth + 1;
+    s->place[node->order] = place;
+}
+
+static oxp_status store_results(sweep *s, const oxp_node *node, const node_result *result)
+{
+    for (size_t i = 0; i < result->count; i++) {
+        const oxp_value *value = node_output(node, i);
+        if (!value || sweep_pair_of(s, value) || value_constant(value))
+            continue;
+        if (dtype_is_coarse(result->outputs[i]->type) && dtype_bits(result->outputs[i]->type) == 16)
+            s->coarse = result->outputs[i]->type;
+        OXP_TRY(frame_put_stored(&s->current, value, result->outputs[i]));
+        if (node_draws(node))
+            OXP_TRY(frame_put(&s->c->referee.draws, value, result->outputs[i]));
+        rerun_readers(s, value);
+    }
+    return OXP_OK;
+}
+
+static oxp_status visit(sweep *s, const oxp_node *node)
+{
+    bool open = false, fed = true;
+    for (size_t i = 0; i < node->outputs.count; i++)
+        open |= node->outputs.items[i] && !sweep_pair_of(s, node->outputs.items[i]);
+    for (size_t i = 0; i < node_read_count(node); i++)
+        fed &= !node_read(node, i) || frame_get(&s->current, node_read(node, i));
+    if (!open)
+        return OXP_OK;
+    coverage_executed(s->c->found, node);
+    bool taken = false;
+    if (!fed || (node_draws(node) && !s->setup->other))
+        OXP_TRY(take_theirs(&taken, s, node));
+    if (!fed)
+        return coverage_unchecked(s->c->found, node, "one of its inputs could not be computed");
+    if (node_draws(node) && !s->setup->other)
+        return coverage_unchecked(s->c->found, node, "its random draw cannot be repeated");
+
+    node_result result;
+    oxp_status status = referee_run(&result, &s->c->referee, node, &s->current);
+    if (status)
+        return get_past(s, node, status);
+    measure_depth(s, node);
+    status = store_results(s, node, &result);
+    node_result_free(&result);
+    for (size_t i = 0; !status && i < node->outputs.count && s->next > node->order; i++)
+        if (node->outputs.items[i] && !sweep_pair_of(s, node->outputs.items[i]))
+            status = look_at(s, node->outputs.items[i]);
+    return status;
+}
+
+static oxp_status pair_inputs(sweep *s)
+{
+    const value_list *inputs = &s->graph->inputs;
+    for (size_t i = 0; i < inputs->count; i++) {
+        const oxp_tensor *given = frame_own(s->paired.outer, inputs->items[i]);
+        catalog_match match = {0};
+        if (given)
+            match = catalog_nearest(s->setup->catalog, given, 0, widest_gap(s));
+        sweep_pair *pair;
+        if (!match.entry)
+            continue;
+        OXP_TRY(ARENA_NEW(&pair, &s->memory, 1));
+        *pair = (sweep_pair){inputs->items[i], match.entry};
+        match.entry->paired = true;
+        OXP_TRY(pointer_put(&s->memory, &s->pair_of, inputs->items[i], pair));
+    }
+    return OXP_OK;
+}
+
+static oxp_status sweep_nodes(sweep *s)
+{
+    const node_list *nodes = &s->graph->nodes;
+    OXP_TRY(ARENA_NEW(&s->depth, &s->memory, nodes->count));
+    OXP_TRY(ARENA_NEW(&s->place, &s->memory, nodes->count));
+    OXP_TRY(ARENA_NEW(&s->pending, &s->memory, nodes->count));
+    OXP_TRY(ARENA_NEW(&s->tried, &s->memory, nodes->count));
+    for (size_t i = 0; i < nodes->count; i++)
+        s->pending[i] = true;
+    for (size_t i = 0; i < s->setup->catalog->entries.count && !s->coarse; i++) {
+        dtype type = s->setup->catalog->entries.items[i]->tensor->type;
+        s->coarse =
+            dtype_is_coarse(type) && dtype_bits(type) == 16 ? type : s->setup->model.coarsest;
+    }
+    OXP_TRY(pair_inputs(s));
+    for (size_t i = 0; i < s->setup->catalog->entries.count; i++)
+        s->has_loose_entries |= !s->setup->catalog->entries.items[i]->tied &&
+                                !s->setup->catalog->entries.items[i]->paired;
+    while (s->next < nodes->count) {
+        size_t at = s->next++;
+        if (!s->pending[at])
+            continue;
+        s->pending[at] = false;
+        OXP_TRY(monitor_tick(s->c->options->watcher, "comparing regions", at, nodes->count));
+        OXP_TRY(visit(s, nodes->items[at]));
+    }
+    /* An output that is an input or a weight has no node to bring it up. */
+    for (size_t i = 0; i < s->graph->outputs.count; i++) {
+        oxp_value *output = s->graph->outputs.items[i];
+        catalog_entry *tied = pointer_get(&s->setup->catalog->ties, output);
+        if (tied && !is_local(s, output) && frame_get(&s->current, output))
+            OXP_TRY(pair_tied(s, output, tied));
+    }
+    return OXP_OK;
+}
+
+static void sweep_start(sweep *s, const sweep_setup *setup, const oxp_graph *graph,
+                        const frame *scope)
+{
+    *s = (sweep){setup, setup->c, graph, .paired = {.outer = scope},
+                 .current = {.outer = &s->paired}};
+}
+
+static void sweep_free(sweep *s)
+{
+    for (size_t i = 0; i < s->pairs.count; i++)
+        tensor_unref(s->pairs.items[i]->own);
+    frame_clear(&s->current);
+    frame_clear(&s->paired);
+    arena_free(&s->memory);
+}
+
+oxp_status sweep_model(const sweep_setup *setup)
+{
+    sweep s;
+    sweep_start(&s, setup, setup->c->model->graph, &setup->c->inputs);
+    oxp_status status = sweep_nodes(&s);
+    if (!status && setup->conclude)
+        status = setup->conclude(setup->context, s.pairs.items, s.pairs.count);
+    sweep_free(&s);
+    return status;
+}
+
+oxp_status sweep_body(size_t *faults, oxp_tensor **outputs, const sweep_setup *setup,
+                      const oxp_graph *graph, const frame *scope)
+{
+    sweep s;
+    sweep_start(&s, setup, graph, scope);
+    oxp_status status = sweep_nodes(&s);
+    for (size_t i = 0; !status && i < graph->outputs.count; i++)
+        if (!frame_get(&s.current, graph->outputs.items[i]))
+            status = error_new(OXP_E_INVALID, "a node of the body cannot be run");
+    for (size_t i = 0; !status && i < graph->outputs.count; i++)
+        outputs[i] = tensor_ref(frame_get(&s.current, graph->outputs.items[i]));
+    *faults = s.faults;
+    sweep_free(&s);
+    return status;
+}
+
+static oxp_status take_plain(void *context, const oxp_value *value, const oxp_tensor *tensor)
+{
+    const sweep_pair *pair = pointer_get(context, value);
+    pair->layer->accumulated = estimate_relative_rms(tensor, pair->adopted);
+    return OXP_OK;
+}
+
+oxp_status sweep_accumulate(checker *c, sweep_pair *const *pairs, size_t count)
+{
+    pointer_map pair_of = {0};
+    value_list wanted = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (!pairs[i]->layer)
+            continue;
+        OXP_TRY(pointer_put(&c->memory, &pair_of, pairs[i]->value, pairs[i]));
+        OXP_TRY(VEC_PUSH(&c->memory, &wanted, pairs[i]->value));
+    }
+    envelope none = {&c->referee};
+    return wanted.count ? envelope_simulate_part(&none, &c->whole.window, &c->inputs, &wanted,
+                                                 (tensor_sink){take_plain, &pair_of})
+                        : OXP_OK;
+}

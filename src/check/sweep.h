@@ -1,0 +1,114 @@
+/* Lining a model up with another side's tensors, region by region (docs/method.md).
+ *
+ * The sweep simulates node after node. A result that the other side has too, to within rounding, is
+ * paired and replaced by that side's own, so that each region starts from the same inputs. Where
+ * results stop pairing, it looks for the first tensor whose replacement makes them pair again. */
+#ifndef OXP_CHECK_SWEEP_H
+#define OXP_CHECK_SWEEP_H
+
+#include "check/catalog.h"
+#include "check/checker.h"
+
+typedef struct sweep_pair {
+    oxp_value *value;
+    catalog_entry *entry;
+    oxp_tensor *own;      /* in real numbers; kept only where precision was lowered */
+    layer_finding *layer; /* or NULL */
+    oxp_tensor *adopted;  /* borrowed: the entry as the sweep went on with it */
+    bool exact, differs;
+    finding *culprit; /* when they differ, unless the fault was named inside a body */
+    double gap;       /* then, by how much */
+    double loss;      /* the relative rms of `own` against the entry */
+    double step;      /* of the grid that `own` is quantised on, or 0 */
+} sweep_pair;
+
+typedef struct sweep_setup {
+    checker *c;
+    tensor_catalog *catalog;
+    rounding_model model;
+    blame blame; /* BLAME_RUNTIME when the catalog is the side under test */
+    const char *link;
+    /* When the other side is a model: its referee, and all its tensors. */
+    const referee *other;
+    const frame *other_values;
+    /* Makes a tied entry's tensor comparable with the simulated one; or NULL. */
+    oxp_status (*adapt)(void *context, catalog_entry *entry, const oxp_tensor *own);
+    /* Sees the pairs, in order, once the sweep is done; or NULL. */
+    oxp_status (*conclude)(void *context, sweep_pair *const *pairs, size_t count);
+    void *context;
+} sweep_setup;
+
+OXP_CHECKED oxp_status sweep_model(const sweep_setup *setup);
+
+/* Fills in each pair's accumulated error, from a simulation in which nothing is replaced. */
+OXP_CHECKED oxp_status sweep_accumulate(checker *c, sweep_pair *const *pairs, size_t count);
+
+/* The rest is shared by the sweep's own files. */
+
+typedef struct sweep {
+    const sweep_setup *setup;
+    checker *c;
+    const oxp_graph *graph;
+    frame paired;  /* the other side's tensors, in this model's shapes and types */
+    frame current; /* over that, the unpaired results */
+    pointer_map pair_of;
+    VEC(sweep_pair *) pairs;
+    size_t *depth; /* by node order: unpaired steps since the last pair */
+    size_t *place; /* by node order: see sweep_place */
+    bool *pending; /* by node order: to be run, or run again */
+    bool *tried;   /* by node order: as the place of a fault */
+    size_t next;
+    size_t faults;
+    size_t settling; /* how deep the blame has been passed back */
+    dtype coarse;    /* a 16-bit type that either side has, or DT_UNKNOWN */
+    bool has_loose_entries;
+    arena memory;
+} sweep;
+
+sweep_pair *sweep_pair_of(const sweep *s, const oxp_value *value);
+/* The latest place in the catalog among the pairs that `value` is computed from. */
+size_t sweep_place(const sweep *s, const oxp_value *value);
+/* The unpaired nodes behind a value, its producer included. */
+OXP_CHECKED oxp_status sweep_region(window *out, const sweep *s, arena *memory, oxp_value *value);
+/* The gap below which two tensors are taken for the same one while searching. */
+double sweep_same_gap(const sweep *s);
+/* The entry's tensor as a stand-in for `own`: in its type, and its shape if the count allows. */
+OXP_CHECKED oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
+                                   const catalog_entry *entry, bool reshape);
+/* A value's tensor, dequantised if it is read as quantised integers. */
+OXP_CHECKED oxp_status sweep_reals(oxp_tensor **out, const frame *values, const oxp_value *value);
+/* Pairs the two, and has what depends on the value run again. */
+OXP_CHECKED oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value,
+                                  catalog_entry *entry, bool reshape);
+/* Sweeps a body, on the values of one trip. Tells how many faults it found. */
+OXP_CHECKED oxp_status sweep_body(size_t *faults, oxp_tensor **outputs, const sweep_setup *setup,
+                                  const oxp_graph *graph, const frame *scope);
+
+/* compare.c: a region of the model against an entry. */
+typedef struct region_verdict {
+    envelope envelope;
+    judgement judgement;
+    oxp_tensor *theirs; /* the entry, as it was judged */
+    bool agrees, exact, proves_nothing;
+} region_verdict;
+
+/* The caller frees the verdict, after a failure too. */
+OXP_CHECKED oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
+                                      const catalog_entry *entry);
+void region_verdict_free(region_verdict *verdict);
+/* The other model's unpaired nodes behind an entry. */
+OXP_CHECKED oxp_status region_of_entry(window *out, const sweep *s, arena *memory,
+                                       const catalog_entry *entry);
+
+/* repair.c: looks among the unpaired values behind `stalled` for the first that is wrong, reports
+ * it, and goes on from the other side's value. Unless `certain`, the stall may be no fault. */
+OXP_CHECKED oxp_status sweep_repair(bool *repaired, sweep *s, oxp_value *stalled, bool certain);
+
+/* accuse.c: `value` should equal `entry`. If it does not, names the fewest nodes for it. Pairs them
+ * either way. */
+OXP_CHECKED oxp_status sweep_settle(sweep *s, oxp_value *value, catalog_entry *entry);
+/* Pairs two that agree, and credits the region's nodes. */
+OXP_CHECKED oxp_status sweep_accept(sweep *s, oxp_value *value, catalog_entry *entry,
+                                    const region_verdict *verdict);
+
+#endif

@@ -1,0 +1,13 @@
+/* The report of `check`. */
+#ifndef OXP_REPORT_CHECK_REPORT_H
+#define OXP_REPORT_CHECK_REPORT_H
+
+#include "check/findings.h"
+#include "report/report.h"
+
+/* `runtime` is NULL when none took part. */
+OXP_CHECKED oxp_status check_report(oxp_report **out, const check_findings *found,
+                                    const engine *runtime, bool allow_unchecked);
+void check_print(buffer *out, const json_t *root, bool colour);
+
+#endif
