@@ -291,6 +291,19 @@ def test_names_in_another_unicode_form(case, tmp_path, on_disk, in_list):
     assert measured(case, tmp_path / "list.csv", classes=tmp_path / "classes.txt") == case.expected
 
 
+def test_a_list_of_files_takes_its_labels_by_name(case, tmp_path):
+    files = case.images / "reversed.txt"
+    files.write_text("\n".join(reversed(case.names)))
+    for line in ("{name},{label}\n", "{stem};{word}\n"):
+        assert (
+            measured(case, files, write_list(case, tmp_path / "labels.csv", "", line))
+            == case.expected
+        )
+    assert measured(case, files, case.labels[::-1]) == case.expected
+    with pytest.raises(onnxprobe.Error, match="nothing to compare"):
+        measured(case, files)
+
+
 def test_a_row_number_is_no_label(case):
     path = write_list(case, case.images / "unlabelled.csv", "id,file\n", "{row},{name}\n")
     assert onnxprobe.evaluate(case.good, path).to_dict()["candidate"]["top1"] is None

@@ -68,7 +68,7 @@ static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_optio
     OXP_TRY(options_accept(options, REPEATED_KEYS EVAL_KEYS));
     o->data = (dataset_options){source_of(options, "data"), source_of(options, "labels"),
                                 option_text(options, "classes"), .watcher = watcher};
-    if (!o->data.data.path && !o->data.data.tensors)
+    if (!source_is_given(o->data.data))
         return error_new(OXP_E_ARGUMENT, "eval needs --data: a folder of images, a list or arrays");
     int64_t batch = 0;
     int task = -1;
@@ -176,6 +176,8 @@ oxp_status oxp_eval(oxp_report **out, const oxp_model *model, const oxp_options 
     evaluation e = {0};
     eval_part all;
     oxp_status status = prepare(&e, model, options, true);
+    if (!status && !e.job.data.labelled)
+        status = eval_require_reference(&e.job);
     if (!status)
         status = eval_run(&all, &e.job, 0, e.job.data.samples.count);
     if (!status)

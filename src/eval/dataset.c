@@ -77,10 +77,11 @@ static oxp_status read_samples(dataset *data, const dataset_options *options)
     str text = {0};
     if (path)
         OXP_TRY(dataset_text(&text, data, path));
-    OXP_TRY(text.data ? dataset_from_list(data, options, text)
-                      : dataset_from_arrays(data, options));
-    bool has_labels = options->labels.path || options->labels.tensors;
-    return has_labels ? dataset_label_in_order(data, options->labels) : OXP_OK;
+    if (text.data)
+        return dataset_from_list(data, options, text);
+    OXP_TRY(dataset_from_arrays(data, options));
+    return source_is_given(options->labels) ? dataset_label_in_order(data, options->labels)
+                                            : OXP_OK;
 }
 
 static oxp_status read_classes(dataset *data, const char *path)

@@ -12,6 +12,11 @@ typedef struct data_source {
     const oxp_tensors *tensors;
 } data_source;
 
+static inline bool source_is_given(data_source source)
+{
+    return source.path || source.tensors;
+}
+
 typedef struct dataset_options {
     data_source data, labels;
     const char *classes; /* a file, or NULL */

@@ -136,8 +136,9 @@ static oxp_status pair_arrays(dataset *data, const dataset_options *options,
                      "the array \"%.*s\" is neither an input nor \"labels\", and "
                      "is not used",
                      STR_ARG(spare.items[i]->name));
-    bool replaced = options->labels.path || options->labels.tensors;
-    return labels && !replaced ? dataset_label_from_array(data, labels) : OXP_OK;
+    if (source_is_given(options->labels))
+        return OXP_OK;
+    return labels ? dataset_label_from_array(data, labels) : OXP_OK;
 }
 
 oxp_status dataset_from_arrays(dataset *data, const dataset_options *options)

@@ -110,23 +110,13 @@ static oxp_status read_list(label_list *out, finder *f, const char *path, str te
     return error_context(list_of_files(out, f->memory, &source), "%s", path);
 }
 
-oxp_status dataset_from_list(dataset *data, const dataset_options *options, str text)
-{
-    finder f = {&data->memory};
-    label_list list;
-    OXP_TRY(read_list(&list, &f, options->data.path, text, options->watcher));
-    if (list.entries.count == 0)
-        return error_new(OXP_E_FORMAT, "%s: no line names an image file", options->data.path);
-    return take_entries(data, &list);
-}
-
 static oxp_status index_short_names(finder *f, const dataset *data)
 {
     f->ambiguous = "";
     for (size_t i = 0; i < data->samples.count; i++) {
         const sample *s = &data->samples.items[i];
         const char *base = path_base(s->name);
-        const char *dot = strrchr(base, '.');
+        const char *dot = strrchr(base, '.') ? strrchr(base, '.') : base + strlen(base);
         str names[] = {
             str_of(base), {base, (size_t)(dot - base)}, {s->name, (size_t)(dot - s->name)}};
         for (size_t k = 0; k < COUNT_OF(names); k++) {
@@ -136,6 +126,47 @@ static oxp_status index_short_names(finder *f, const dataset *data)
         }
     }
     return OXP_OK;
+}
+
+/* Labels that come with the names of their files pair by those, whatever their order. */
+static oxp_status label_listed_files(dataset *data, const dataset_options *options)
+{
+    str text = {0};
+    if (options->labels.path)
+        OXP_TRY(dataset_text(&text, data, options->labels.path));
+    label_list list = {0};
+    if (text.data) {
+        finder f = {&data->memory, {path_folder(&data->memory, options->data.path)}};
+        if (!f.folders[0])
+            return error_memory();
+        OXP_TRY(index_short_names(&f, data));
+        OXP_TRY(read_list(&list, &f, options->labels.path, text, options->watcher));
+    }
+    if (!list.has_labels)
+        return dataset_label_in_order(data, options->labels);
+    str_map by_path = {0};
+    for (size_t i = 0; i < list.entries.count; i++) {
+        list_entry *entry = &list.entries.items[i];
+        OXP_TRY(map_put(&data->memory, &by_path, str_of(entry->path), &entry->label));
+    }
+    for (size_t i = 0; i < data->samples.count; i++) {
+        sample *s = &data->samples.items[i];
+        const str *label = s->path ? map_get(&by_path, str_of(s->path)) : NULL;
+        s->label_text = label ? *label : (str){0};
+    }
+    data->labelled = true;
+    return OXP_OK;
+}
+
+oxp_status dataset_from_list(dataset *data, const dataset_options *options, str text)
+{
+    finder f = {&data->memory};
+    label_list list;
+    OXP_TRY(read_list(&list, &f, options->data.path, text, options->watcher));
+    if (list.entries.count == 0)
+        return error_new(OXP_E_FORMAT, "%s: no line names an image file", options->data.path);
+    OXP_TRY(take_entries(data, &list));
+    return source_is_given(options->labels) ? label_listed_files(data, options) : OXP_OK;
 }
 
 /* A label for each image would be as many lines, give or take a header, and repeat itself. */
@@ -222,7 +253,7 @@ oxp_status dataset_from_folder(dataset *data, const dataset_options *options)
     if (data->samples.count == 0)
         return error_new(OXP_E_FORMAT, "%s holds no PNG or JPEG image", folder);
     /* A single subfolder is a place for the images, unless a list of classes says otherwise. */
-    bool has_labels = options->labels.path || options->labels.tensors;
+    bool has_labels = source_is_given(options->labels);
     str first = data->samples.items[0].label_text;
     str last = data->samples.items[data->samples.count - 1].label_text;
     int64_t number;

@@ -59,6 +59,8 @@ typedef struct eval_job {
 /* Opens the data set and pairs the two models. Free the job even after a failure. */
 OXP_CHECKED oxp_status eval_prepare(eval_job *job);
 void eval_job_free(eval_job *job);
+/* For a job that cannot measure an accuracy. */
+OXP_CHECKED oxp_status eval_require_reference(const eval_job *job);
 
 /* Only doubles, so that records cross between processes as a matrix. */
 typedef struct eval_record {

@@ -147,11 +147,22 @@ oxp_status eval_prepare(eval_job *job)
     job->sides[REFERENCE] = against ? (eval_side){against, options->engine.kind}
                                     : (eval_side){options->model, ENGINE_SIM};
     job->side_count = against || options->engine.kind != ENGINE_SIM ? 2 : 1;
+    const char *device = options->engine.device;
+    if (against && options->engine.kind != ENGINE_SIM && device && !str_is(str_of(device), "cpu"))
+        return error_new(OXP_E_ARGUMENT, "--device is for the simulator, which runs neither model");
     OXP_TRY(find_inputs(job));
     OXP_TRY(find_outputs(job));
     options->data.inputs = job->sides[CANDIDATE].inputs;
     OXP_TRY(dataset_open(&job->data, &options->data));
     return choose_batch(job);
+}
+
+oxp_status eval_require_reference(const eval_job *job)
+{
+    if (job->side_count > 1)
+        return OXP_OK;
+    return error_new(OXP_E_ARGUMENT, "with --engine sim, no labelled classes and no --against "
+                                     "there is nothing to compare");
 }
 
 void eval_job_free(eval_job *job)

@@ -100,9 +100,8 @@ static oxp_status choose_task(tally *t)
                          "a class number; choose another with --output",
                          STR_ARG(name));
     s->has_accuracy = s->task == TASK_CLASSES && job->data.labelled;
-    if (job->side_count == 1 && !s->has_accuracy)
-        return error_new(OXP_E_ARGUMENT, "with --engine sim, no labelled classes and no --against "
-                                         "there is nothing to compare");
+    if (!s->has_accuracy)
+        OXP_TRY(eval_require_reference(job));
     if (job->data.labelled && job->options.task == TASK_UNKNOWN && s->classes == 0)
         return note(t, "the labels are not used: output \"%.*s\" is not a classifier's",
                     STR_ARG(name));
