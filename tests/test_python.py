@@ -250,7 +250,7 @@ def test_check_against_arrays_and_against_a_model():
     assert not onnxprobe.check(two_layers(), {"y": right + 1e-3}, {"x": X})
     assert onnxprobe.check(two_layers(), [right + 1e-3], [X], decimal=2).ok
 
-    (culprit,) = onnxprobe.check(two_layers("Elu"), against=two_layers()).culprits
+    (culprit,) = onnxprobe.check(two_layers("Elu"), two_layers(), X).culprits
     assert (culprit.nodes, culprit.blame, culprit.module) == (["activation"], "model", None)
 
 
