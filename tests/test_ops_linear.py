@@ -1,9 +1,11 @@
 """Products, convolutions and pooling, against PyTorch, NumPy and ONNX Runtime."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from helpers import cli_error, cli_json, run_ort
+from helpers import cli_error, cli_json, run_ort, save
 from linear_cases import FAMILIES, Case, assert_expected, cases_of, files_of, model_of, simulate
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
@@ -36,6 +38,54 @@ def test_check_raises_no_false_alarm(tmp_path, family, dtype):
     report = cli_json("check", *files_of(tmp_path, cases, dtype), status=None)
     assert (report["verdict"], report["culprits"]) == ("match", [])
     assert report["coverage"]["checked"] == len(cases)
+
+
+def absolute(case):
+    """The same call with every term positive."""
+    attributes = {k: abs(v) if k in ("alpha", "beta") else v for k, v in case.attributes.items()}
+    return replace(case, inputs=[np.abs(x) for x in case.inputs], attributes=attributes)
+
+
+@each_family
+def test_each_element_is_held_to_the_sum_of_its_absolute_terms(tmp_path, family):
+    """Two units of that sum pass anywhere. A thousand fail, even in a single element."""
+    cases = [case for case in cases_of(family)[:60] if len(case.expected) == 1]
+    sizes = simulate(tmp_path, [absolute(case) for case in cases], np.float64)
+    exact = simulate(tmp_path, cases, np.float64)
+    files = files_of(tmp_path, cases, np.float32)
+    rng = np.random.default_rng(0)
+
+    def blamed(errors):
+        recorded = {name: np.float32(y + errors[name] * 2**-24) for name, y in exact.items()}
+        recording = save(tmp_path / "recording.npz", recorded)
+        report = cli_json("check", *files, "--recording", recording, status=None)
+        return {name.partition("_")[2] for one in report["culprits"] for name in one["nodes"]}
+
+    sums = {f"y{i}_0" for i, case in enumerate(cases) if "Max" not in case.op}
+    assert blamed({name: 2 * size * (name in sums) for name, size in sizes.items()}) == set()
+    single = {name: np.zeros_like(size) for name, size in sizes.items()}
+    for name, size in sizes.items():
+        if size.any():
+            at = rng.choice(np.flatnonzero(size))
+            single[name].flat[at] = 1000 * size.flat[at]
+    assert blamed(single) == {name for name, size in sizes.items() if size.any()}
+
+
+def test_open_choices_in_a_window_are_notes_but_a_wrong_maximum_is_a_fault(tmp_path):
+    x = np.array([[[1, np.nan, 3, 3, 5, 4]]])
+    case = Case("MaxPool", [x], [x, np.int64(0)], {"kernel_shape": [2], "strides": [2]})
+    files = files_of(tmp_path, [case], np.float32)
+    for values, indices, verdict in [
+        ([np.nan, 3, 5], [1, 2, 4], "match"),
+        ([1, 3, 5], [0, 3, 4], "match"),
+        ([2, 3, 5], [0, 2, 4], "mismatch"),
+        ([1, 3, 5], [0, 4, 4], "mismatch"),
+        ([1, 3, 4], [0, 2, 4], "mismatch"),
+    ]:
+        recorded = {"y0_0": np.float32([[values]]), "y0_1": np.int64([[indices]])}
+        recording = save(tmp_path / "recording.npz", recorded)
+        report = cli_json("check", *files, "--recording", recording, status=None)
+        assert report["verdict"] == verdict, (values, indices)
 
 
 def test_results_do_not_depend_on_threads_or_vector_width(tmp_path):

@@ -22,11 +22,6 @@ void vmath_sigmoid(double *out, const double *in, size_t count)
     kernels_active()->sigmoid(out, in, count);
 }
 
-void vmath_round_float32(double *out, const double *in, size_t count)
-{
-    kernels_active()->round_float32(out, in, count);
-}
-
 double vmath_sum(const double *in, size_t count)
 {
     return kernels_active()->sum(in, count);

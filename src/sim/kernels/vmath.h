@@ -12,8 +12,6 @@ void vmath_exp(double *out, const double *in, size_t count);
 void vmath_erf(double *out, const double *in, size_t count);
 void vmath_tanh(double *out, const double *in, size_t count);
 void vmath_sigmoid(double *out, const double *in, size_t count); /* 1 / (1 + exp(-x)) */
-/* To the nearest float32, ties to even. */
-void vmath_round_float32(double *out, const double *in, size_t count);
 
 /* Added in eight interleaved parts, in the same order on every CPU. */
 double vmath_sum(const double *in, size_t count);

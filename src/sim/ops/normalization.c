@@ -70,7 +70,7 @@ static void finish_span(const norm_job *job, size_t at, size_t count, const doub
     for (size_t i = 0; job->scale && i < count; i++)
         job->scale[at + i] = job->scale[at + i] * job->stash_weight +
                              job->narrow_weight * fabs(y[i] - (bias ? bias[i * bias_step] : 0));
-    round_piece(job->y->type, y, count);
+    dtype_round_all(job->y->type, y, count);
 }
 
 static void normalize_layers(void *context, size_t begin, size_t end, size_t worker)
@@ -361,7 +361,7 @@ static void standardize_stretch(void *context, const stretch *s)
         if (m.variance > 1 && moments_leave_range(job, &m, job->length))
             allow_any(job->call, 0, at, 1, WHY_SQUARES);
     }
-    round_piece(job->y->type, job->y->f + s->at, s->count);
+    dtype_round_all(job->y->type, job->y->f + s->at, s->count);
 }
 
 static oxp_status mean_variance_normalization(op_call *call)

@@ -47,7 +47,7 @@ static void map_unary_range(void *context, size_t begin, size_t end, size_t work
         else
             job->f->apply(job->y->f + at, job->x + at, count, job->f);
         if (!(job->f->flags & NEEDS_NO_ROUNDING))
-            round_piece(job->y->type, job->y->f + at, count);
+            dtype_round_all(job->y->type, job->y->f + at, count);
     }
 }
 
@@ -114,7 +114,7 @@ static void combine_stretch(void *context, const stretch *s)
     p.at = s->at;
     job->f(&p);
     if (job->round_to != DT_UNKNOWN)
-        round_piece(job->round_to, p.y, p.count);
+        dtype_round_all(job->round_to, p.y, p.count);
 }
 
 oxp_status with_trailing_ones(const oxp_tensor **out, op_call *call, const oxp_tensor *t, int rank)

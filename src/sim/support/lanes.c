@@ -38,7 +38,7 @@ static void map_spaced_lane(const lane_job *job, size_t start, size_t worker)
     for (size_t i = 0; i < length; i++)
         values[i] = job->x[start + i * stride];
     job->row(job->context, values, scale, values, length);
-    round_piece(job->y->type, values, length);
+    dtype_round_all(job->y->type, values, length);
     for (size_t i = 0; i < length; i++)
         job->y->f[start + i * stride] = values[i];
     for (size_t i = 0; scale && i < length; i++)
@@ -57,7 +57,7 @@ static void map_lane_range(void *context, size_t begin, size_t end, size_t worke
         double *y = job->y->f + start;
         job->row(job->context, y, job->scale ? job->scale + start : NULL, job->x + start,
                  job->l.length);
-        round_piece(job->y->type, y, job->l.length);
+        dtype_round_all(job->y->type, y, job->l.length);
     }
 }
 

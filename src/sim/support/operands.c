@@ -1,6 +1,5 @@
 #include "sim/support/operands.h"
 
-#include "sim/kernels/vmath.h"
 #include <inttypes.h>
 #include <string.h>
 
@@ -74,12 +73,4 @@ void fill_elements(void *to, const void *value, size_t size, size_t count)
     memcpy(bytes, value, size);
     for (size_t done = 1; done < count; done *= 2)
         memcpy(bytes + done * size, bytes, MIN(done, count - done) * size);
-}
-
-void round_piece(dtype type, void *wide, size_t count)
-{
-    if (type == DT_FLOAT32)
-        vmath_round_float32(wide, wide, count);
-    else
-        dtype_round_all(type, wide, count);
 }

@@ -26,9 +26,6 @@ static inline void *wide_element(const oxp_tensor *t, size_t index)
 /* Sets `count` wide elements of `size` bytes to `value`; NULL is zero, or the empty string. */
 void fill_elements(void *to, const void *value, size_t size, size_t count);
 
-/* dtype_round_all, with the widest vectors for float32. */
-void round_piece(dtype type, void *wide, size_t count);
-
 /* Whether a < b, for wide integers of `type`. */
 static inline bool integer_less(dtype type, int64_t a, int64_t b)
 {
