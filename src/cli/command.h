@@ -3,7 +3,7 @@
 #ifndef OXP_CLI_COMMAND_H
 #define OXP_CLI_COMMAND_H
 
-#include <onnxprobe/options.h>
+#include <onnxprobe/model.h>
 #include <onnxprobe/report.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -72,6 +72,11 @@ extern const cli_flag cli_common_flags[];
 #define CLI_IMAGE_GROUP {"Images", cli_image_flags}
 #define CLI_INPUT_GROUP {"Inputs", cli_input_flags}, CLI_IMAGE_GROUP
 // clang-format on
+
+/* Loads the first operand as a model, and runs the job on it with the call's options. */
+typedef oxp_status (*cli_model_job)(oxp_report **out, const oxp_model *model,
+                                    const oxp_options *options);
+oxp_status cli_run_on_model(oxp_report **out, const cli_call *call, cli_model_job job);
 
 /* The last value of a flag: "" for a switch, and NULL when it was not given. */
 const char *cli_value(const cli_call *call, const char *name);

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
+#include <string.h>
 
 #define SHOWN_ITEMS 12
 #define SHOWN_BYTES 200
@@ -21,6 +21,28 @@ bool attr_is_list(attr_type type)
 {
     return (type >= ATTR_FLOATS && type <= ATTR_GRAPHS) || type == ATTR_SPARSE_TENSORS ||
            type == ATTR_TYPES;
+}
+
+dtype attr_element_type(attr_type type)
+{
+    if (type == ATTR_FLOAT || type == ATTR_FLOATS)
+        return DT_FLOAT32;
+    if (type == ATTR_INT || type == ATTR_INTS)
+        return DT_INT64;
+    return type == ATTR_STRING || type == ATTR_STRINGS ? DT_STRING : DT_UNKNOWN;
+}
+
+oxp_status attr_to_tensor(oxp_tensor **out, const oxp_attr *attr)
+{
+    dtype type = attr_element_type(attr->type);
+    int64_t count = (int64_t)attr->count;
+    OXP_TRY(tensor_new(out, NULL, type, FORM_WIDE, attr_is_list(attr->type), &count));
+    if (count)
+        memcpy((*out)->data, attr->strings, tensor_bytes(*out));
+    oxp_status status = type == DT_STRING ? tensor_own_strings(*out) : OXP_OK;
+    if (status)
+        tensor_unref(*out);
+    return status;
 }
 
 static bool items_equal(const oxp_attr *a, const oxp_attr *b, size_t i)

@@ -82,50 +82,30 @@ oxp_status node_add_output(oxp_node *node, oxp_value *value)
     return VEC_PUSH(&node->graph->model->memory, &node->outputs, value);
 }
 
-static oxp_status tensor_of_list(oxp_tensor **out, const oxp_attr *attr, dtype type)
-{
-    int64_t count = (int64_t)attr->count;
-    OXP_TRY(tensor_new(out, NULL, type, FORM_WIDE, attr_is_list(attr->type), &count));
-    for (size_t i = 0; i < attr->count; i++) {
-        if (type == DT_FLOAT32)
-            (*out)->f[i] = attr->floats[i];
-        else if (type == DT_INT64)
-            (*out)->i[i] = attr->ints[i];
-        else
-            (*out)->s[i] = attr->strings[i];
-    }
-    return OXP_OK;
-}
-
 static oxp_status bind_constant(oxp_node *node, oxp_value *output)
 {
     static const struct {
         char name[16];
         attr_type form;
-        dtype type;
     } forms[] = {
-        {"value", ATTR_TENSOR},
-        {"sparse_value", ATTR_SPARSE_TENSOR},
-        {"value_float", ATTR_FLOAT, DT_FLOAT32},
-        {"value_floats", ATTR_FLOATS, DT_FLOAT32},
-        {"value_int", ATTR_INT, DT_INT64},
-        {"value_ints", ATTR_INTS, DT_INT64},
-        {"value_string", ATTR_STRING, DT_STRING},
-        {"value_strings", ATTR_STRINGS, DT_STRING},
+        {"value", ATTR_TENSOR},        {"sparse_value", ATTR_SPARSE_TENSOR},
+        {"value_float", ATTR_FLOAT},   {"value_floats", ATTR_FLOATS},
+        {"value_int", ATTR_INT},       {"value_ints", ATTR_INTS},
+        {"value_string", ATTR_STRING}, {"value_strings", ATTR_STRINGS},
     };
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         const oxp_attr *attr = node_typed_attr(node, forms[i].name, forms[i].form);
         if (!attr)
             continue;
-        if (!forms[i].type) {
+        if (!attr_element_type(attr->type)) {
             output->constant = attr->tensors[0];
             return OXP_OK;
         }
         oxp_tensor *tensor;
-        OXP_TRY(tensor_of_list(&tensor, attr, forms[i].type));
+        OXP_TRY(attr_to_tensor(&tensor, attr));
         OXP_TRY(model_keep_tensor(node->graph->model, tensor));
         output->constant = tensor;
-        return tensor->type == DT_STRING ? tensor_own_strings(tensor) : OXP_OK;
+        return OXP_OK;
     }
     return OXP_OK;
 }

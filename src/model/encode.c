@@ -154,8 +154,7 @@ static oxp_status put_attr(void *context, const void *owner, size_t index, str o
     str source = attr->source;
     if (!source.size)
         OXP_TRY(outline_attr(&source, e, attr));
-    bool numbers = attr->type == ATTR_FLOAT || attr->type == ATTR_FLOATS ||
-                   attr->type == ATTR_INT || attr->type == ATTR_INTS;
+    bool numbers = attr_element_type(attr->type) && attr_element_type(attr->type) != DT_STRING;
     bool has_items = attr->type && !numbers && !attr->reference.size;
     uint32_t number = attr_value_field(attr->type);
     /* The loader makes up a single item that the source lacks. */
@@ -197,7 +196,7 @@ static oxp_status put_node(void *context, const void *owner, size_t index, str o
 static oxp_status nodes_rule(field_rule *out, encoder *e, const oxp_graph *graph, uint32_t number)
 {
     oxp_node **nodes = graph->nodes.items;
-    if (!e->options.normalize) {
+    if (!e->options.normalize && !e->model->edited) {
         OXP_TRY(ARENA_NEW(&nodes, &e->out->memory, graph->nodes.count));
         for (size_t i = 0; i < graph->nodes.count; i++)
             nodes[graph->nodes.items[i]->index] = graph->nodes.items[i];

@@ -179,6 +179,7 @@ struct oxp_model {
     size_t value_count; /* with subgraphs and function bodies */
     size_t node_count;
     const char *folder; /* where external data is looked for, or NULL */
+    bool edited;        /* nodes are then written in their sorted order, whatever their `index` */
     VEC(data_file) data_files;
     VEC(oxp_tensor *) tensors; /* a reference to each that it holds */
     op_schema **schemas;       /* made on first use, by row of the operator table */
@@ -241,6 +242,10 @@ void attr_format(buffer *out, const oxp_attr *attr);
 /* "ints", "float", ... */
 const char *attr_type_name(attr_type type);
 bool attr_is_list(attr_type type);
+/* float32, int64 or string for an attribute of numbers or strings; else DT_UNKNOWN. */
+dtype attr_element_type(attr_type type);
+/* Such an attribute as a new scalar or vector. */
+OXP_CHECKED oxp_status attr_to_tensor(oxp_tensor **out, const oxp_attr *attr);
 
 /* The element type and shape of `t`, with the sizes kept in `memory`. */
 OXP_CHECKED oxp_status type_of_tensor(value_type *out, arena *memory, const oxp_tensor *t);

@@ -130,7 +130,7 @@ static oxp_status parse_attr_tensor(oxp_tensor **out, loader *l, oxp_node *node,
 
 static bool is_number_type(attr_type type)
 {
-    return type == ATTR_FLOAT || type == ATTR_FLOATS || type == ATTR_INT || type == ATTR_INTS;
+    return attr_element_type(type) && attr_element_type(type) != DT_STRING;
 }
 
 /* Counts the numbers, and stores them if `items` is given. A single one takes the last value. */

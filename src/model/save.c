@@ -309,6 +309,11 @@ oxp_status model_save(const oxp_model *model, const char *path, const save_optio
     return status;
 }
 
+oxp_status model_reload(oxp_model **out, const oxp_model *model)
+{
+    return model_parse_like(out, model->file, model->path, model);
+}
+
 oxp_status model_copy(oxp_model **out, const oxp_model *model, const char *name)
 {
     rope message = {0};

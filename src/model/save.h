@@ -19,6 +19,8 @@ typedef struct save_options {
  * folder, and no data file is replaced unless `external_data` names it. */
 OXP_CHECKED oxp_status model_save(const oxp_model *model, const char *path,
                                   const save_options *options);
+/* Another copy of the model as it was loaded, without any edits. The mappings are shared. */
+OXP_CHECKED oxp_status model_reload(oxp_model **out, const oxp_model *model);
 /* The model as it would be saved and loaded again, in memory. External data stays where it is. */
 OXP_CHECKED oxp_status model_copy(oxp_model **out, const oxp_model *model, const char *name);
 

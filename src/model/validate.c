@@ -102,8 +102,16 @@ static oxp_status check_against_schema(validator *v, const oxp_node *node)
 {
     size_t before = v->problems->count;
     OXP_TRY(note(v, PROBLEM_NODE, node, check_arity(node)));
-    for (size_t i = 0; i < node->attrs.count; i++)
+    size_t unknown = 0;
+    for (size_t i = 0; i < node->attrs.count; i++) {
+        size_t at = v->problems->count;
         OXP_TRY(note(v, PROBLEM_NODE, node, check_attr(node, i)));
+        if (at < v->problems->count && !schema_attr(node->schema, node->attrs.items[i].name)) {
+            v->problems->items[at].unknown_attribute = true;
+            unknown++;
+        }
+    }
+    before += unknown;
     OXP_TRY(note(v, PROBLEM_NODE, node, check_required_attrs(node)));
     if (v->problems->count == before)
         OXP_TRY(note(v, PROBLEM_NODE, node, check_known_types(node)));
@@ -135,10 +143,9 @@ static oxp_status check_operator(validator *v, const oxp_node *node)
     return check_against_schema(v, node);
 }
 
-oxp_status node_validate(problem_list *out, arena *memory, const oxp_node *node)
+oxp_status node_validate_operator(problem_list *out, arena *memory, const oxp_node *node)
 {
     validator v = {out, memory};
-    OXP_TRY(check_wiring(&v, node));
     return check_operator(&v, node);
 }
 

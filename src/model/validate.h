@@ -15,6 +15,7 @@ typedef struct model_problem {
     problem_kind kind;
     const oxp_node *node; /* or NULL */
     const char *detail;   /* without the file's or the node's name */
+    bool unknown_attribute;
 } model_problem;
 
 typedef VEC(model_problem) problem_list;
@@ -28,8 +29,9 @@ OXP_CHECKED oxp_status model_require_runnable(const oxp_model *model);
  */
 OXP_CHECKED oxp_status node_check_call(const oxp_node *node, const oxp_tensor *const *inputs);
 
-/* Appends the problems of this node alone, without those inside its subgraphs. */
-OXP_CHECKED oxp_status node_validate(problem_list *out, arena *memory, const oxp_node *node);
+/* Appends the problems that this node alone has with its operator; its wiring is not looked at. */
+OXP_CHECKED oxp_status node_validate_operator(problem_list *out, arena *memory,
+                                              const oxp_node *node);
 
 /* OXP_E_INVALID for an attribute that the node's schema lacks, with the nearest that it has. */
 OXP_CHECKED oxp_status attr_unknown(const oxp_node *node, str name);

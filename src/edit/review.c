@@ -1,0 +1,135 @@
+/* Validating what the steps have touched. */
+#include "edit/editor.h"
+
+#include "model/schema.h"
+#include <string.h>
+
+#define UNKNOWN_ADVICE "--allow-unknown-ops writes it all the same"
+
+static bool was_there(const problem_list *before, const model_problem *problem)
+{
+    for (size_t i = 0; i < before->count; i++)
+        if (!strcmp(before->items[i].detail, problem->detail))
+            return true;
+    return false;
+}
+
+static bool calls_local_function(const oxp_node *node)
+{
+    const oxp_model *model = node->graph->model;
+    for (size_t i = 0; i < model->functions.count; i++)
+        if (str_equal(model->functions.items[i].name, node->op_type) &&
+            str_equal(model->functions.items[i].domain, node->domain))
+            return true;
+    return false;
+}
+
+static oxp_status refuse_unknown(oxp_status finding, const char *advice)
+{
+    if (!error_is(finding, OXP_E_INVALID))
+        return finding;
+    oxp_status refusal = error_new(OXP_E_INVALID, "%s (%s)", oxp_error_message(finding), advice);
+    oxp_error_free(finding);
+    return refusal;
+}
+
+/* The standard lets some attributes through that nothing reads, so a typo needs this check too. */
+static oxp_status check_new_names(const oxp_node *node, const node_state *state,
+                                  const edit_policy *policy)
+{
+    for (size_t i = 0; node->schema && i < node->attrs.count; i++) {
+        const oxp_attr *attr = &node->attrs.items[i];
+        if (schema_attr(node->schema, attr->name) || str_starts_with(attr->name, "__"))
+            continue;
+        if (!attr->source.size)
+            return refuse_unknown(attr_unknown(node, attr->name), UNKNOWN_ADVICE);
+        if (state->retargeted)
+            return refuse_unknown(attr_unknown(node, attr->name), "--unset removes it");
+    }
+    bool known = schema_latest_opset(node->domain) || calls_local_function(node) ||
+                 (policy->knows && policy->knows(node));
+    if (known || !state->retargeted)
+        return OXP_OK;
+    return error_new(OXP_E_INVALID, "unknown operator %.*s::%.*s (" UNKNOWN_ADVICE ")",
+                     STR_ARG(node->domain), STR_ARG(node->op_type));
+}
+
+static oxp_status judge_problem(const model_problem *problem, const node_state *state,
+                                const edit_policy *policy)
+{
+    const oxp_node *node = problem->node;
+    bool unknown = problem->kind == PROBLEM_UNKNOWN_OP || problem->unknown_attribute;
+    bool old = was_there(&state->before, problem);
+    /* Annotations around an edit are put right after this. */
+    if (problem->kind == PROBLEM_REMARK || (unknown && (old || policy->allow_unknown)))
+        return OXP_OK;
+    if (unknown)
+        return error_new(OXP_E_INVALID, "%s (" UNKNOWN_ADVICE ")", problem->detail);
+    if (!old)
+        return error_new(OXP_E_INVALID, "%s", problem->detail);
+    monitor_warn(policy->watcher, "%.*s \"%.*s\" is still invalid: %s", STR_ARG(node->op_type),
+                 STR_ARG(node->label), problem->detail);
+    return OXP_OK;
+}
+
+static oxp_status review_node(oxp_editor *e, const oxp_node *node, const edit_policy *policy)
+{
+    const node_state *state = NODE_STATE(e, node);
+    if (!policy->allow_unknown)
+        OXP_TRY(check_new_names(node, state, policy));
+    arena scratch = {0};
+    problem_list problems = {0};
+    oxp_status status = node_validate_operator(&problems, &scratch, node);
+    for (size_t i = 0; !status && i < problems.count; i++)
+        status = judge_problem(&problems.items[i], state, policy);
+    arena_free(&scratch);
+    return status;
+}
+
+static oxp_status review_wiring(oxp_editor *e, const oxp_node *node)
+{
+    const oxp_value *cyclic = node_cyclic_input(node);
+    if (cyclic)
+        return error_new(OXP_E_INVALID,
+                         "the graph would have a cycle: input \"%.*s\" depends on this node's own "
+                         "output",
+                         STR_ARG(cyclic->name));
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *value = node->inputs.items[i];
+        bool dangling = value && (VALUE_STATE(e, value)->gone ||
+                                  (NODE_STATE(e, node)->touched && !value_is_defined(value)));
+        if (dangling)
+            return error_new(OXP_E_INVALID, "dangling input \"%.*s\": nothing defines it",
+                             STR_ARG(value->name));
+    }
+    return OXP_OK;
+}
+
+static oxp_status review_graph(oxp_editor *e, oxp_graph *graph, void *context)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const oxp_node *node = graph->nodes.items[i];
+        oxp_status status = review_wiring(e, node);
+        if (!status && NODE_STATE(e, node)->touched)
+            status = review_node(e, node, context);
+        OXP_TRY(node_error_context(status, node));
+    }
+    for (size_t i = 0; i < graph->initializers.count; i++) {
+        oxp_value *value = graph->initializers.items[i];
+        if (VALUE_STATE(e, value)->added && !value->is_output && !editor_count_uses(value))
+            return edit_refused("%s: no weight is called \"%.*s\", and no node was made to read a "
+                                "new one of that name",
+                                e->model->path, STR_ARG(value->name));
+    }
+    return OXP_OK;
+}
+
+oxp_status editor_validate(oxp_editor *e, const edit_policy *policy)
+{
+    OXP_TRY(editor_settle(e));
+    if (!e->model->edited)
+        return OXP_OK;
+    if (!e->model->graph->outputs.count)
+        return edit_refused("%s: the edit would leave the model without an output", e->model->path);
+    return editor_each_graph(e, review_graph, (void *)policy);
+}

@@ -1,0 +1,136 @@
+"""The validator: it finds each kind of invalid node, and flags no valid model."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxprobe
+import pytest
+from helpers import ONNX_TEST_DATA, ROOT, cli, cli_json, make_model, node, parse_model, save
+
+
+def problems(tmp_path, model):
+    return cli_json("inspect", save(tmp_path / "m.onnx", model))["problems"]
+
+
+def zeros(*shape):
+    return np.zeros(shape, np.float32)
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def test_the_operator_table_is_current():
+    script = ROOT / "tools/generate_operator_table.py"
+    subprocess.run([sys.executable, script, "--check"], check=True)
+
+
+def test_no_model_of_the_standard_is_flagged():
+    paths = sorted(ONNX_TEST_DATA.rglob("*.onnx"))
+    assert len(paths) > 1800
+    flagged = {}
+    for path in paths:
+        if found := onnxprobe.inspect(path).to_dict()["problems"]:
+            flagged[path.parent.name] = found
+    assert flagged == {}
+
+
+W = {"w": zeros(8, 3, 3, 3)}
+INVALID = {
+    "bias has 5 values but the weight has 8 output": ("Conv(x, w, b)", {**W, "b": zeros(5)}),
+    "the input has 3 channels": ("Conv(x, w)", {"w": zeros(8, 4, 3, 3)}),
+    "does not divide": ("Conv<group=3>(x, w)", {"w": zeros(8, 1, 3, 3)}),
+    "differ in rank": ("Conv(x, w)", {"w": zeros(8, 3, 3)}),
+    "kernel_shape is [5,5]": ("Conv<kernel_shape=[5,5]>(x, w)", W),
+    "pads has 2 values": ("Conv<pads=[1,1]>(x, w)", W),
+    "strides holds 0": ("Conv<strides=[0,1]>(x, w)", W),
+    'the nearest is "SAME_UPPER"': ('Conv<auto_pad="SAME_UPER">(x, w)', W),
+    "the weight has 6 output": (
+        "ConvTranspose<group=3>(x, w, b)",
+        {"w": zeros(3, 2, 3, 3), "b": zeros(2)},
+    ),
+    'the nearest is "ceil_mode"': ("MaxPool<kernel_shape=[2,2], ceil_model=1>(x)", {}),
+    "kernel_shape is missing": ("MaxPool(x)", {}),
+    "kernel_shape has 1 values": ("AveragePool<kernel_shape=[2]>(x)", {}),
+    "is of type float, but must be int": ("Softmax<axis=1.0>(x)", {}),
+    "axis holds 4": ("Softmax<axis=4>(x)", {}),
+    "axes holds -5": ("ReduceSum(x, a)", {"a": ints(-5)}),
+    "at opset 17 that is input 1": ("ReduceSum<axes=[1]>(x)", {}),
+    "input_var has 4 values": (
+        "BatchNormalization(x, s, s, s, v)",
+        {"s": zeros(3), "v": zeros(4)},
+    ),
+    "the inner sizes are 8 and 7": ("MatMul(x, w)", {"w": zeros(7, 2)}),
+    "the result has 2 columns": (
+        "Gemm<transB=1>(a, w, c)",
+        {"a": zeros(1, 7), "w": zeros(2, 7), "c": zeros(7)},
+    ),
+    "do not broadcast": ("Add(x, w)", {"w": zeros(3)}),
+    "must have the same type": ("Add(x, w)", {"w": ints(1)}),
+    "is int64, which is not allowed": ("Sigmoid(w)", {"w": ints(1)}),
+    "it has 2 inputs": ("Relu(x, x)", {}),
+    "each of 0 to 3 once": ("Transpose<perm=[0,1,1,2]>(x)", {}),
+    "perm has 2 values": ("Transpose<perm=[1,0]>(x)", {}),
+    "cannot be joined": ("Concat<axis=1>(x, w)", {"w": zeros(1, 3, 8, 9)}),
+    "do not fit the shape [5,-1]": ("Reshape(x, s)", {"s": ints(5, -1)}),
+    "-1 more than once": ("Reshape(x, s)", {"s": ints(-1, -1)}),
+    "pads has 4 values": ("Pad(x, p)", {"p": ints(1, 1, 1, 1)}),
+    "scales has 2 values": ('Resize(x, "", s)', {"s": zeros(2)}),
+    'the nearest is "linear"': ('Resize<mode="bilinear">(x, "", s)', {"s": zeros(4)}),
+    "no element type": ("Cast<to=99>(x)", {}),
+}
+
+
+@pytest.mark.parametrize("detail", INVALID)
+def test_an_invalid_node_is_named(tmp_path, detail):
+    call, weights = INVALID[detail]
+    model = parse_model(f"g (float[1,3,8,8] x) => (float y) {{ [n] y = {call} }}", weights)
+    (problem,) = problems(tmp_path, model)
+    assert (problem["node"], problem["kind"]) == ("n", "node")
+    assert detail in problem["detail"]
+
+
+def test_all_invalid_nodes_are_listed_and_weights_are_seen_through_identity(tmp_path):
+    nodes = [
+        node("Identity", "b", "shared"),
+        node("Conv", "x w shared", "y", name="first"),
+        node("Conv", "x w b", "z", name="second"),
+    ]
+    model = make_model(nodes, {"x": None}, {"y": None, "z": None}, {**W, "b": zeros(5)})
+    assert [p["node"] for p in problems(tmp_path, model)] == ["first", "second"]
+    assert 'Conv "second": bias has 5 values' in cli("inspect", tmp_path / "m.onnx").stdout
+
+
+@pytest.mark.parametrize(
+    ("call", "opset", "detail"),
+    [
+        ("Rellu(x)", 17, 'the nearest is "Relu"'),
+        ("LayerNormalization(x, x)", 13, "from opset 17"),
+        ("AdaptiveAveragePool<output_size=[2,2]>(x)", 17, "unknown operator"),
+        ('Upsample<mode="bilinear">(x, x)', 9, "no such mode"),
+        ('Upsample<mode="bilinear">(x, x)', 11, "left the standard at opset 10"),
+    ],
+)
+def test_an_unknown_operator_is_a_kind_of_its_own(tmp_path, call, opset, detail):
+    model = parse_model(f"g (float[4] x) => (float y) {{ y = {call} }}", opset=opset)
+    (problem,) = problems(tmp_path, model)
+    assert problem["kind"] == "unknown_operator"
+    assert detail in problem["detail"]
+
+
+def test_a_stale_annotation_does_not_convict_the_node(tmp_path):
+    nodes = [node("Relu", "x", "t"), node("Conv", "t w", "y")]
+    model = make_model(nodes, {"x": [1, 3, 8, 8]}, {"y": None}, W)
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("t", 1, [1, 4, 8, 8]))
+    assert [p["kind"] for p in problems(tmp_path, model)] == ["remark"]
+
+
+def test_a_branch_for_other_shapes_is_valid_but_its_arity_counts(tmp_path):
+    text = """g (float[2,3] x, bool c) => (float y) {
+        y = If(c) <then_branch = a () => (float p) { p = Softmax<axis=2>(x) },
+                   else_branch = b () => (%s) { q = Relu(x) }> }"""
+    assert problems(tmp_path, parse_model(text % "float q")) == []
+    (problem,) = problems(tmp_path, parse_model(text % "float q, float q"))
+    assert "else_branch has 2 outputs" in problem["detail"]
