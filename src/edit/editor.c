@@ -371,6 +371,8 @@ oxp_status editor_connect(oxp_editor *e, oxp_node *node, size_t slot, oxp_value 
         OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &value->uses, (value_use){node, slot}));
     node->inputs.items[slot] = value;
     NODE_STATE(e, node)->altered = true;
+    if (value)
+        VALUE_STATE(e, value)->added = false;
     return OXP_OK;
 }
 

@@ -16,7 +16,7 @@ typedef struct value_state {
     bool pinned;    /* the user declared its shape */
     bool unlisted;  /* its value_info is to go */
     bool rewritten; /* its initializer was replaced */
-    bool added;     /* a new weight, which something must come to read */
+    bool added;     /* a new weight, which nothing has come to read */
     /* What runs showed since it last changed, or NULL: with a symbol for each size that varies, and
      * with the sizes of one run. */
     const value_type *measured, *seen;

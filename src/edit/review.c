@@ -116,7 +116,7 @@ static oxp_status review_graph(oxp_editor *e, oxp_graph *graph, void *context)
     }
     for (size_t i = 0; i < graph->initializers.count; i++) {
         oxp_value *value = graph->initializers.items[i];
-        if (VALUE_STATE(e, value)->added && !value->is_output && !editor_count_uses(value))
+        if (VALUE_STATE(e, value)->added && !value->is_output)
             return edit_refused("%s: no weight is called \"%.*s\", and no node was made to read a "
                                 "new one of that name",
                                 e->model->path, STR_ARG(value->name));

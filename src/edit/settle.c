@@ -65,9 +65,9 @@ static bool any_changed(const oxp_editor *e, const value_list *values)
     return false;
 }
 
-static void make_stale(oxp_editor *e, const value_list *values)
+static void make_stale(oxp_editor *e, const value_list *values, size_t first)
 {
-    for (size_t i = 0; i < values->count; i++) {
+    for (size_t i = first; i < values->count; i++) {
         if (!values->items[i])
             continue;
         value_state *state = VALUE_STATE(e, values->items[i]);
@@ -84,20 +84,22 @@ static bool spread_changes(oxp_editor *e, const oxp_graph *graph)
         bool fed = NODE_STATE(e, node)->changed || any_changed(e, &node->inputs) ||
                    (node->body && e->functions_changed);
         bool changes = fed;
+        /* A Loop's counter and condition are always the same, and runtimes need their shapes. */
+        size_t carried = node_is(node, "Loop") ? 2 : 0;
         for (subgraph_cursor at = {0}; node_next_subgraph(&at, node);) {
             bool restarted = fed || any_changed(e, &at.graph->inputs);
             if (restarted)
-                make_stale(e, &at.graph->inputs);
+                make_stale(e, &at.graph->inputs, carried);
             bool returns_change = spread_changes(e, at.graph);
             /* A loop's results are its next inputs. */
-            if (returns_change && !restarted && at.graph->inputs.count) {
-                make_stale(e, &at.graph->inputs);
+            if (returns_change && !restarted && at.graph->inputs.count > carried) {
+                make_stale(e, &at.graph->inputs, carried);
                 spread_changes(e, at.graph);
             }
             changes |= returns_change;
         }
         if (changes)
-            make_stale(e, &node->outputs);
+            make_stale(e, &node->outputs, 0);
     }
     return any_changed(e, &graph->outputs);
 }
@@ -118,7 +120,7 @@ static oxp_status clear_inner_annotations(oxp_editor *e, oxp_graph *graph, void 
                 entry->source = (str){0};
                 continue;
             }
-            bool typed = kind == ENTRY_INPUT || !e->types_may_differ;
+            bool typed = !e->types_may_differ;
             value->type = (value_type){.rank = -1,
                                        .kind = typed ? value->type.kind : KIND_TENSOR,
                                        .optional = typed && value->type.optional,

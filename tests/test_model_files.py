@@ -1,0 +1,362 @@
+"""Model files as users have them: odd ones read like clean ones, and broken ones get one line."""
+
+import io
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import onnx
+import onnxprobe
+import pytest
+from helpers import (
+    cli,
+    cli_error,
+    cli_json,
+    make_model,
+    node,
+    parse_model,
+    random_array,
+    run_ort,
+    save,
+)
+from onnx import TensorProto, helper, numpy_helper
+
+X, W, B = random_array(2, 20), random_array(20, 30, seed=1), random_array(30, seed=2)
+EXPECTED = np.maximum(X @ W + B, 0)
+
+
+def dense_layer():
+    nodes = [node("MatMul", "x w", "p"), node("Add", "p b", "s"), node("Relu", "s", "y")]
+    return make_model(nodes, {"x": [2, 20]}, {"y": [2, 30]}, {"w": W, "b": B})
+
+
+def save_external(path, location="weights.bin", **options):
+    (path.parent / location).parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(
+        dense_layer(),
+        path,
+        save_as_external_data=True,
+        location=location,
+        size_threshold=0,
+        **options,
+    )
+    return path
+
+
+def typed_fields(model):
+    for tensor in model.graph.initializer:
+        values = numpy_helper.to_array(tensor)
+        tensor.ClearField("raw_data")
+        tensor.float_data.extend(values.ravel())
+
+
+def constant_nodes(model):
+    w = node("Constant", "", "w", value=numpy_helper.from_array(W))
+    model.graph.node.extend([w, node("Constant", "", "b", value_floats=B.tolist())])
+    model.graph.ClearField("initializer")
+
+
+def sparse(model):
+    values = numpy_helper.from_array(W.ravel(), "w")
+    indices = numpy_helper.from_array(np.arange(W.size))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, W.shape))
+    del model.graph.initializer[0]
+
+
+def weights_as_inputs(model):
+    model.graph.input.insert(0, helper.make_tensor_value_info("w", TensorProto.FLOAT, W.shape))
+
+
+def named(name):
+    def rename(model):
+        for each in model.graph.node:
+            each.name = name
+
+    return rename
+
+
+def reversed_nodes(model):
+    model.graph.node.reverse()
+
+
+def batch(**fields):
+    def change(model):
+        for value in (model.graph.input[0], model.graph.output[0]):
+            value.type.tensor_type.shape.dim[0].CopyFrom(onnx.TensorShapeProto.Dimension(**fields))
+
+    return change
+
+
+def spelled_domain(model):
+    model.opset_import[0].domain = "ai.onnx"
+    for each in model.graph.node:
+        each.domain = "ai.onnx"
+
+
+FORMS = {
+    "clean": lambda model: None,
+    "typed fields": typed_fields,
+    "constant nodes": constant_nodes,
+    "sparse": sparse,
+    "weights as inputs": weights_as_inputs,
+    "unnamed": named(""),
+    "one name": named("卷积层"),
+    "out of order": reversed_nodes,
+    "symbolic batch": batch(dim_param="n"),
+    "batch of -1": batch(dim_value=-1),
+    "unset batch": batch(),
+    "ai.onnx": spelled_domain,
+}
+
+
+def assert_reads_right(path):
+    report = cli_json("inspect", path)
+    assert report["parameter_count"] == W.size + B.size
+    assert [value["name"] for value in report["inputs"]] == ["x"]
+    assert [p for p in report["problems"] if p["kind"] != "remark"] == []
+    inputs, outputs = save(path.parent / "x.npy", X), path.parent / "y.npy"
+    for engine in ("sim", "ort"):
+        cli("run", path, "--engine", engine, "-i", inputs, "-o", outputs)
+        np.testing.assert_allclose(np.load(outputs), EXPECTED, atol=1e-5)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_reads_like_the_clean_one_and_is_written_back_as_it_was(tmp_path, form):
+    model = dense_layer()
+    FORMS[form](model)
+    path = save(tmp_path / "模型 A.ONNX", model)
+    assert_reads_right(path)
+    cli("edit", path, "-o", tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx").read_bytes() == path.read_bytes()
+
+
+def test_names_that_are_not_utf8(tmp_path):
+    path = tmp_path / "m.onnx"
+    path.write_bytes(dense_layer().SerializeToString().replace(b"Relu_y", b"\xff\xfe\x1b[2J"))
+    assert_reads_right(path)
+    assert "\x1b" not in cli("inspect", path, "--select", "op=Relu").stdout
+    assert cli_json("inspect", path, "--select", b"name=\xff*")["nodes"][0]["op"] == "Relu"
+
+
+def test_nodes_out_of_order_get_a_warning_and_keep_their_index(tmp_path):
+    model = dense_layer()
+    reversed_nodes(model)
+    result = cli("inspect", save(tmp_path / "m.onnx", model), "--select", "op=*", "--json")
+    assert "out of order" in result.stderr
+    assert [(n["op"], n["index"]) for n in result.json["nodes"]] == [
+        ("MatMul", 2),
+        ("Add", 1),
+        ("Relu", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"location": "data/deep/w.bin"}, {"all_tensors_to_one_file": False}]
+)
+def test_external_data(tmp_path, options):
+    assert_reads_right(save_external(tmp_path / "m.onnx", **options))
+
+
+def test_the_hugging_face_cache(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main/onnx"
+    blobs.mkdir()
+    save_external(snapshot / "model.onnx", "model.onnx_data")
+    for name, blob in (("model.onnx", "aa11"), ("model.onnx_data", "bb22")):
+        (snapshot / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../../../blobs/{blob}")
+    assert_reads_right(snapshot / "model.onnx")
+
+
+FUNCTIONS = """<ir_version: 10, opset_import: ["" : 17, "local" : 1]>
+g (float[2,20] x) => (float[2,20] y) {
+    [first] a = local.Twice<slope = 0.5>(x)
+    [second] b = local.Act(a)
+    y = local.Limit(b)
+}
+<domain: "local", opset_import: ["" : 17]>
+Act <alpha: float = 0.25> (u) => (v) { [leak] v = LeakyRelu<alpha: float = @alpha>(u) }
+<domain: "local", opset_import: ["" : 17, "local" : 1]>
+Twice <slope> (u) => (v) {
+    [once] t = local.Act<alpha: float = @slope>(u)
+    [again] v = local.Act<alpha: float = @slope>(t)
+}
+<domain: "local", opset_import: ["" : 17]>
+Limit (u, low) => (v) { v = Clip(u, low) }"""
+
+
+def test_local_functions_bind_attributes_defaults_and_omitted_inputs(tmp_path):
+    path = save(tmp_path / "m.onnx", parse_model(FUNCTIONS))
+    (y,) = onnxprobe.run(path, {"x": X}, engine="sim").values()
+    np.testing.assert_array_equal(y, np.where(X > 0, X, X / 16))
+    nodes = cli_json("inspect", path, "--select", "op=LeakyRelu")["nodes"]
+    assert [(n["name"], n["attributes"]["alpha"]) for n in nodes] == [
+        ("once/leak", 0.5),
+        ("again/leak", 0.5),
+        ("second/leak", 0.25),
+    ]
+
+
+def test_overloads_and_a_functions_own_opset():
+    def function(overload, opset):
+        body = [node("Softmax", "u", "v")]
+        imports = [helper.make_opsetid("", opset)]
+        return helper.make_function("local", "F", ["u"], ["v"], body, imports, overload=overload)
+
+    calls = [helper.make_node("F", ["x"], [o], domain="local", overload=o) for o in ("old", "new")]
+    functions = [function("old", 11), function("new", 13)]
+    model = make_model(
+        calls,
+        {"x": [1, 2, 5]},
+        {"old": None, "new": None},
+        None,
+        13,
+        {"local": 1},
+        functions=functions,
+    )
+    outputs = onnxprobe.run(model, {"x": np.zeros((1, 2, 5), np.float32)}, engine="sim")
+    np.testing.assert_allclose(outputs["old"], 0.1)
+    np.testing.assert_allclose(outputs["new"], 0.2)
+
+
+def test_labels_are_unique(tmp_path):
+    text = """g (float[2] x, bool c) => (float[2] y) {
+        ["#1"] a = Relu(x)
+        b = Relu(a)
+        [same] d = Relu(b)
+        [pick] y = If(c) <then_branch = t () => (float[2] p) { [same] p = Neg(d) },
+                          else_branch = e () => (float[2] q) { [alone] q = Abs(d) }> }"""
+    path = save(tmp_path / "m.onnx", parse_model(text))
+    labels = [n["name"] for n in cli_json("inspect", path, "--select", "op=*")["nodes"]]
+    assert labels == ["#1", "#1~1", "#2", "pick", "pick/then_branch/#0", "alone"]
+
+
+def checkpoint():
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as file:
+        file.writestr("archive/data.pkl", pickle.dumps({}))
+    return archive.getvalue()
+
+
+def changed(change):
+    model = dense_layer()
+    change(model.graph)
+    return model.SerializeToString()
+
+
+def field(number, payload):
+    size, head = len(payload), bytearray([number << 3 | 2])
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*head, size]) + payload
+
+
+def nested(depth):
+    graph = b""
+    for _ in range(depth):
+        graph = field(1, field(4, b"If") + field(5, field(1, b"then_branch") + field(6, graph)))
+    return b"\x08\x08" + field(7, graph)
+
+
+def calling(bodies):
+    """A model whose function number k calls those listed in bodies[k], one after another."""
+    imports = [helper.make_opsetid("", 17), helper.make_opsetid("f", 1)]
+    functions = []
+    for k, callees in enumerate(bodies):
+        body = [node(f"F{c}", f"t{i}", f"t{i + 1}", domain="f") for i, c in enumerate(callees)]
+        body.append(node("Relu", f"t{len(callees)}", "v"))
+        functions.append(helper.make_function("f", f"F{k}", ["t0"], ["v"], body, imports))
+    call = [node("F0", "x", "y", domain="f")]
+    model = make_model(call, {"x": [1]}, {"y": [1]}, None, 17, {"f": 1}, functions=functions)
+    return model.SerializeToString()
+
+
+WHOLE = dense_layer().SerializeToString()
+BROKEN = {
+    "empty": b"",
+    "truncated": WHOLE[:1000],
+    "may be truncated": WHOLE[: WHOLE.rindex(b"B\x04\n\x00")],
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
+    "HTML page": b"\n<!DOCTYPE html><html><body>Sign in</body></html>",
+    "PyTorch checkpoint": checkpoint(),
+    "torch.onnx.export": pickle.dumps({"weight": 1}, 2),
+    "TFLite": b"\x1c\0\0\0TFL3" + bytes(40),
+    "not an ONNX model": b"hello, world\n",
+    "2 main graphs": WHOLE + WHOLE,
+    'dangling input "nowhere"': changed(lambda g: g.node[2].input.__setitem__(0, "nowhere")),
+    'dangling output "z"': changed(lambda g: setattr(g.output[0], "name", "z")),
+    "cycle": changed(lambda g: g.node[0].input.__setitem__(0, "y")),
+    "two producers": changed(lambda g: g.node.append(node("Neg", "x", "p"))),
+    "raw_data holds 4 bytes": changed(lambda g: setattr(g.initializer[0], "raw_data", b"1234")),
+    'initializer "w"': changed(lambda g: g.initializer[0].dims.extend([2**62, 2**62])),
+    "Rellu": changed(lambda g: setattr(g.node[2], "op_type", "Rellu")),
+    "nesting too deep": nested(5000),
+    "recursive function": calling([[1], [0]]),
+    "expand past the limit": calling([[k + 1, k + 1] for k in range(40)] + [[]]),
+    "go past 64 levels": calling([[k + 1] for k in range(200)] + [[]]),
+}
+
+
+@pytest.mark.parametrize("cause", BROKEN)
+def test_a_broken_file_gets_one_line_that_names_the_cause(tmp_path, cause):
+    path = tmp_path / "m.onnx"
+    path.write_bytes(BROKEN[cause])
+    message = cli_error("run", path, "--engine", "sim")
+    assert message.startswith(f"{path}: ")
+    assert cause in message.removeprefix(str(path))
+
+
+def test_a_folder_is_not_a_model(tmp_path):
+    assert "is a folder" in cli_error("inspect", tmp_path)
+
+
+def relocate(path, location):
+    model = onnx.load(path, load_external_data=False)
+    for tensor in model.graph.initializer:
+        next(e for e in tensor.external_data if e.key == "location").value = location
+    save(path, model)
+
+
+def replace_data(path, make):
+    (path.parent / "weights.bin").rename(path.parent.parent / "weights.bin")
+    make(path.parent / "weights.bin")
+
+
+LOST = {
+    "missing": lambda path: replace_data(path, lambda data: None),
+    "too short": lambda path: os.truncate(path.parent / "weights.bin", 100),
+    "Git LFS": lambda path: (path.parent / "weights.bin").write_bytes(BROKEN["Git LFS pointer"]),
+    "points outside": lambda path: relocate(path, "sub/../../weights.bin"),
+    "outside the model's folder": lambda path: relocate(path, str(path.parent / "weights.bin")),
+    "is a link": lambda path: replace_data(path, lambda data: data.symlink_to("../weights.bin")),
+    "not a plain file": lambda path: replace_data(path, os.mkfifo),
+}
+
+
+@pytest.mark.parametrize("cause", LOST)
+def test_lost_external_data_stops_a_run_and_a_write_but_not_inspect(tmp_path, cause):
+    path = save_external(tmp_path / "model/m.onnx")
+    LOST[cause](path)
+    assert cause in cli_error("run", path).removeprefix(str(path))
+    assert cause in cli_error("edit", path, "-o", tmp_path / "out.onnx").removeprefix(str(path))
+    report = cli_json("inspect", path)
+    assert cause in report["problems"][0]["detail"]
+    assert report["parameter_count"] == W.size + B.size
+
+
+def test_a_long_chain_in_reverse_order_needs_no_recursion(tmp_path):
+    count = 100_000
+    nodes = b"".join(
+        field(1, field(1, b"t%d" % i) + field(2, b"t%d" % (i + 1)) + field(4, b"Neg"))
+        for i in reversed(range(count))
+    )
+    ends = make_model([], {"t0": [2]}, {f"t{count}": [2]})
+    graph = nodes + ends.graph.SerializeToString()
+    ends.ClearField("graph")
+    path = tmp_path / "m.onnx"
+    path.write_bytes(ends.SerializeToString() + field(7, graph))
+    assert cli_json("inspect", path)["ops"] == {"Neg": count}
+    steps = ["--select", "index!=5", "--remove", "--engine", "sim"]
+    cli("edit", path, "-o", tmp_path / "out.onnx", *steps)
+    assert run_ort(tmp_path / "out.onnx", {"t0": X[0, :2]})[f"t{count}"][0] == -X[0, 0]
