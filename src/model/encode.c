@@ -110,6 +110,12 @@ static oxp_status put_attr_item(void *context, const void *owner, size_t index, 
 {
     encoder *e = context;
     const oxp_attr *attr = owner;
+    /* Where a source repeats a single value, the last one counts. */
+    if (!attr_is_list(attr->type) && attr->source.size) {
+        if (old.data != message_bytes(attr->source, attr_value_field(attr->type)).data)
+            return rope_add(e->out, old);
+        index = 0;
+    }
     switch (attr->type) {
     case ATTR_STRING:
     case ATTR_STRINGS:
@@ -157,9 +163,7 @@ static oxp_status put_attr(void *context, const void *owner, size_t index, str o
     bool numbers = attr_element_type(attr->type) && attr_element_type(attr->type) != DT_STRING;
     bool has_items = attr->type && !numbers && !attr->reference.size;
     uint32_t number = attr_value_field(attr->type);
-    /* The loader makes up a single item that the source lacks. */
-    size_t count =
-        attr->source.size ? MIN(attr->count, message_count(source, number)) : attr->count;
+    size_t count = attr->source.size ? message_count(source, number) : attr->count;
     field_rule rules[] = {
         text_rule(source, ATTRIBUTE_NAME, &attr->name),
         {number, count, has_items ? put_attr_item : NULL, attr},

@@ -83,6 +83,11 @@ static oxp_status put_field(rope *r, const field_rule *rule, size_t index, const
         r->size = start;
         return rope_add(r, old->source);
     }
+    if (old && size == old->bytes.size) {
+        r->pieces.items[header] = (str){old->source.data, old->source.size - size};
+        r->size += r->pieces.items[header].size;
+        return OXP_OK;
+    }
     buffer head = {0};
     wire_put_header(&head, rule->number, size);
     OXP_TRY(keep_bytes(&r->pieces.items[header], r, &head));
