@@ -15,6 +15,7 @@ def result(model, **inputs):
 
 
 def refusal(tmp_path, *steps, model=None, command="edit"):
+    (tmp_path / "out.onnx").unlink(missing_ok=True)
     path = save(tmp_path / "in.onnx", model or network())
     message = cli_error(command, path, "-o", tmp_path / "out.onnx", *steps)
     assert not (tmp_path / "out.onnx").exists()

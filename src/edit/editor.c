@@ -97,7 +97,7 @@ static oxp_status make_states(oxp_editor *e)
     while (e->values.count < e->model->value_count)
         OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &e->values, (value_state){0}));
     while (e->nodes.count < e->model->node_count)
-        OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &e->nodes, (node_state){0}));
+        OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &e->nodes, (node_edits){0}));
     return OXP_OK;
 }
 
@@ -150,7 +150,7 @@ void editor_count_changes(edit_changes *out, const oxp_editor *e)
 {
     *out = (edit_changes){0};
     for (size_t id = 0; id < e->model->node_count; id++) {
-        const node_state *state = &e->nodes.items[id];
+        const node_edits *state = &e->nodes.items[id];
         if (id >= e->loaded_nodes)
             out->added += !state->removed;
         else if (state->removed)
@@ -176,7 +176,7 @@ static bool keeps_element_type(const oxp_node *node)
 
 oxp_status editor_touch(oxp_editor *e, oxp_node *node)
 {
-    node_state *state = NODE_STATE(e, node);
+    node_edits *state = NODE_STATE(e, node);
     editor_note_change(e, node->graph);
     e->types_may_differ |= node->op_type.size && !keeps_element_type(node);
     if (!state->touched)
@@ -269,11 +269,11 @@ oxp_status editor_new_node(oxp_node **out, oxp_editor *e, oxp_graph *graph, str 
 {
     str name;
     OXP_TRY(fresh_name(&name, e, &e->node_names, stem, suffix));
-    OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &e->nodes, (node_state){0}));
+    OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &e->nodes, (node_edits){0}));
     OXP_TRY(graph_add_node(out, graph));
     (*out)->name = (*out)->label = name;
     (*out)->index = SIZE_MAX;
-    *NODE_STATE(e, *out) = (node_state){.changed = true, .touched = true};
+    *NODE_STATE(e, *out) = (node_edits){.changed = true, .touched = true};
     editor_note_change(e, graph);
     return OXP_OK;
 }

@@ -22,20 +22,20 @@ typedef struct value_state {
     const value_type *measured, *seen;
 } value_state;
 
-typedef struct node_state {
+typedef struct node_edits {
     bool changed;    /* since the last settle */
     bool touched;    /* ever, so it is validated */
     bool retargeted; /* its operator was chosen here */
     bool altered;    /* itself, not only what it reads */
     bool removed;
     problem_list before;
-} node_state;
+} node_edits;
 
 typedef struct oxp_editor oxp_editor;
 struct oxp_editor {
     oxp_model *model;
     VEC(value_state) values; /* by id */
-    VEC(node_state) nodes;
+    VEC(node_edits) nodes;
     str_map value_names, node_names; /* to how many have that name, in any graph */
     size_t serial;
     size_t loaded_nodes;    /* ids from here on are new */

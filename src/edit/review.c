@@ -34,7 +34,7 @@ static oxp_status refuse_unknown(oxp_status finding, const char *advice)
 }
 
 /* The standard lets some attributes through that nothing reads, so a typo needs this check too. */
-static oxp_status check_new_names(const oxp_node *node, const node_state *state,
+static oxp_status check_new_names(const oxp_node *node, const node_edits *state,
                                   const edit_policy *policy)
 {
     for (size_t i = 0; node->schema && i < node->attrs.count; i++) {
@@ -54,7 +54,7 @@ static oxp_status check_new_names(const oxp_node *node, const node_state *state,
                      STR_ARG(node->domain), STR_ARG(node->op_type));
 }
 
-static oxp_status judge_problem(const model_problem *problem, const node_state *state,
+static oxp_status judge_problem(const model_problem *problem, const node_edits *state,
                                 const edit_policy *policy)
 {
     const oxp_node *node = problem->node;
@@ -74,7 +74,7 @@ static oxp_status judge_problem(const model_problem *problem, const node_state *
 
 static oxp_status review_node(oxp_editor *e, const oxp_node *node, const edit_policy *policy)
 {
-    const node_state *state = NODE_STATE(e, node);
+    const node_edits *state = NODE_STATE(e, node);
     if (!policy->allow_unknown)
         OXP_TRY(check_new_names(node, state, policy));
     arena scratch = {0};
