@@ -16,7 +16,11 @@
 SCALAR double polynomial(const double *coefficients, int count, double x)
 {
     double square = x * x, even = coefficients[count - 2], odd = coefficients[count - 1];
+#ifdef __clang__
+#pragma clang loop unroll(full)
+#else
 #pragma GCC unroll 16
+#endif
     for (int i = count - 4; i >= 0; i -= 2) {
         even = fma(even, square, coefficients[i]);
         odd = fma(odd, square, coefficients[i + 1]);

@@ -94,17 +94,23 @@ KERNEL static double dot(const double *a, const double *b, size_t count)
     return add_parts(parts, DOT_PARTS);
 }
 
+KERNEL static inline double larger_or_nan(double a, double b)
+{
+    return ((a > b) | (a != a)) ? a : b;
+}
+
 KERNEL static double maximum(const double *in, size_t count)
 {
-    double largest = -INFINITY;
-    int64_t unordered = 0;
-#pragma omp simd reduction(max : largest) reduction(| : unordered)
-    for (size_t i = 0; i < count; i++) {
-        largest = in[i] > largest ? in[i] : largest;
-        unordered |= (int64_t)(in[i] != in[i]);
-    }
-    /* Adding zero makes the sign of a zero independent of the order of the comparisons. */
-    return unordered ? NAN : largest + 0.0;
+    double parts[SUM_PARTS], largest = -INFINITY;
+    for (size_t i = 0; i < SUM_PARTS; i++)
+        parts[i] = -INFINITY;
+    for (; count >= SUM_PARTS; count -= SUM_PARTS, in += SUM_PARTS)
+#pragma omp simd
+        for (size_t i = 0; i < SUM_PARTS; i++)
+            parts[i] = larger_or_nan(in[i], parts[i]);
+    for (size_t i = 0; i < SUM_PARTS; i++)
+        largest = larger_or_nan(i < count ? larger_or_nan(in[i], parts[i]) : parts[i], largest);
+    return largest;
 }
 
 KERNEL static void add_multiple(double *restrict out, double factor, const double *restrict in,
