@@ -1,10 +1,22 @@
 """The steps of `edit`, and `extract`. ONNX Runtime and onnx.checker judge the results."""
 
+import re
+
 import numpy as np
 import onnx
+import onnxprobe
 import pytest
 from edit_cases import X, assert_close, edit, network, ops, shape_of, values_in
-from helpers import cli, cli_error, cli_json, parse_model, random_array, run_ort, save
+from helpers import (
+    ONNX_TEST_DATA,
+    cli,
+    cli_error,
+    cli_json,
+    parse_model,
+    random_array,
+    run_ort,
+    save,
+)
 from test_model_files import FUNCTIONS
 
 (Y,) = values_in(network(), "y")
@@ -286,6 +298,37 @@ def test_extract_at_one_output_of_several_and_at_a_weight(tmp_path):
     part = edit(tmp_path, parse_model(text), "--from=a", "--from=x", "--from=w", command="extract")
     a, x = np.array([50, 60], np.int32), np.arange(4, dtype=np.int32)
     assert result(part, a=a, x=x, w=a).tolist() == [48 * 50, 57 * 60]
+
+
+@pytest.mark.filterwarnings("error")
+def test_inferred_shapes_are_those_of_the_standards_results():
+    inferred = (
+        "Conv|.*Pool|Gemm|Flatten|Reshape|Reduce(Mean|Sum|Max)|Add|Max|Clip|(Batch|Instance)No.*"
+    )
+    compared = 0
+    for path in sorted(ONNX_TEST_DATA.glob("[np]*/*/model.onnx")):
+        model = onnx.load(path)
+        if not all(re.fullmatch(inferred, op) for op in ops(model.graph)):
+            continue
+        data = path.parent / "test_data_set_0"
+        for number, value in enumerate(model.graph.input):
+            if number and path.parents[1].name == "node":
+                model.graph.initializer.append(onnx.load_tensor(data / f"input_{number}.pb"))
+                model.graph.initializer[-1].name = value.name
+        model.graph.output[0].ClearField("type")
+        whole = onnxprobe.load(model)
+        whole.measure(engine="sim", threads=1)
+        (output,) = onnxprobe.inspect(whole.extract(to=whole.output_names[0])).to_dict()["outputs"]
+        expected = onnx.numpy_helper.to_array(onnx.load_tensor(data / "output_0.pb"))
+        assert (output["dtype"], output["shape"]) == (expected.dtype, [*expected.shape]), path
+        compared += 1
+    assert compared > 200
+
+
+def test_an_edit_that_breaks_a_later_node_gets_a_warning(tmp_path):
+    path = save(tmp_path / "in.onnx", network())
+    steps = ["--select", "name=conv2", "--set", "strides=2,2"]
+    assert "did not run" in cli("edit", path, "-o", tmp_path / "out.onnx", *steps).stderr
 
 
 def test_the_report(tmp_path):

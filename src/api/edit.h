@@ -23,7 +23,8 @@ typedef enum measure_kind {
  * run is no error: *why_not is then set, and the caller frees it. */
 OXP_CHECKED oxp_status edit_measure(oxp_status *why_not, oxp_editor *e, const value_list *wanted,
                                     measure_kind kind, const oxp_options *options);
-/* The same for types; not running is a warning that begins with `consequence`. */
+/* The same for types that cannot be inferred; not running is a warning that begins with
+ * `consequence`. */
 OXP_CHECKED oxp_status edit_try_measure(oxp_editor *e, const value_list *wanted,
                                         const oxp_options *options, const char *consequence);
 

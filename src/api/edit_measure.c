@@ -1,4 +1,4 @@
-/* The shapes in an edited model come from running it, which no missing inference rule can stop. */
+/* The shapes in an edited model: inferred where that is plain, and else from running it. */
 #include "api/edit.h"
 
 #include "model/save.h"
@@ -137,7 +137,12 @@ oxp_status edit_try_measure(oxp_editor *e, const value_list *wanted, const oxp_o
     oxp_status why_not;
     if (!wanted->count)
         return OXP_OK;
-    OXP_TRY(edit_measure(&why_not, e, wanted, MEASURE_TYPES, options));
+    OXP_TRY(editor_infer(e));
+    value_list open = {0};
+    for (size_t i = 0; i < wanted->count; i++)
+        if (!VALUE_STATE(e, wanted->items[i])->measured)
+            OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &open, wanted->items[i]));
+    OXP_TRY(edit_measure(&why_not, e, &open, MEASURE_TYPES, options));
     if (why_not)
         monitor_warn(options_monitor(options), "%s: %s", consequence, oxp_error_message(why_not));
     oxp_error_free(why_not);

@@ -26,7 +26,8 @@ const cli_command cmd_extract = {
     .usage = "MODEL -o OUT [--from TENSOR]... [--to TENSOR]...",
     .description =
         "Writes the nodes and weights that compute the --to tensors from the --from tensors. The "
-        "model is run to find the true types and shapes at the cut; a size that follows a symbolic "
+        "cut gets its true types and shapes, for which the model is run if need be; a size that "
+        "follows a symbolic "
         "dimension stays symbolic. A cut that misses an input is refused, with its name.\n",
     .operands = 1,
     .groups = {{"Options", flags}, CLI_INPUT_GROUP, CLI_ENGINE_GROUP},

@@ -428,9 +428,13 @@ void editor_drop_node(oxp_editor *e, oxp_node *node)
     node->removed = NODE_STATE(e, node)->removed = true;
     release(&e->node_names, node->label);
     editor_note_change(e, node->graph);
-    for (size_t i = 0; i < node->outputs.count; i++)
-        if (node->outputs.items[i] && node->outputs.items[i]->producer == node)
-            editor_drop_value(e, node->outputs.items[i]);
+    for (size_t i = 0; i < node->outputs.count; i++) {
+        oxp_value *output = node->outputs.items[i];
+        if (output && output->producer == node) {
+            output->producer = NULL;
+            editor_drop_value(e, output);
+        }
+    }
     for (subgraph_cursor at = {0}; node_next_subgraph(&at, node);)
         drop_graph(e, at.graph);
 }

@@ -69,6 +69,8 @@ typedef struct edit_policy {
 
 /* Settles, and refuses what the steps have broken. What was wrong before only gets a warning. */
 OXP_CHECKED oxp_status editor_validate(oxp_editor *e, const edit_policy *policy);
+/* Fills in `measured` where that needs no run. */
+OXP_CHECKED oxp_status editor_infer(oxp_editor *e);
 /* The values of the main graph whose declarations editor_annotate would like measured. */
 OXP_CHECKED oxp_status editor_doubtful_values(value_list *out, arena *memory, oxp_editor *e);
 /* Keeps the stale declarations that measurements confirm. Of the others, a value_info goes, and an

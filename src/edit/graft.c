@@ -202,7 +202,11 @@ static oxp_status replace(grafter *g, oxp_node *const *nodes, size_t count,
     }
     for (size_t i = 0; i < count; i++)
         editor_drop_node(g->e, nodes[i]);
-    return splice(g, nodes[0]->graph, g->part->graph, targets);
+    oxp_status status = splice(g, nodes[0]->graph, g->part->graph, targets);
+    for (size_t i = 0; status && i < g->part->graph->outputs.count; i++)
+        if (targets[i])
+            editor_drop_value(g->e, targets[i]);
+    return status;
 }
 
 static oxp_status start_copy(oxp_value ***targets, grafter *g)

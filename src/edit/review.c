@@ -75,6 +75,8 @@ static oxp_status judge_problem(const model_problem *problem, const node_edits *
 static oxp_status review_node(oxp_editor *e, const oxp_node *node, const edit_policy *policy)
 {
     const node_edits *state = NODE_STATE(e, node);
+    if (!node->opset && !node->domain.size)
+        return error_new(OXP_E_INVALID, "the model imports no opset of the standard domain");
     if (!policy->allow_unknown)
         OXP_TRY(check_new_names(node, state, policy));
     arena scratch = {0};
@@ -114,6 +116,10 @@ static oxp_status review_graph(oxp_editor *e, oxp_graph *graph, void *context)
             status = review_node(e, node, context);
         OXP_TRY(node_error_context(status, node));
     }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (VALUE_STATE(e, graph->outputs.items[i])->gone)
+            return error_new(OXP_E_INVALID, "%s: dangling output \"%.*s\": nothing defines it",
+                             e->model->path, STR_ARG(graph->outputs.items[i]->name));
     for (size_t i = 0; i < graph->initializers.count; i++) {
         oxp_value *value = graph->initializers.items[i];
         if (VALUE_STATE(e, value)->added && !value->is_output)

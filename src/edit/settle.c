@@ -10,8 +10,8 @@ static bool entry_is_live(const oxp_editor *e, const oxp_graph *graph, entry_kin
     if (!value) /* It would come to describe a new tensor of that name. */
         return !editor_lookup(e, graph, message_bytes(entry->source, INFO_NAME));
     const value_state *state = VALUE_STATE(e, value);
-    if (state->gone)
-        return false;
+    if (state->gone) /* An output stays, for validation to refuse. */
+        return kind == ENTRY_OUTPUT;
     if (kind == ENTRY_INPUT)
         return value->is_input;
     if (kind == ENTRY_VALUE_INFO)

@@ -52,7 +52,7 @@ static oxp_status add_tensor(encoder *e, str name, const oxp_tensor *tensor, str
     if (tensor && e->options.tensor)
         status = e->options.tensor(e->options.context, &fields, &site);
     bool replaced = fields.size || fields.failed;
-    bool embed = tensor && (!source.size || (site.external && e->options.embed_external));
+    bool embed = tensor && (!source.data || (site.external && e->options.embed_external));
     if (!status && !replaced && embed && tensor->type == DT_STRING)
         status = tensor_to_proto(&fields, name, tensor);
     if (status) {
@@ -111,7 +111,7 @@ static oxp_status put_attr_item(void *context, const void *owner, size_t index, 
     encoder *e = context;
     const oxp_attr *attr = owner;
     /* Where a source repeats a single value, the last one counts. */
-    if (!attr_is_list(attr->type) && attr->source.size) {
+    if (!attr_is_list(attr->type) && attr->source.data) {
         if (old.data != message_bytes(attr->source, attr_value_field(attr->type)).data)
             return rope_add(e->out, old);
         index = 0;
@@ -158,12 +158,12 @@ static oxp_status put_attr(void *context, const void *owner, size_t index, str o
     encoder *e = context;
     const oxp_attr *attr = &((const oxp_node *)owner)->attrs.items[index];
     str source = attr->source;
-    if (!source.size)
+    if (!source.data)
         OXP_TRY(outline_attr(&source, e, attr));
     bool numbers = attr_element_type(attr->type) && attr_element_type(attr->type) != DT_STRING;
     bool has_items = attr->type && !numbers && !attr->reference.size;
     uint32_t number = attr_value_field(attr->type);
-    size_t count = attr->source.size ? message_count(source, number) : attr->count;
+    size_t count = attr->source.data ? message_count(source, number) : attr->count;
     field_rule rules[] = {
         text_rule(source, ATTRIBUTE_NAME, &attr->name),
         {number, count, has_items ? put_attr_item : NULL, attr},
@@ -234,7 +234,7 @@ static oxp_status put_value_info(void *context, const void *owner, size_t index,
     if (!value)
         return rope_add(e->out, entry->source);
     const value_type *type = new_type(e, value);
-    if (!type && !entry->source.size)
+    if (!type && !entry->source.data)
         type = &value->type;
     bool known = type && (type->dtype || type->kind != KIND_TENSOR);
     field_rule rules[] = {

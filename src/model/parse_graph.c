@@ -119,6 +119,9 @@ static oxp_status parse_initializer(loader *l, oxp_graph *graph, str message, bo
     const char *damage;
     proto_header header;
     OXP_TRY(parse_tensor(&tensor, &damage, &header, l, message, sparse));
+    if (damage) /* reading may have stopped before the name */
+        header.name =
+            message_bytes(sparse ? message_bytes(message, SPARSE_VALUES) : message, TENSOR_NAME);
     oxp_value *value = map_get(&graph->values, header.name);
     if (!value || value->initializer || value->damage)
         OXP_TRY(graph_add_value(&value, graph, header.name));

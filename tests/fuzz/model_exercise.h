@@ -8,6 +8,7 @@
 #include "edit/steps.h"
 #include "model/census.h"
 #include "model/save.h"
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +19,13 @@ static inline bool succeeded(oxp_status status)
     bool fine = !status;
     oxp_error_free(status);
     return fine;
+}
+
+static inline bool reported(oxp_status status)
+{
+    if (status)
+        fprintf(stderr, "%s\n", oxp_error_message(status));
+    return succeeded(status);
 }
 
 static inline oxp_status format_attrs(void *context, oxp_node *node)
@@ -98,13 +106,14 @@ static inline bool exercise_editor(const oxp_model *model, uint64_t seed)
     rng dice = {seed};
     for (int i = 0; i < EXERCISE_STEPS; i++)
         succeeded(some_step(e, model, &dice));
+    succeeded(editor_infer(e));
     bool sound = true;
     oxp_model *result = NULL;
     edit_policy policy = {.allow_unknown = true};
     if (succeeded(editor_validate(e, &policy)) && succeeded(editor_annotate(e, NULL)) &&
         succeeded(model_copy(&result, e->model, "result")))
         sound =
-            !succeeded(model_require_runnable(model)) || succeeded(model_require_runnable(result));
+            !succeeded(model_require_runnable(model)) || reported(model_require_runnable(result));
     model_free(result);
     editor_free(e);
     return sound;
