@@ -241,3 +241,10 @@ def test_a_sparse_constant_is_traced_dense(tmp_path, engine):
     model = make_model([sparse, node("Add", "x c", "y")], {"x": [3]}, {"y": [3]})
     _, tensors = traced(tmp_path, model, {"x": np.ones(3, np.float32)}, *engine)
     assert (tensors["c"].tolist(), tensors["y"].tolist()) == ([0, 5, 0], [1, 6, 1])
+
+
+def test_sizes_that_cross_between_windows_keep_their_length(tmp_path, engine):
+    text = 'g (float[1,1,2,2] x, int64[4] sizes) => (float[] y) { y = Resize(x, "", "", sizes) }'
+    inputs = {"x": random_array(1, 1, 2, 2), "sizes": np.int64([1, 1, 4, 2])}
+    _, tensors = traced(tmp_path, parse_model(text), inputs, *engine)
+    assert np.array_equal(tensors["y"], inputs["x"].repeat(2, axis=2))

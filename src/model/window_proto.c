@@ -8,6 +8,7 @@
 /* Shape inference does not read external data, so what may be a shape, or sizes, stays inside. */
 #define SMALLEST_EXTERNAL 1024
 #define SMALLEST_EXTERNAL_LIST 65536
+#define LONGEST_SHAPE_LIST ((size_t)2 * MAX_RANK) /* pads have two for each axis */
 /* From this version on an initializer need not be an input, and one that is can be overridden. */
 #define IR_WITH_CONSTANTS 4
 
@@ -22,7 +23,8 @@ typedef struct writer {
     buffer part;
 } writer;
 
-bool value_keeps_constant(const oxp_value *value, const frame *inputs)
+/* Whether the value's constant stands, in that `inputs` gives nothing else for it. */
+static bool value_keeps_constant(const oxp_value *value, const frame *inputs)
 {
     const oxp_tensor *constant = value_constant(value);
     const oxp_tensor *fed = inputs ? frame_get(inputs, value) : constant;
@@ -198,6 +200,13 @@ static oxp_status put_input(writer *w, oxp_value *value)
     str name;
     OXP_TRY(VEC_PUSH(&out->memory, &out->inputs, value));
     OXP_TRY(border_type(&type, w, value, tensor));
+    /* Shape inference takes a list of sizes whose length it does not know for an empty one. */
+    if (!type.source.size && type.rank == 1 && type.dtype == DT_INT64 &&
+        tensor->count <= LONGEST_SHAPE_LIST && type.dims != value->type.dims &&
+        tensor->kind == KIND_TENSOR) {
+        type.dims[0].size = (int64_t)tensor->count;
+        OXP_TRY(VEC_PUSH(&out->memory, &out->lists, (window_list){value, tensor->count}));
+    }
     OXP_TRY(put_port(&name, w, value, true));
     return put_declaration(w, GRAPH_INPUT, name, &type);
 }
@@ -352,6 +361,19 @@ oxp_status window_to_proto(window_proto *out, const window *w, const window_prot
     out->folder = job.files.folder;
     buffer_free(&job.part);
     return status;
+}
+
+bool window_proto_takes(const window_proto *proto, const frame *inputs)
+{
+    for (size_t i = 0; i < proto->constants.count; i++)
+        if (!value_keeps_constant(proto->constants.items[i], inputs))
+            return false;
+    for (size_t i = 0; i < proto->lists.count; i++) {
+        const oxp_tensor *list = frame_get(inputs, proto->lists.items[i].input);
+        if (!list || list->count != proto->lists.items[i].length)
+            return false;
+    }
+    return true;
 }
 
 void window_proto_free(window_proto *proto)

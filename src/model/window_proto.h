@@ -24,13 +24,20 @@ typedef struct window_proto_options {
     int64_t newest_ir_version;      /* 0: the model's own */
 } window_proto_options;
 
+/* An input that may be a shape, and whose length is declared even where sizes are not. */
+typedef struct window_list {
+    const oxp_value *input;
+    size_t length;
+} window_list;
+
 /* Start from {0}, and free it even after a failure. */
 typedef struct window_proto {
     buffer bytes;
     value_list inputs;    /* to be fed, in the order of the graph's inputs */
     value_list constants; /* the other values that it reads */
     value_list outputs;   /* each once */
-    const char *folder;   /* where its external data is; NULL when it has none */
+    VEC(window_list) lists;
+    const char *folder; /* where its external data is; NULL when it has none */
     arena memory;
 } window_proto;
 
@@ -38,8 +45,8 @@ OXP_CHECKED oxp_status window_to_proto(window_proto *out, const window *w,
                                        const window_proto_options *options);
 void window_proto_free(window_proto *proto);
 
-/* Whether the value's constant stands, in that `inputs` gives nothing else for it. */
-bool value_keeps_constant(const oxp_value *value, const frame *inputs);
+/* False when it has to be made again for `inputs`: they override a constant, or change a list. */
+bool window_proto_takes(const window_proto *proto, const frame *inputs);
 /* What a runtime knows an input or output by: the value's name, unless a C string cannot hold it.
  */
 OXP_CHECKED oxp_status window_port_name(str *out, arena *memory, const oxp_value *value);

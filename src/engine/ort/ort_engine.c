@@ -254,18 +254,10 @@ static oxp_status fetch(ort_plan *plan, const frame *inputs, tensor_sink sink)
     return status;
 }
 
-static bool session_serves(const ort_plan *plan, const frame *inputs)
-{
-    for (size_t i = 0; i < plan->proto.constants.count; i++)
-        if (!value_keeps_constant(plan->proto.constants.items[i], inputs))
-            return false;
-    return has_session(plan);
-}
-
 static oxp_status run_plan(engine_plan *common, const frame *inputs, tensor_sink sink)
 {
     ort_plan *plan = (ort_plan *)common;
-    if (!session_serves(plan, inputs))
+    if (!has_session(plan) || !window_proto_takes(&plan->proto, inputs))
         OXP_TRY(prepare_plan(common, inputs));
     for (size_t i = 0; i < plan->passed.count; i++) {
         const oxp_tensor *tensor;
