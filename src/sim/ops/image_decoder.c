@@ -9,7 +9,7 @@ static oxp_status write_pixels(op_call *call, const image *picture, bool blue_fi
     OXP_TRY(op_output(&y, call, 0, DT_UINT8, 3,
                       (int64_t[]){picture->height, picture->width, picture->channels}));
     int shift = picture->white > 255 ? 8 : 0;
-    for (size_t n = 0; n < y->count; n++)
+    for (size_t n = 0; picture->samples && n < y->count; n++)
         y->i[n] = picture->samples[blue_first ? n + 2 - 2 * (n % 3) : n] >> shift;
     return OXP_OK;
 }

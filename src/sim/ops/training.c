@@ -50,9 +50,10 @@ static inexact momentum_direction(const optimizer *o, inexact gradient, inexact 
 static oxp_status update_weight(op_call *call, const optimizer *o, size_t index, size_t weights)
 {
     const oxp_tensor *in[4] = {0};
+    size_t updated = o->histories == 2 ? 3 : 2; /* all but the gradient */
     int rank = 0;
     int64_t dims[MAX_RANK];
-    for (size_t k = 0; k < 2 + o->histories; k++) {
+    for (size_t k = 0; k <= updated; k++) {
         in[k] = op_input(call, 2 + k * weights + index);
         if (!in[k] || !dtype_is_float(in[k]->type))
             return op_invalid("input %zu must be a floating tensor", 2 + k * weights + index);
@@ -60,21 +61,21 @@ static oxp_status update_weight(op_call *call, const optimizer *o, size_t index,
     }
     oxp_tensor *out[3];
     double *scales[3];
-    for (size_t k = 0; k <= o->histories; k++) {
+    for (size_t k = 0; k < updated; k++) {
         OXP_TRY(op_output(&out[k], call, k * weights + index, in[k + (k > 0)]->type, rank, dims));
         OXP_TRY(op_scale(&scales[k], call, k * weights + index));
     }
-    for (size_t k = 0; k < 2 + o->histories; k++)
+    for (size_t k = 0; k <= updated; k++)
         OXP_TRY(broadcast_to(&in[k], call, in[k], rank, dims));
 
     for (size_t n = 0; n < out[0]->count; n++) {
         inexact state[3] = {{0}};
-        for (size_t k = 0; k <= o->histories; k++)
+        for (size_t k = 0; k < updated; k++)
             state[k] = inexact_of(in[k + (k > 0)]->f[n]);
         inexact gradient = blend(state[0], o->norm, inexact_of(in[1]->f[n]), 1);
         inexact moved = blend(state[0], 1, o->direction(o, gradient, state + 1), -o->rate);
         state[0] = blend(moved, 1, moved, -o->norm_after);
-        for (size_t k = 0; k <= o->histories; k++) {
+        for (size_t k = 0; k < updated; k++) {
             out[k]->f[n] = state[k].value;
             if (scales[k])
                 scales[k][n] = state[k].scale;
