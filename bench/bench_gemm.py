@@ -16,7 +16,7 @@ import onnx
 import onnx.parser
 from threadpoolctl import threadpool_info  # type: ignore[import-untyped]
 
-from bench_simulator import median_seconds, simulator_seconds
+from bench_simulator import best_seconds, simulator_seconds
 
 SHAPES = [(512, 512, 512), (1024, 1024, 1024), (2048, 2048, 2048), (197, 3072, 768)]
 ROUNDS = 3
@@ -34,7 +34,7 @@ def compare(folder: Path, m: int, n: int, k: int) -> None:
     ours, peer = [], []
     for _ in range(ROUNDS):
         ours.append(simulator_seconds(model, inputs, repeat))
-        peer.append(median_seconds(partial(np.matmul, a, b, out=c), repeat))
+        peer.append(best_seconds(partial(np.matmul, a, b, out=c), repeat))
         time.sleep(0.2)  # until OpenBLAS's threads stop spinning
     work = 2e-9 * m * n * k
     print(

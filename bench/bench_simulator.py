@@ -1,7 +1,6 @@
 """One inference on the float64 simulator, beside ONNX Runtime in float32 and onnx.reference."""
 
 import json
-import statistics
 import subprocess
 import sys
 import time
@@ -18,21 +17,22 @@ ROUNDS = 3
 NETWORKS = {"resnet50": (10, 3), "vit_b_16": (4, 3), "mobilenet_v3_small": (100, 5)}
 
 
-def median_seconds(job: Callable[[], object], repeat: int) -> float:
+def best_seconds(job: Callable[[], object], repeat: int) -> float:
+    """Other work on the machine only ever adds time, so each side counts with its best run."""
     job()
     times = []
     for _ in range(repeat):
         started = time.perf_counter()
         job()
         times.append(time.perf_counter() - started)
-    return statistics.median(times)
+    return min(times)
 
 
 def simulator_seconds(model: Path, inputs: Path, repeat: int, *flags: str) -> float:
     command = [str(ONNXPROBE), "run", str(model), "-i", str(inputs), "--engine", "sim", "--json"]
     command += ["--threads", str(THREADS), "--repeat", str(repeat), *flags]
     report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-    return float(report["latency"]["median"])
+    return float(report["latency"]["min"])
 
 
 def runtime_seconds(model: Path, inputs: Path, repeat: int) -> float:
@@ -43,7 +43,7 @@ def runtime_seconds(model: Path, inputs: Path, repeat: int) -> float:
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
     feeds = dict(np.load(inputs))
-    return median_seconds(lambda: session.run(None, feeds), repeat)
+    return best_seconds(lambda: session.run(None, feeds), repeat)
 
 
 def reference_seconds(model: Path, inputs: Path) -> float:
@@ -51,7 +51,7 @@ def reference_seconds(model: Path, inputs: Path) -> float:
 
     evaluator = ReferenceEvaluator(str(model))
     feeds = dict(np.load(inputs))
-    return median_seconds(lambda: evaluator.run(None, feeds), 1)
+    return best_seconds(lambda: evaluator.run(None, feeds), 1)
 
 
 def main(names: list[str]) -> None:
