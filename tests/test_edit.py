@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 import onnx
-import onnxprobe
 import pytest
+
+import onnxprobe
 from edit_cases import X, assert_close, edit, network, ops, shape_of, values_in
 from helpers import (
     ONNX_TEST_DATA,
@@ -70,7 +71,16 @@ def test_remove_keeps_the_outputs_name_and_indices_count_as_in_the_file(tmp_path
 def test_insert_after_selects_the_new_node(tmp_path):
     two = save(tmp_path / "two.npy", np.float32(2))
     steps = ["--set-weight", f"two={two}", "--select", "name=pool", "--insert-after", "Mul"]
-    steps += "--set-input 1=two --select name=last --insert-after Cast --set to=float64".split()
+    steps += [
+        "--set-input",
+        "1=two",
+        "--select",
+        "name=last",
+        "--insert-after",
+        "Cast",
+        "--set",
+        "to=float64",
+    ]
     model = edit(tmp_path, network(), *steps)
     assert model.graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.DOUBLE
     assert_close(result(model), 1 / (1 + np.exp(-2.0 * values_in(network(), "p")[0].astype(float))))
@@ -120,7 +130,9 @@ def test_rename_reaches_every_mention(tmp_path):
 def test_outputs_rewire_and_prune(tmp_path):
     bare = network("n")
     bare.graph.ClearField("value_info")
-    model = edit(tmp_path, bare, *"--add-output s --drop-output y --rewire c2=c --prune".split())
+    model = edit(
+        tmp_path, bare, *["--add-output", "s", "--drop-output", "y", "--rewire", "c2=c", "--prune"]
+    )
     assert [(v.name, shape_of(v)) for v in model.graph.output] == [("s", ["n", 4, 8, 8])]
     assert ops(model.graph) == ["Conv", "Relu", "Add"]
     assert [w.name for w in model.graph.initializer] == ["w", "b"]
@@ -174,6 +186,14 @@ def test_steps_reach_into_subgraphs(tmp_path):
     assert ops(edit(tmp_path, parse_model(LOOP), *steps.split()).graph) == ["Loop"]
     steps = ["--select", "name=outer", "--set-input", "0=m"]
     assert "belongs to a subgraph" in refusal(tmp_path, *steps, model=parse_model(LOOP))
+
+
+def test_a_call_must_still_fit_its_function(tmp_path):
+    model, call = parse_model(FUNCTIONS), ["--select", "name=second"]
+    assert "more inputs than" in refusal(tmp_path, *call, "--set-input", "1=x", model=model)
+    assert 'attribute "alfa"' in refusal(tmp_path, *call, "--set", "alfa=1.0", model=model)
+    x = random_array(2, 20)
+    assert_close(result(edit(tmp_path, model, *call, "--set", "alpha=4.0"), x=x), x)
 
 
 def test_a_new_element_type_passes_through_subgraphs(tmp_path):
@@ -333,7 +353,7 @@ def test_an_edit_that_breaks_a_later_node_gets_a_warning(tmp_path):
 
 def test_the_report(tmp_path):
     path = save(tmp_path / "in.onnx", network())
-    steps = "--select op=Dropout --remove --select name=last --insert-after Neg".split()
+    steps = ["--select", "op=Dropout", "--remove", "--select", "name=last", "--insert-after", "Neg"]
     report = cli_json("edit", path, "-o", tmp_path / "out.onnx", *steps)
     counts = [report[f"nodes_{what}"] for what in ("added", "changed", "removed")]
     assert (report["written"], report["verdict"], counts) == (True, None, [1, 1, 1])

@@ -4,12 +4,13 @@ import gc
 
 import numpy as np
 import onnx
-import onnxprobe
 import pytest
-from edit_cases import X, assert_close, network, ops, sound, values_in
-from helpers import parse_model, random_array, run_ort
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
+import onnxprobe
+from edit_cases import X, assert_close, network, ops, sound, values_in
+from helpers import parse_model, random_array, run_ort
 
 
 def test_nodes_and_tensors_can_be_read():

@@ -7,8 +7,9 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxprobe
 import pytest
+
+import onnxprobe
 from edit_cases import X, assert_close, edit, network, ops, sound, values_in
 from helpers import ROOT, cli, cli_json, make_model, node, parse_model, random_array, run_ort, save
 
@@ -117,7 +118,7 @@ def test_verify_writes_nothing_when_the_result_differs(tmp_path, steps):
 
 
 def test_what_cannot_be_checked_is_not_written(tmp_path):
-    steps = "--allow-unknown-ops --select name=relu --set-op Mystery --verify".split()
+    steps = ["--allow-unknown-ops", "--select", "name=relu", "--set-op", "Mystery", "--verify"]
     out = tmp_path / "out.onnx"
     assert cli_json("edit", save(tmp_path / "m.onnx", network()), "-o", out, *steps, status=2)
     assert not out.exists()
@@ -127,7 +128,7 @@ def test_the_simulator_alone_decides_where_the_runtime_cannot_load_the_result(tm
     expected = 1 / (1 + np.exp(-adaptive_pool(values_in(network(), "s")[0], [3, 3])))
     inputs, outputs = save(tmp_path / "i.npz", {"x": X}), save(tmp_path / "o.npz", {"y": expected})
     against = ["-i", inputs, "--verify-against", outputs]
-    steps = "--allow-unknown-ops --select op=MaxPool --set-op AdaptiveAveragePool".split()
+    steps = ["--allow-unknown-ops", "--select", "op=MaxPool", "--set-op", "AdaptiveAveragePool"]
     report = verified(tmp_path, *against, *steps, "--set", "output_size=3,3")
     assert "the simulator alone decides" in report["notes"][0]["detail"]
     cli("edit", tmp_path / "out.onnx", "-o", tmp_path / "standard.onnx", "--lower", "--verify")

@@ -7,8 +7,9 @@ import subprocess
 
 import numpy as np
 import onnx
-import onnxprobe
 import pytest
+
+import onnxprobe
 from edit_cases import assert_close, network
 from helpers import (
     COMMAND,
@@ -68,6 +69,14 @@ def test_untouched_and_unknown_fields_survive(tmp_path):
     graph.initializer[0].name = graph.node[0].input[1] = "kernel"
     graph.input[0].name = graph.node[0].input[0] = "image"
     assert (tmp_path / "m.onnx").read_bytes() == model.SerializeToString()
+
+    kernel = np.ones((4, 3, 3, 3), np.float32)
+    kernel.tofile(tmp_path / "kernel.bin")
+    steps = ["--select=op=MaxPool", "--set=kernel_shape=4,4", "--set-weight=kernel=kernel.bin"]
+    cli("edit", "m.onnx", "-o", "m.onnx", *steps, cwd=tmp_path)
+    pool.attribute[0].ints[:] = [4, 4]
+    graph.initializer[0].raw_data = kernel.tobytes()
+    assert onnx.load(tmp_path / "m.onnx") == model
 
 
 @pytest.mark.parametrize("options", [{"location": "sub/w.bin"}, {"all_tensors_to_one_file": False}])

@@ -7,6 +7,7 @@ import os
 import subprocess
 
 import pytest
+
 import test_model_files
 from edit_cases import network
 from helpers import ROOT, parse_model

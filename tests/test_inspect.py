@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from helpers import cli, cli_error, cli_json, make_model, node, random_array, save
 
 

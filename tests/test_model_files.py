@@ -7,8 +7,10 @@ import zipfile
 
 import numpy as np
 import onnx
-import onnxprobe
 import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import onnxprobe
 from helpers import (
     cli,
     cli_error,
@@ -20,7 +22,6 @@ from helpers import (
     run_ort,
     save,
 )
-from onnx import TensorProto, helper, numpy_helper
 
 X, W, B = random_array(2, 20), random_array(20, 30, seed=1), random_array(30, seed=2)
 EXPECTED = np.maximum(X @ W + B, 0)
@@ -166,6 +167,8 @@ def test_the_hugging_face_cache(tmp_path):
         (snapshot / name).rename(blobs / blob)
         (snapshot / name).symlink_to(f"../../../blobs/{blob}")
     assert_reads_right(snapshot / "model.onnx")
+    cli("edit", snapshot / "model.onnx", "-o", snapshot / "edited.onnx")
+    assert_reads_right(snapshot / "edited.onnx")
 
 
 FUNCTIONS = """<ir_version: 10, opset_import: ["" : 17, "local" : 1]>

@@ -5,8 +5,9 @@ import sys
 
 import numpy as np
 import onnx
-import onnxprobe
 import pytest
+
+import onnxprobe
 from helpers import ONNX_TEST_DATA, ROOT, cli, cli_json, make_model, node, parse_model, save
 
 

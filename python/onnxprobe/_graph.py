@@ -212,7 +212,7 @@ class Node(_Part):
         ]
 
     def set(self, **attrs: Any) -> "Node":
-        """Sets attributes; None removes one. Names and types are checked when the model is saved."""
+        """Sets attributes; None removes one. Names and types are checked on saving."""
         self._apply(*self._setting(attrs))
         return self
 

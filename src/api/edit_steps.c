@@ -258,7 +258,15 @@ static oxp_status step_drop_output(step *s)
 
 static oxp_status set_weight(step *s)
 {
-    return edit_set_weight(s->e, s->name, s->tensor, options_monitor(s->options));
+    /* A raw file takes the type and shape of the weight that it replaces. */
+    const oxp_tensor *old = value_constant(editor_lookup(s->e, s->e->model->graph, s->name));
+    oxp_tensor *shaped = NULL;
+    if (old && s->tensor->kind == KIND_TENSOR && !s->tensor->type)
+        OXP_TRY(tensor_from_raw(&shaped, s->tensor, old->type, old->rank, old->dims));
+    oxp_status status =
+        edit_set_weight(s->e, s->name, shaped ? shaped : s->tensor, options_monitor(s->options));
+    tensor_unref(shaped);
+    return status;
 }
 
 static oxp_status step_set_weight(step *s)

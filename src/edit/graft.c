@@ -157,6 +157,7 @@ static oxp_status copy_node(grafter *g, oxp_graph *into, const oxp_node *origina
     for (size_t i = 0; i < original->attrs.count; i++)
         OXP_TRY(copy_attr(g, node, original->attrs.items[i]));
     OXP_TRY(node_bind(node));
+    g->e->functions_changed |= !node->schema && g->e->model->functions.count;
     return VEC_PUSH(EDITOR_MEMORY(g->e), g->made, node);
 }
 

@@ -34,12 +34,18 @@ static oxp_status add_node(lowering *l, const char *op_type, oxp_value *const *i
     return VEC_PUSH(EDITOR_MEMORY(l->e), l->made, l->last);
 }
 
+static oxp_value *apply_to_all(lowering *l, const char *op_type, oxp_value *const *inputs,
+                               size_t count)
+{
+    if (!l->status)
+        l->status = add_node(l, op_type, inputs, count);
+    return l->status ? NULL : node_output(l->last, 0);
+}
+
 /* `b` is NULL for an operator with one input. */
 static oxp_value *apply(lowering *l, const char *op_type, oxp_value *a, oxp_value *b)
 {
-    if (!l->status)
-        l->status = add_node(l, op_type, (oxp_value *[]){a, b}, b ? 2 : 1);
-    return l->status ? NULL : l->last->outputs.items[0];
+    return apply_to_all(l, op_type, (oxp_value *[]){a, b}, b ? 2 : 1);
 }
 
 /* Of the node that was added last. */
@@ -128,9 +134,7 @@ static oxp_value *computed_matrix(lowering *l, oxp_value *x, dtype type, int axi
     oxp_value *reach = apply(l, "Mul", integers(l, 1, parts), size);
     oxp_value *end = apply(l, "Div", apply(l, "Add", reach, integers(l, parts - 1, 0)), count);
     oxp_value *zero = integers(l, 0, 0), *one = integers(l, 1, 0);
-    if (!l->status)
-        l->status = add_node(l, "Range", (oxp_value *[]){zero, size, one}, 3);
-    oxp_value *position = l->status ? NULL : l->last->outputs.items[0];
+    oxp_value *position = apply_to_all(l, "Range", (oxp_value *[]){zero, size, one}, 3);
     oxp_value *started = apply(l, "Not", apply(l, "Less", position, start), NULL);
     oxp_value *inside = apply(l, "And", started, apply(l, "Less", position, end));
     dtype wide = type && type != DT_FLOAT64 ? DT_FLOAT32 : DT_FLOAT64;
@@ -316,7 +320,7 @@ oxp_status edit_lower(node_list *out, oxp_editor *e, oxp_node *node)
             editor_drop_node(e, out->items[--out->count]);
         return status;
     }
-    editor_drop_value(e, l.last->outputs.items[0]);
+    editor_drop_value(e, node_output(l.last, 0));
     editor_produce(l.last, 0, node->outputs.items[0]);
     editor_drop_node(e, node);
     return OXP_OK;

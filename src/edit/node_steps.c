@@ -104,10 +104,12 @@ static oxp_status put_attr(oxp_editor *e, oxp_node *node, str name, oxp_attr att
     oxp_attr *own = own_attr(node, name);
     OXP_TRY(editor_keep_text(&attr.name, e, name));
     OXP_TRY(prepare(e, node, own));
-    if (own)
+    if (own) {
+        attr.replaced = own->source.size ? own->source : own->replaced;
         *own = attr;
-    else
+    } else {
         OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &node->attrs, attr));
+    }
     return node_bind(node);
 }
 

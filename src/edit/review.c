@@ -1,6 +1,8 @@
 /* Validating what the steps have touched. */
 #include "edit/editor.h"
 
+#include "model/fields.h"
+#include "model/save.h"
 #include "model/schema.h"
 #include <string.h>
 
@@ -14,13 +16,27 @@ static bool was_there(const problem_list *before, const model_problem *problem)
     return false;
 }
 
-static bool calls_local_function(const oxp_node *node)
+static const oxp_function *called_function(const oxp_node *node)
 {
     const oxp_model *model = node->graph->model;
-    for (size_t i = 0; i < model->functions.count; i++)
-        if (str_equal(model->functions.items[i].name, node->op_type) &&
-            str_equal(model->functions.items[i].domain, node->domain))
+    for (size_t i = 0; !node->schema && i < model->functions.count; i++) {
+        const oxp_function *function = &model->functions.items[i];
+        if (str_equal(function->name, node->op_type) && str_equal(function->domain, node->domain) &&
+            str_equal(function->overload, node->overload))
+            return function;
+    }
+    return NULL;
+}
+
+static bool function_takes(const oxp_function *function, str name)
+{
+    wire_reader r = wire_read(function->source);
+    for (wire_field f; wire_next(&f, &r);) {
+        bool defaulted = field_is_bytes(&f, FUNCTION_ATTRIBUTE_PROTO);
+        if ((defaulted || field_is_bytes(&f, FUNCTION_ATTRIBUTE)) &&
+            str_equal(defaulted ? message_bytes(f.bytes, ATTRIBUTE_NAME) : f.bytes, name))
             return true;
+    }
     return false;
 }
 
@@ -46,8 +62,18 @@ static oxp_status check_new_names(const oxp_node *node, const node_edits *state,
         if (state->retargeted)
             return refuse_unknown(attr_unknown(node, attr->name), "--unset removes it");
     }
-    bool known = schema_latest_opset(node->domain) || calls_local_function(node) ||
-                 (policy->knows && policy->knows(node));
+    const oxp_function *function = called_function(node);
+    for (size_t i = 0; function && i < node->attrs.count; i++) {
+        const oxp_attr *attr = &node->attrs.items[i];
+        if (!attr->source.size && !function_takes(function, attr->name))
+            return error_new(
+                OXP_E_INVALID,
+                "unknown attribute \"%.*s\": its function has none of that name (" UNKNOWN_ADVICE
+                ")",
+                STR_ARG(attr->name));
+    }
+    bool known =
+        schema_latest_opset(node->domain) || function || (policy->knows && policy->knows(node));
     if (known || !state->retargeted)
         return OXP_OK;
     return error_new(OXP_E_INVALID, "unknown operator %.*s::%.*s (" UNKNOWN_ADVICE ")",
@@ -130,6 +156,24 @@ static oxp_status review_graph(oxp_editor *e, oxp_graph *graph, void *context)
     return OXP_OK;
 }
 
+/* Whether a call still fits its function shows when the result is loaded. */
+static oxp_status review_calls(const oxp_model *model)
+{
+    oxp_model *loaded;
+    OXP_TRY(model_reload(&loaded, model));
+    oxp_status status = model_require_runnable(loaded);
+    model_free(loaded);
+    if (error_is(status, OXP_E_INVALID)) {
+        oxp_error_free(status);
+        return OXP_OK;
+    }
+    OXP_TRY(status);
+    OXP_TRY(model_copy(&loaded, model, model->path));
+    status = model_require_runnable(loaded);
+    model_free(loaded);
+    return status;
+}
+
 oxp_status editor_validate(oxp_editor *e, const edit_policy *policy)
 {
     OXP_TRY(editor_settle(e));
@@ -137,5 +181,6 @@ oxp_status editor_validate(oxp_editor *e, const edit_policy *policy)
         return OXP_OK;
     if (!e->model->graph->outputs.count)
         return edit_refused("%s: the edit would leave the model without an output", e->model->path);
-    return editor_each_graph(e, review_graph, (void *)policy);
+    OXP_TRY(editor_each_graph(e, review_graph, (void *)policy));
+    return e->functions_changed ? review_calls(e->model) : OXP_OK;
 }

@@ -38,6 +38,8 @@ static oxp_status compact_graph(oxp_editor *e, oxp_graph *graph, void *context)
             if (!entry_is_live(e, graph, kind, &entry))
                 continue;
             bool rewritten = kind >= ENTRY_INITIALIZER && VALUE_STATE(e, entry.value)->rewritten;
+            if (rewritten && kind == ENTRY_INITIALIZER && entry.source.size)
+                entry.value->replaced = entry.source;
             OXP_TRY(graph_add_entry(graph, rewritten ? ENTRY_INITIALIZER : kind, entry.value,
                                     rewritten ? (str){0} : entry.source));
         }

@@ -10,6 +10,10 @@ typedef struct encoder {
     encode_options options;
 } encoder;
 
+/* By bit: all but doc_string, metadata_props and the numbers that onnx.proto does not use. */
+#define TENSOR_VALUE_FIELDS (0xFFEU | 1U << TENSOR_EXTERNAL_DATA | 1U << TENSOR_DATA_LOCATION)
+#define ATTRIBUTE_VALUE_FIELDS (0xFFEU | 3U << 14 | 15U << ATTRIBUTE_TYPE)
+
 #define MERGE(e, source, rules) rope_merge((e)->out, (source), (rules), COUNT_OF(rules), (e))
 
 static oxp_status add_graph(encoder *e, const oxp_graph *graph);
@@ -44,6 +48,16 @@ static bool is_external(str tensor_message)
     return message_int(tensor_message, TENSOR_DATA_LOCATION, 0) == 1;
 }
 
+/* Adds the fields of `message` whose numbers are not among the bits of `covered`. */
+static oxp_status add_other_fields(encoder *e, str message, uint32_t covered)
+{
+    wire_reader r = wire_read(message);
+    for (wire_field f; wire_next(&f, &r);)
+        if (f.number >= 32 || !(covered >> f.number & 1))
+            OXP_TRY(rope_add(e->out, f.source));
+    return OXP_OK;
+}
+
 static oxp_status add_tensor(encoder *e, str name, const oxp_tensor *tensor, str source)
 {
     tensor_site site = {name, tensor, source, is_external(source)};
@@ -64,7 +78,8 @@ static oxp_status add_tensor(encoder *e, str name, const oxp_tensor *tensor, str
     if (embed) {
         tensor_to_proto_head(&fields, name, tensor);
         OXP_TRY(rope_take(e->out, &fields));
-        return rope_add_elements(e->out, tensor);
+        OXP_TRY(rope_add_elements(e->out, tensor));
+        return add_other_fields(e, source, TENSOR_VALUE_FIELDS);
     }
     field_rule rules[] = {text_rule(source, TENSOR_NAME, &name)};
     return rules[0].put ? MERGE(e, source, rules) : rope_add(e->out, source);
@@ -168,7 +183,8 @@ static oxp_status put_attr(void *context, const void *owner, size_t index, str o
         text_rule(source, ATTRIBUTE_NAME, &attr->name),
         {number, count, has_items ? put_attr_item : NULL, attr},
     };
-    return MERGE(e, source, rules);
+    OXP_TRY(MERGE(e, source, rules));
+    return add_other_fields(e, attr->replaced, ATTRIBUTE_VALUE_FIELDS);
 }
 
 static oxp_status add_node(encoder *e, const oxp_node *node)
@@ -248,7 +264,9 @@ static oxp_status put_initializer(void *context, const void *owner, size_t index
 {
     (void)old;
     const graph_entry *entry = &((const entry_list *)owner)->items[index];
-    return add_tensor(context, entry->value->name, entry->value->initializer, entry->source);
+    const oxp_value *value = entry->value;
+    OXP_TRY(add_tensor(context, value->name, value->initializer, entry->source));
+    return add_other_fields(context, value->replaced, TENSOR_VALUE_FIELDS);
 }
 
 static oxp_status put_sparse_initializer(void *context, const void *owner, size_t index, str old)

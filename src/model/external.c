@@ -25,7 +25,7 @@ bool location_is_inside(str location)
     return depth >= 0;
 }
 
-static bool lies_under(const char *real_path, const char *folder)
+bool path_lies_under(const char *real_path, const char *folder)
 {
     char real_folder[PATH_MAX];
     if (!folder || !realpath(folder, real_folder))
@@ -61,7 +61,7 @@ static oxp_status map_data_file(block **out, loader *l, str location)
     if (!found)
         return error_new(OXP_E_IO, "external data file \"%.*s\" is missing; it belongs in %s",
                          STR_ARG(location), model->folder);
-    if (!lies_under(real, model->folder) && !lies_under(real, real_folder))
+    if (!path_lies_under(real, model->folder) && !path_lies_under(real, real_folder))
         return leaves_folder(location, "is a link that points");
     struct stat info;
     if (stat(real, &info) || !S_ISREG(info.st_mode))

@@ -62,6 +62,7 @@ OXP_CHECKED oxp_status open_data_file(block **out, void *context, str location);
 OXP_CHECKED oxp_status adopt_data_file(loader *l, data_file data);
 /* Whether a location, by its spelling alone, stays inside the model's folder. */
 bool location_is_inside(str location);
+bool path_lies_under(const char *real_path, const char *folder);
 /* An error that says what the file is instead of an ONNX model; OXP_OK if it is not recognised. */
 OXP_CHECKED oxp_status refuse_foreign_file(str bytes);
 

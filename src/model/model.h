@@ -50,7 +50,8 @@ struct oxp_value {
     bool is_output;          /* listed as an output of any graph */
     bool retyped;            /* `type` was changed here, and replaces what the file declares */
     oxp_tensor *constant;    /* what its producer, a Constant node, holds */
-    const char *damage;      /* why its initializer could not be read, or NULL */
+    str replaced;       /* the TensorProto whose data an edit replaced; its other fields survive */
+    const char *damage; /* why its initializer could not be read, or NULL */
 };
 
 /* The numbers are those of AttributeProto.AttributeType. */
@@ -89,6 +90,7 @@ typedef struct oxp_attr {
     /* The AttributeProto, whose name differs for one that a function's caller gave. Empty for one
      * that was made or changed here. */
     str source;
+    str replaced; /* the AttributeProto whose value an edit replaced; its other fields survive */
 } oxp_attr;
 
 struct oxp_node {

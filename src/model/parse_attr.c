@@ -114,7 +114,7 @@ oxp_status parse_tensor(oxp_tensor **out, const char **damage, proto_header *hea
 static oxp_status parse_attr_tensor(oxp_tensor **out, loader *l, oxp_node *node,
                                     const oxp_attr *attr, str message)
 {
-    const char *damage;
+    const char *damage = NULL;
     proto_header header;
     bool sparse = attr->type == ATTR_SPARSE_TENSOR || attr->type == ATTR_SPARSE_TENSORS;
     OXP_TRY(parse_tensor(out, &damage, &header, l, message, sparse));

@@ -188,7 +188,11 @@ static oxp_status stage_copies(bool *done, saver *s, const layout *l)
         str bytes = {data->file->data, data->file->size};
         const char *path;
         OXP_TRY(beside_model(&path, s, data->location));
-        if (same_file(path, data->file->path) || file_holds(path, &bytes, 1, bytes.size))
+        /* A link that leads out of the folder serves only a model that is such a link itself. */
+        bool reachable =
+            path_lies_under(data->file->path, s->folder) || same_file(s->path, model->file->path);
+        if ((reachable && same_file(path, data->file->path)) ||
+            file_holds(path, &bytes, 1, bytes.size))
             continue;
         if (path_exists(path) || str_is(data->location, path_base(s->path)))
             return OXP_OK;

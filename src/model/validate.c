@@ -2,6 +2,7 @@
 
 #include "model/build.h"
 #include "model/rules.h"
+#include <string.h>
 
 #define MAX_HINTS 100 /* a hint searches the whole operator table */
 
@@ -161,12 +162,26 @@ static oxp_status check_entry(const oxp_value *value, entry_kind kind)
     return check_single_definition(value);
 }
 
+/* One missing file is one problem, however many initializers it held. */
+static oxp_status check_entries(validator *v, const oxp_graph *graph, entry_kind kind)
+{
+    const char *reported = "";
+    for (size_t i = 0; i < graph->entries[kind].count; i++) {
+        const oxp_value *value = graph->entries[kind].items[i].value;
+        bool lost = kind >= ENTRY_INITIALIZER && value->damage && strstr(value->damage, "external");
+        if (lost && !strcmp(value->damage, reported))
+            continue;
+        reported = lost ? value->damage : reported;
+        OXP_TRY(note(v, PROBLEM_STRUCTURE, graph->parent, check_entry(value, kind)));
+    }
+    return OXP_OK;
+}
+
 static oxp_status check_graph(validator *v, const oxp_graph *graph)
 {
     for (entry_kind kind = 0; kind < ENTRY_KINDS; kind++)
-        for (size_t i = 0; kind != ENTRY_VALUE_INFO && i < graph->entries[kind].count; i++)
-            OXP_TRY(note(v, PROBLEM_STRUCTURE, graph->parent,
-                         check_entry(graph->entries[kind].items[i].value, kind)));
+        if (kind != ENTRY_VALUE_INFO)
+            OXP_TRY(check_entries(v, graph, kind));
     bool disordered = false, lacks_opset = false;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const oxp_node *node = graph->nodes.items[i];
