@@ -53,7 +53,7 @@ KERNEL static void tile_f64_4x12(const tile *given)
             _mm_prefetch(t.ahead.lines[p], _MM_HINT_T1);
         UNROLLED for (size_t r = 0; r < TILE_ROWS; r++)
         {
-            __m256d a = _mm256_set1_pd(t.a[r * LEFT_STRIDE + p]);
+            __m256d a = _mm256_set1_pd(t.a[r * t.a_stride + p]);
             UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] =
                 _mm256_fmadd_pd(a, _mm256_load_pd(t.b + p * TILE_COLUMNS + v * LANES), sums[r][v]);
         }

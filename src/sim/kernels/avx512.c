@@ -23,12 +23,12 @@ INLINED __mmask8 lanes_below(size_t count, size_t first)
     return (__mmask8)(_bzhi_u64(~(uint64_t)0, count) >> first);
 }
 
-INLINED void step_f64(__m512d sums[TILE_ROWS][TILE_VECTORS], const double *a, const double *b,
-                      size_t vectors)
+INLINED void step_f64(__m512d sums[TILE_ROWS][TILE_VECTORS], const double *a, size_t a_stride,
+                      const double *b, size_t vectors)
 {
     UNROLLED
     for (size_t r = 0; r < TILE_ROWS; r++) {
-        __m512d factor = _mm512_set1_pd(a[r * LEFT_STRIDE]);
+        __m512d factor = _mm512_set1_pd(a[r * a_stride]);
         UNROLLED
         for (size_t v = 0; v < vectors; v++)
             sums[r][v] = _mm512_fmadd_pd(factor, _mm512_load_pd(b + v * LANES), sums[r][v]);
@@ -51,10 +51,10 @@ INLINED void tile_f64(const tile *given, size_t vectors)
     const double *a = t.a, *b = t.b;
     for (size_t p = 0; p < t.ahead.count; p++, a++, b += TILE_COLUMNS) {
         _mm_prefetch(t.ahead.lines[p], _MM_HINT_T1);
-        step_f64(sums, a, b, vectors);
+        step_f64(sums, a, t.a_stride, b, vectors);
     }
     for (const double *end = t.a + t.depth; a < end; a++, b += TILE_COLUMNS)
-        step_f64(sums, a, b, vectors);
+        step_f64(sums, a, t.a_stride, b, vectors);
     UNROLLED
     for (size_t r = 0; r < TILE_ROWS; r++) {
         UNROLLED

@@ -30,6 +30,8 @@ typedef struct pass {
     double *left, *right;
     float *rough_left, *rough_right;
     bool rough;
+    const double *rows; /* `left`, or the operand itself */
+    size_t row_stride;
 } pass;
 
 /* Cuts `size` into `parts` that differ by at most one `unit`, and gives the start of one. */
@@ -149,7 +151,8 @@ static void multiply_rows(const pass *ps, size_t row, size_t rows)
     const product *p = pl->p;
     double starts[MAX_TILE_ROWS], *result = pl->absolute ? p->magnitude : p->c;
     tile t = {
-        .a = ps->left,
+        .a = ps->rows,
+        .a_stride = ps->row_stride,
         .b = ps->right,
         .c = result_at(result, ps, row),
         .c_stride = p->c_at.row_stride,
@@ -224,15 +227,20 @@ static void prepare_right(pass *ps)
 static void prepare_left(pass *ps, size_t row, size_t rows)
 {
     const kernel_set *kernels = ps->plan->kernels;
-    pack_left(ps->left, kernels, &ps->plan->p->a,
-              (matrix_part){ps->block.batch, row, rows, ps->first, ps->depth});
-    for (size_t r = 0; r < kernels->tile_rows; r++) {
-        double *line = ps->left + r * LEFT_STRIDE;
-        if (ps->plan->absolute)
-            kernels->absolute(line, line, ps->depth);
-        if (ps->rough && !kernels->roughen_row(ps->rough_left + r * LEFT_STRIDE, line, ps->depth))
-            give_up_rough(ps);
+    const matrix *a = &ps->plan->p->a;
+    matrix_part part = {ps->block.batch, row, rows, ps->first, ps->depth};
+    ps->rows = ps->plan->absolute ? NULL : left_in_place(kernels, a, part);
+    ps->row_stride = ps->rows ? a->at.row_stride : LEFT_STRIDE;
+    if (!ps->rows) {
+        pack_left(ps->left, kernels, a, part);
+        ps->rows = ps->left;
     }
+    for (size_t r = 0; ps->plan->absolute && r < rows; r++)
+        kernels->absolute(ps->left + r * LEFT_STRIDE, ps->left + r * LEFT_STRIDE, ps->depth);
+    for (size_t r = 0; ps->rough && r < kernels->tile_rows; r++)
+        if (!kernels->roughen_row(ps->rough_left + r * LEFT_STRIDE, ps->rows + r * ps->row_stride,
+                                  ps->depth))
+            give_up_rough(ps);
 }
 
 static void make_block(pass *ps)

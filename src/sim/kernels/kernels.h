@@ -21,19 +21,20 @@ typedef struct prefetch_list {
     size_t count;
 } prefetch_list;
 
-/* One register tile of a product. `a` holds tile_rows rows, LEFT_STRIDE apart, and `b` holds
+/* One register tile of a product. `a` holds tile_rows rows, and `b` holds
  * `depth` rows of tile_columns, aligned to a vector. Both are filled up with zeros. */
 typedef struct tile {
     const double *a, *b;
     double *c;
-    size_t c_stride;
+    size_t a_stride, c_stride;
     size_t rows, columns, depth;
     const double *start; /* what each of tile_rows rows starts from; NULL to go on from `c` */
     bool round_float32;
     prefetch_list ahead;
 } tile;
 
-/* The same in float32 and twice as wide. It sums from zero, then adds `start` or `c`. */
+/* The same in float32 and twice as wide, with the rows of `a` LEFT_STRIDE apart. It sums from zero,
+ * then adds `start` or `c`. */
 typedef struct rough_tile {
     const float *a, *b;
     double *c;

@@ -41,6 +41,13 @@ void matrix_read(double *out, const kernel_set *kernels, const matrix *m, size_t
     }
 }
 
+const double *left_in_place(const kernel_set *kernels, const matrix *a, matrix_part part)
+{
+    bool fits = part.rows == kernels->tile_rows && a->at.column_stride == 1 && holds_doubles(a) &&
+                (uintptr_t)a->data % sizeof(double) == 0;
+    return fits ? (const double *)a->data + matrix_corner(a, part) : NULL;
+}
+
 void pack_left(double *out, const kernel_set *kernels, const matrix *a, matrix_part part)
 {
     size_t corner = matrix_corner(a, part);

@@ -25,6 +25,8 @@ void matrix_read(double *out, const kernel_set *kernels, const matrix *m, size_t
 /* The size of an element, or 0 when several share a byte. */
 size_t matrix_element_size(const matrix *m);
 
+/* The part itself, if a tile can read it as it lies; else NULL. */
+const double *left_in_place(const kernel_set *kernels, const matrix *a, matrix_part part);
 /* Into tile_rows rows, LEFT_STRIDE apart. */
 void pack_left(double *out, const kernel_set *kernels, const matrix *a, matrix_part part);
 /* At most BLOCK_DEPTH by MAX_BLOCK_COLUMNS of p->b, or of its patches, into panels of tile_columns

@@ -23,7 +23,7 @@ static void tile_f64_4x4(const tile *t)
 #pragma omp simd
             for (size_t j = 0; j < TILE_COLUMNS; j++)
                 sums[r][j] =
-                    MULTIPLY_ADD(t->a[r * LEFT_STRIDE + p], t->b[p * TILE_COLUMNS + j], sums[r][j]);
+                    MULTIPLY_ADD(t->a[r * t->a_stride + p], t->b[p * TILE_COLUMNS + j], sums[r][j]);
     for (size_t r = 0; r < t->rows; r++)
         for (size_t j = 0; j < t->columns; j++)
             t->c[r * t->c_stride + j] = t->round_float32 ? (float)sums[r][j] : sums[r][j];
