@@ -4,6 +4,7 @@
 
 #include <onnxprobe/options.h>
 #include <onnxprobe/report.h>
+#include <stddef.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -14,6 +15,20 @@ extern "C" {
  * runtime refuses the model and no fault was found, the error is OXP_E_RUNTIME. */
 OXP_API OXP_CHECKED oxp_status oxp_check(oxp_report **out, const struct oxp_model *model,
                                          const oxp_options *options);
+
+/* For a framework's adapter. Beside the outputs as "against", it gives oxp_check the option
+ * "steps": the framework's inputs and intermediate tensors, in the order computed, under unique
+ * names. The JSON calls them "reference_tensor" and "reference_inputs". The two functions below put
+ * what the adapter knows into the report, and never change its verdict. */
+
+/* Where a culprit comes from: a module's path ("" for the outermost), what was called there, and a
+ * place in the source. Any of them may be NULL. */
+OXP_API OXP_CHECKED oxp_status oxp_check_set_origin(oxp_report *report, size_t culprit,
+                                                    const char *module, const char *computation,
+                                                    const char *source);
+/* Adds a note or, with a `trap` such as "training", a warning of that kind under the verdict. */
+OXP_API OXP_CHECKED oxp_status oxp_check_add_note(oxp_report *report, const char *trap,
+                                                  const char *detail);
 
 #ifdef __cplusplus
 }

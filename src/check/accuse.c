@@ -18,6 +18,7 @@ static oxp_status join_judged(sweep_pair **out, sweep *s, oxp_value *value, cata
     oxp_tensor *reals;
     OXP_TRY(sweep_reals(&reals, &s->current, value));
     if (layer) {
+        layer->reference_tensor = entry->name;
         layer->own = verdict->agrees ? MIN(layer->own, 1) : layer->own;
         layer->own_error = verdict->exact ? 0 : estimate_relative_rms(reals, entry->tensor);
     }

@@ -68,6 +68,7 @@ typedef struct layer_finding {
     double accumulated; /* relative rms against a whole simulation, or NaN */
     double effect;      /* relative rms of the outputs when only this layer errs, or NaN */
     bool lower_precision;
+    str reference_tensor; /* the other side's name for it, where it was paired */
 } layer_finding;
 
 typedef enum node_state {

@@ -72,6 +72,8 @@ static void put_layer(json_at at, const layer_finding *layer)
     if (node)
         put_name(at, "op", node->op_type);
     put_text(at, "link", layer->link);
+    if (layer->reference_tensor.size)
+        put_name(at, "reference_tensor", layer->reference_tensor);
     put_number(at, "own", layer->own);
     if (!isnan(layer->own_error))
         put_number(at, "own_error", layer->own_error);
@@ -119,6 +121,7 @@ static void put_lists(json_at root, const check_findings *found)
         put_nodes(note, "nodes", &found->notes.items[i]->nodes);
         put_text(note, "detail", found->notes.items[i]->detail);
     }
+    put_array(root, "traps");
     put_int(root, "samples", (int64_t)found->samples);
     list = put_array(root, "failed_samples");
     for (size_t i = 0; i < found->failed_samples.count; i++) {

@@ -117,6 +117,28 @@ static void print_points(text_out t, const char *detail)
     }
 }
 
+static void print_origin(text_out t, const json_t *culprit)
+{
+    if (json_is_string(get_json(culprit, "module"))) {
+        const char *module = get_text(culprit, "module");
+        text_printf(t, "    in the %smodule%s", *module ? "" : "outermost ", *module ? " " : "");
+        text_styled(t, STYLE_NAME, "%s", module);
+        text_printf(t, "%s%s\n", *get_text(culprit, "computation") ? ": " : "",
+                    get_text(culprit, "computation"));
+    }
+    if (*get_text(culprit, "source"))
+        text_printf(t, "    at %s\n", get_text(culprit, "source"));
+}
+
+static void print_traps(text_out t, const json_t *root)
+{
+    for (size_t i = 0; i < get_count(root, "traps"); i++) {
+        const json_t *trap = get_item(root, "traps", i);
+        text_styled(t, STYLE_WARNING, "\ntrap: %s\n", get_text(trap, "kind"));
+        print_points(t, get_text(trap, "detail"));
+    }
+}
+
 static void print_culprit(text_out t, const json_t *root, const json_t *culprit)
 {
     text_printf(t, "  ");
@@ -139,6 +161,7 @@ static void print_culprit(text_out t, const json_t *root, const json_t *culprit)
     if (get_int(root, "samples") > 1)
         text_printf(t, ", first in sample %d", (int)get_int(culprit, "sample"));
     text_printf(t, "\n");
+    print_origin(t, culprit);
     print_points(t, get_text(culprit, "detail"));
     if (get_count(culprit, "reference_nodes")) {
         text_printf(t, "    in the reference: ");
@@ -261,6 +284,7 @@ void check_print(buffer *out, const json_t *root, bool colour)
     text_out t = {out, colour};
     print_heading(t, root);
     print_verdict(t, root);
+    print_traps(t, root);
     print_count(t, root);
     print_culprits(t, root);
     print_unchecked(t, get_json(root, "coverage"));
