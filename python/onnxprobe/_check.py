@@ -9,7 +9,7 @@ from ._native import declare_checked
 from ._options import Options
 from ._report import Report
 
-_check = declare_checked("oxp_check", c_void_p, c_void_p, c_void_p)
+check_job = declare_checked("oxp_check", c_void_p, c_void_p, c_void_p)
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Culprit:
     passes: list[str] = field(default_factory=list)
     fix: str | None = None
     module: str | None = None
+    computation: str | None = None
+    source: str | None = None
 
 
 class CheckReport(Report):
@@ -50,4 +52,4 @@ def check(model: ModelLike, against: Any = None, inputs: Any = None, **options: 
     """
     settings = Options({"inputs": inputs, **options}, engine=True)
     add_reference(settings, "against", against)
-    return CheckReport(settings.job(_check, as_model(model)))
+    return CheckReport(settings.job(check_job, as_model(model)))

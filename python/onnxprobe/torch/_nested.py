@@ -1,0 +1,43 @@
+"""The tensors inside arguments and results of any nesting."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+Path = tuple[str, ...]
+
+
+def _children(value: Any) -> list[tuple[str, Any]] | None:
+    if isinstance(value, Mapping):
+        return [(str(key), item) for key, item in value.items()]
+    if isinstance(value, (list, tuple)):
+        return [(str(index), item) for index, item in enumerate(value)]
+    if type(value) in _pytree.SUPPORTED_NODES:
+        items, _ = _pytree.SUPPORTED_NODES[type(value)].flatten_fn(value)
+        return _children(list(items))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    return None
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Tensors and numbers, in the order in which the exporters flatten them."""
+    if isinstance(value, (torch.Tensor, int, float)):
+        yield path, value
+    else:
+        for key, child in _children(value) or ():
+            yield from leaves(child, (*path, key))
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [leaf for _, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def replaced(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """A deep copy, with change(tensor) for each tensor. One that occurs twice stays one."""
+    distinct = {id(tensor): tensor for tensor in tensors_in(value)}
+    return copy.deepcopy(value, {key: change(tensor) for key, tensor in distinct.items()})

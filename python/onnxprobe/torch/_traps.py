@@ -1,0 +1,198 @@
+"""Other inputs, on which an export that is right for the example may be wrong."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ._binding import Declared, Source
+from ._record import Recording, Step
+
+Changes = dict[int, torch.Tensor]  # by the place among the call's leaves
+
+_SIGN_MATTERS = {
+    *("floordiv", "rfloordiv", "ifloordiv", "floor_divide", "div", "divide"),
+    *("mod", "rmod", "imod", "remainder", "fmod", "rshift", "irshift", "bitwise_right_shift"),
+}
+_TAKES_NEGATIVE_INDICES = {"getitem", "take"}
+_GATHERS_REPEATS = {
+    *("index_add", "index_reduce", "scatter_add", "scatter_reduce"),
+    *("bincount", "unique", "unique_consecutive"),
+}
+_MAY_ACCUMULATE = {"scatter", "index_put", "put"}
+# On a GPU a bad index here is an assertion that ends the process's use of the device.
+_NEEDS_VALID_INDICES = ("embedding", "gather", "scatter", "index", "one_hot", "loss", "getitem")
+
+
+@dataclass
+class Trial:
+    kind: str
+    # Ways to do it, each with its description. The first that PyTorch accepts is checked.
+    attempts: Iterator[tuple[str, Changes]]
+    explanation: str  # of a mismatch, with {} for the description
+    untried: str | None = None  # the note when PyTorch accepts none
+    # A mismatch counts only at such a step: elsewhere it shows that the input made no sense.
+    concerns: Callable[[Step], bool] | None = None
+
+
+def _call_of(step: Step) -> str:
+    return step.origin.call.strip("_")
+
+
+def _minds_sign(step: Step) -> bool:
+    if _call_of(step) in _TAKES_NEGATIVE_INDICES:
+        return not step.is_view
+    return _call_of(step) in _SIGN_MATTERS and not step.value.is_floating_point()
+
+
+def _minds_repeats(step: Step) -> bool:
+    call = _call_of(step)
+    return call in _GATHERS_REPEATS or (call in _MAY_ACCUMULATE and step.origin.accumulates)
+
+
+def _overwrites(step: Step) -> bool:
+    """With repeated indices PyTorch does not say which value stays."""
+    return _call_of(step) in {*_MAY_ACCUMULATE, "setitem", "index_copy"} and not _minds_repeats(
+        step
+    )
+
+
+def _readers(start: Step, recording: Recording) -> list[Step]:
+    """The steps that read an integer input, or integers made from it."""
+    integers, readers = {start}, []
+    for step in recording.steps:
+        if not integers.isdisjoint(step.parents):
+            readers.append(step)
+            if not step.value.is_floating_point() and step.value.dtype != torch.bool:
+                integers.add(step)
+    return readers
+
+
+def _with_negatives(values: torch.Tensor) -> torch.Tensor:
+    """Neighbours are tried as well, since a quotient that is exact hides how it is rounded."""
+    flat = values.flatten()
+    turn = torch.arange(len(flat), device=flat.device) % 3
+    return torch.where(turn == 0, -flat - 1, torch.where(turn == 1, -flat, flat)).view(values.shape)
+
+
+def _with_repeats(values: torch.Tensor) -> torch.Tensor:
+    """Along every axis, since a scatter's indices collide only along its own."""
+    for axis, size in enumerate(values.shape):
+        kept = torch.arange(size, device=values.device)
+        kept[1:2] = 0
+        values = values.index_select(axis, kept)
+    return values
+
+
+def integer_trials(sources: Sequence[Source], recording: Recording) -> Iterator[Trial]:
+    for source in sources:
+        values, place, name = source.value, source.place, source.name
+        if place is None or not (start := recording.inputs[place]) or not values.numel():
+            continue
+        if values.is_floating_point() or values.dtype == torch.bool:
+            continue
+        readers = _readers(start, recording)
+        risky = values.device.type != "cpu" and any(
+            word in step.origin.call for step in readers for word in _NEEDS_VALID_INDICES
+        )
+        if (
+            values.is_signed()
+            and values.min() >= 0
+            and any(map(_minds_sign, readers))
+            and not risky
+        ):
+            yield Trial(
+                "negative integers",
+                iter([(f"negative values in {name}", {place: _with_negatives(values)})]),
+                f"the example's {name} is never negative, which hides a fault"
+                "; with {} the file computes something else than PyTorch, as shown here"
+                "; if there can be none, pass vary=('sizes', 'repeated')",
+                concerns=_minds_sign,
+            )
+        repeated = _with_repeats(values)
+        if (
+            any(map(_minds_repeats, readers))
+            and not any(map(_overwrites, readers))
+            and not torch.equal(repeated, values)
+        ):
+            yield Trial(
+                "repeated integers",
+                iter([(f"repeated values in {name}", {place: repeated})]),
+                f"the example's {name} has no repeated values that collide, which hides a fault"
+                "; with {} the file computes something else than PyTorch, as shown here"
+                "; if there can be none, pass vary=('sizes', 'negative')",
+                concerns=_minds_repeats,
+            )
+
+
+@dataclass
+class _Axis:
+    """One symbol, wherever it occurs."""
+
+    name: str
+    size: int
+    uses: list[tuple[Source, int]]
+
+
+def _resized(values: torch.Tensor, axis: int, size: int) -> torch.Tensor:
+    """What is added repeats what is there, so it stays in range; floats shrink, to avoid ties."""
+    old = values.shape[axis]
+    result = values.index_select(axis, torch.arange(size, device=values.device) % old)
+    if size > old and values.is_floating_point():
+        added = result.narrow(axis, old, size - old)
+        shrink = torch.rand(added.shape, generator=torch.Generator().manual_seed(0))
+        added *= (1 - shrink / 4).to(added)
+    return result
+
+
+def _axes(sources: Sequence[Source], inputs: Sequence[Declared]) -> list[_Axis]:
+    axes: dict[str, _Axis] = {}
+    for source, declared in zip(sources, inputs, strict=True):
+        shape = source.value.shape if isinstance(source.value, torch.Tensor) else ()
+        for index, (symbol, size) in enumerate(zip(declared["shape"] or (), shape, strict=False)):
+            if not isinstance(symbol, int) and size:
+                name = symbol or f"axis {index} of {source.name}"
+                axes.setdefault(name, _Axis(name, size, [])).uses.append((source, index))
+    return list(axes.values())
+
+
+def _size_attempts(
+    axis: _Axis, axes: Sequence[_Axis], limits: Mapping[str, tuple[Any, Any]]
+) -> Iterator[tuple[str, Changes]]:
+    """Alone first, then with the axes that may have to follow it under another name."""
+    alike = [other for other in axes if other.size == axis.size]
+    derived = [other for other in axes if axis.name in other.name or other.name in axis.name]
+    groups = [[axis]] + [group for group in (alike, derived) if len(group) > 1]
+    for factor, more in (1, 1), (1, -1), (2, 0), (1, 32):
+        for group in groups:
+            sizes = [(member, member.size * factor + more) for member in group]
+            if any(
+                not low <= size <= high
+                for member, size in sizes
+                for low, high in [limits.get(member.name, (1, size))]
+            ):
+                continue
+            changes: Changes = {}
+            for member, size in sizes:
+                for source, index in member.uses:
+                    assert source.place is not None
+                    values = changes.get(source.place, source.value.detach())
+                    changes[source.place] = _resized(values, index, size)
+            yield ", ".join(f"{m.name} = {size} (not {m.size})" for m, size in sizes), changes
+
+
+def size_trials(
+    sources: Sequence[Source], inputs: Sequence[Declared], limits: Mapping[str, tuple[Any, Any]]
+) -> Iterator[Trial]:
+    """`limits` holds the least and the greatest size that the export was promised, by symbol."""
+    axes = _axes(sources, inputs)
+    for axis in axes:
+        yield Trial(
+            "frozen size",
+            _size_attempts(axis, axes, limits),
+            "the file is right at the example's size, but wrong at another, as shown here: {}"
+            "; most likely a size was frozen into a constant by tracing: look for int(), len(),"
+            " .item(), or a Python loop or branch on a shape",
+            f"the axis {axis.name} is dynamic, but PyTorch accepted no other size, so none was tried",
+        )
