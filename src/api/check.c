@@ -77,9 +77,9 @@ static oxp_status read_against(check_job *job, const oxp_options *options, const
     to->steps = steps ? steps->tensors : NULL;
     to->saved = against->tensors;
     to->reference = against->model;
-    to->against_name = against->model  ? against->model->path
-                       : against->text ? against->text
-                                       : "the framework";
+    to->against_name = against->text ? against->text : "the framework";
+    if (against->model)
+        to->against_name = against->model->file->path ? against->model->path : "the reference";
     if (to->saved || to->reference)
         return OXP_OK;
     if (!against->text)
@@ -125,7 +125,7 @@ static oxp_status read_inputs_beside(check_job *job, const oxp_options *options)
 static oxp_status read_job(check_job *job, const oxp_options *options, const oxp_model *model)
 {
     check_options *to = &job->options;
-    int64_t samples = 1;
+    int64_t samples = 0;
     *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
                            "against steps recording reproducer samples atol rtol decimal "
@@ -143,6 +143,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
                          to->saved ? to->against_name : to->recording_name);
     const engine_options *how = &job->setup.engine;
     to->samples = (size_t)samples;
+    to->keep_evidence = option_find(options, "reproducer") != NULL;
     to->level = job->setup.level;
     to->inputs = &job->setup.inputs;
     to->simulator = (sim_options){
@@ -186,6 +187,10 @@ static oxp_status confirm_reproducer(finding *f, check_job *again, const check_o
     if (shown->file_is_wrong) {
         OXP_TRY(read_tensors(&again->saved, f->reproducer, again->reference, NULL));
         options.saved = again->saved;
+        /* What was lost is honest rounding, so the tolerance of ONNX's own test runner judges it.
+         */
+        options.tolerance =
+            (fixed_tolerance){.close = f->blame == BLAME_PRECISION, .atol = 1e-7, .rtol = 1e-3};
     } else if (original->recording && f->blame == BLAME_RUNTIME && shown->outputs.count) {
         const oxp_value *output = shown->outputs.items[0];
         OXP_TRY(tensor_set_new(&again->recording));

@@ -20,7 +20,7 @@ static oxp_status join_judged(sweep_pair **out, sweep *s, oxp_value *value, cata
     if (layer) {
         layer->reference_tensor = entry->name;
         layer->own = verdict->agrees ? MIN(layer->own, 1) : layer->own;
-        layer->own_error = verdict->exact ? 0 : estimate_relative_rms(reals, entry->tensor);
+        layer->own_error = estimate_relative_rms(reals, entry->tensor);
     }
     tensor_unref(reals);
     OXP_TRY(sweep_join(out, s, value, entry, !verdict->judgement.misshapen));
@@ -38,7 +38,7 @@ oxp_status sweep_accept(sweep *s, oxp_value *value, catalog_entry *entry,
                                    "over the %zu nodes since the last tensor that both sides have, "
                                    "rounding alone could explain any value",
                                    verdict->envelope.window.count));
-    else if (j->excused && judgement_passes(j))
+    else if (j->excused && judgement_passes(j) && !(value->producer && node_draws(value->producer)))
         OXP_TRY(findings_note(s->c->found, value->producer, "%zu of %zu elements differ: %s",
                               j->excused, j->count, j->excuse));
     cover(s, &verdict->envelope.window);
@@ -276,6 +276,10 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
     while (f->nodes.count > 1 && !verdict->judgement.misshapen &&
            node_only_views(f->nodes.items[f->nodes.count - 1]))
         f->nodes.count--;
+    while (f->nodes.count > 1 && s->idle[f->nodes.items[0]->order]) {
+        f->nodes.items++;
+        f->nodes.count--;
+    }
     return findings_add_culprit(c->found, f);
 }
 

@@ -6,6 +6,12 @@
 #include "model/validate.h"
 #include <string.h>
 
+enum {
+    ENOUGH_NUMBERS = 32,
+    MOST_DRAWS = 8,
+    SMALL_MODEL_BYTES = 16 << 20,
+};
+
 static oxp_status report_problem(checker *c, const model_problem *problem)
 {
     if (problem->kind == PROBLEM_REMARK || !problem->node)
@@ -45,13 +51,17 @@ static oxp_status add_weight_bytes(void *context, oxp_node *node)
     return OXP_OK;
 }
 
+static size_t weight_bytes(const checker *c)
+{
+    size_t bytes = 0;
+    oxp_error_free(graph_walk(c->model->graph, add_weight_bytes, &bytes));
+    return bytes;
+}
+
 /* A deployed session maps the weights and packs a copy of them. */
 bool checker_exceeds_memory(const checker *c)
 {
-    size_t bytes = 0;
-    if (c->options->max_memory)
-        oxp_error_free(graph_walk(c->model->graph, add_weight_bytes, &bytes));
-    return bytes > c->options->max_memory / 3;
+    return c->options->max_memory && weight_bytes(c) > c->options->max_memory / 3;
 }
 
 static oxp_status run_links(checker *c)
@@ -114,6 +124,35 @@ static oxp_status leave_rest_unchecked(checker *c)
     return OXP_OK;
 }
 
+/* A handful of made-up numbers may all be negative, say, and miss half of what a node does. So a
+ * small model with few inputs gets some more draws of the same sizes. */
+static size_t draws_needed(const checker *c)
+{
+    size_t numbers = 0;
+    const value_list *inputs = &c->model->graph->inputs;
+    const check_options *options = c->options;
+    for (size_t i = 0; i < inputs->count; i++) {
+        const oxp_tensor *input = frame_own(&c->inputs, inputs->items[i]);
+        numbers += input && dtype_is_float(input->type) ? input->count : 0;
+    }
+    if (!c->generated || !numbers || options->saved || options->recording ||
+        weight_bytes(c) > SMALL_MODEL_BYTES)
+        return 1;
+    return MIN((ENOUGH_NUMBERS + numbers - 1) / numbers, MOST_DRAWS);
+}
+
+static oxp_status make_inputs(checker *c)
+{
+    input_options how = *c->options->inputs;
+    bool same_sizes = c->options->samples == 0;
+    how.seed += same_sizes ? c->sample : 0;
+    how.watcher = c->sample ? NULL : how.watcher;
+    OXP_TRY(inputs_make(&c->inputs, &c->generated, c->model, &how, same_sizes ? 0 : c->sample));
+    if (c->sample == 0)
+        c->samples = same_sizes ? draws_needed(c) : c->options->samples;
+    return OXP_OK;
+}
+
 static oxp_status check_sample(checker *c)
 {
     check_findings *found = c->found;
@@ -122,7 +161,7 @@ static oxp_status check_sample(checker *c)
     if (c->shown)
         findings_forget_sample(found);
     size_t faults = c->sample ? found->faults : 0, failures = c->tolerance_failures;
-    OXP_TRY(inputs_make(&c->inputs, &c->generated, c->model, c->options->inputs, c->sample));
+    OXP_TRY(make_inputs(c));
     c->whole = (envelope){&c->referee, c->rounding, window_of_graph(graph), &c->inputs};
     OXP_TRY(envelope_add_targets(&c->whole, graph->outputs.items, graph->outputs.count));
     OXP_TRY(run_links(c));
@@ -233,10 +272,12 @@ static oxp_status name_links(checker *c)
 static oxp_status check_samples(checker *c)
 {
     OXP_TRY(validate(c));
-    for (; c->sample < MAX(c->options->samples, 1); c->sample++) {
+    for (c->samples = 1; c->sample < c->samples; c->sample++) {
         oxp_status status = check_sample(c);
         end_sample(c);
         OXP_TRY(status);
+        if (!c->options->samples && (c->found->faults || c->refusal))
+            break;
     }
     OXP_TRY(name_links(c));
     return decide(c);

@@ -18,13 +18,14 @@ typedef struct check_options {
     ort_level level;
     sim_options simulator;
     const input_options *inputs;
-    size_t samples;
+    size_t samples;               /* 0: one, or a few if the inputs are tiny */
     const oxp_tensors *saved;     /* a framework's outputs, or NULL */
     const oxp_tensors *steps;     /* its tensors on the way there, in their order, or NULL */
     const oxp_model *reference;   /* or NULL */
     const oxp_tensors *recording; /* or NULL */
     const char *against_name, *recording_name;
     fixed_tolerance tolerance;
+    bool keep_evidence;    /* for reproducers, also where that costs a simulation */
     size_t max_memory;     /* 0: no limit */
     double search_seconds; /* for trying cures and ranking layers */
     const monitor *watcher;

@@ -24,10 +24,56 @@ oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame who
     describe_error(&text, wrong, right, j);
     OXP_TRY(finding_text(&(*out)->detail, c->found, &text));
     OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
-    OXP_TRY(VEC_PUSH(&c->found->memory, &(*out)->shown->outputs, value));
     (*out)->shown->file_is_wrong = whose == BLAME_MODEL;
-    OXP_TRY(frame_put(&(*out)->shown->wrong, value, wrong));
-    return frame_put(&(*out)->shown->right, value, right);
+    return finding_expect(*out, c->found, value, right, wrong);
+}
+
+static oxp_status run_in_float32(frame *finer, checker *c, const window *w)
+{
+    value_list inputs = {0};
+    OXP_TRY(window_inputs(&inputs, &c->memory, w));
+    for (size_t i = 0; i < inputs.count; i++) {
+        const oxp_tensor *input = frame_get(finer, inputs.items[i]);
+        oxp_tensor *converted;
+        if (!input || input->kind != KIND_TENSOR || !dtype_is_coarse(input->type))
+            continue;
+        OXP_TRY(tensor_convert(&converted, input, DT_FLOAT32));
+        oxp_status status = frame_put(finer, inputs.items[i], converted);
+        tensor_unref(converted);
+        OXP_TRY(status);
+    }
+    return referee_simulate_all(finer, &c->referee, w);
+}
+
+static oxp_status isolate(frame *values, frame *finer, checker *c, finding *f, const window *w,
+                          oxp_value *value, const oxp_tensor *right)
+{
+    window behind;
+    OXP_TRY(window_behind(&behind, &c->memory, w->graph, &value, 1, NULL, NULL));
+    OXP_TRY(referee_simulate_all(values, &c->referee, &behind));
+    if (!right && node_is(value->producer, "Cast"))
+        right = frame_get(values, node_input(value->producer, 0));
+    if (!right) {
+        OXP_TRY(run_in_float32(finer, c, w));
+        right = frame_get(finer, value);
+    }
+    OXP_TRY(finding_show(f, c->found, w, values));
+    f->shown->file_is_wrong = true;
+    return finding_expect(f, c->found, value, right, frame_get(values, value));
+}
+
+oxp_status checker_isolate(checker *c, finding *f, const window *w, oxp_value *value,
+                           const oxp_tensor *right)
+{
+    frame values = {.outer = &c->inputs}, finer = {.outer = &values};
+    bool wanted = c->options->keep_evidence && !w->graph->parent;
+    oxp_status status = wanted ? isolate(&values, &finer, c, f, w, value, right) : OXP_OK;
+    frame_clear(&values);
+    frame_clear(&finer);
+    if (!simulator_declined(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
 }
 
 oxp_status checker_append(checker *c, finding *f, const char *format, ...)
@@ -47,6 +93,8 @@ oxp_status checker_overflow(checker *c, const envelope *e)
     finding *f;
     window alone = window_of_node(e->overflowed);
     OXP_TRY(checker_finding(&f, c, &alone, BLAME_PRECISION, node_output(e->overflowed, 0)));
+    if (!findings_accuse(c->found, e->overflowed))
+        OXP_TRY(checker_isolate(c, f, &alone, node_output(e->overflowed, 0), NULL));
     const char *type = dtype_name(e->overflowed_type);
     if (e->overflow_is_nan)
         OXP_TRY(checker_append(c, f, "the first NaN arises here, in %s", type));
@@ -93,7 +141,7 @@ oxp_status checker_disagrees(checker *c, const oxp_value *output, const oxp_tens
 /* Made-up sizes and indices may be ones that the model was never meant for. */
 static bool inputs_are_guessed(const checker *c)
 {
-    if (!c->generated || c->sample > 0 || c->options->reference)
+    if (!c->generated || (c->sample > 0 && c->options->samples) || c->options->reference)
         return false;
     const value_list *inputs = &c->model->graph->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
@@ -120,7 +168,7 @@ static oxp_status accuse_invalid(checker *c, const oxp_node *node, const frame *
     OXP_TRY(checker_finding(&f, c, &alone, BLAME_MODEL, NULL));
     OXP_TRY(
         checker_append(c, f, "invalid%s: %s", ran ? ", though the runtime runs it" : "", message));
-    if (c->sample > 0)
+    if (c->sample > 0 && c->options->samples)
         OXP_TRY(checker_append(c, f, "it ran at other sizes, so tracing may have frozen a size"));
     OXP_TRY(finding_show(f, c->found, &alone, scope));
     return findings_add_culprit(c->found, f);

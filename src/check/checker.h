@@ -16,6 +16,7 @@ typedef struct checker {
     pointer_map deviates;    /* nodes that the runtime, with or without reason, runs otherwise */
     value_list stale_values;
     size_t tolerance_failures;
+    size_t samples;
     double search_spent; /* seconds */
 
     /* The rest belongs to the present sample. */
@@ -71,6 +72,10 @@ OXP_CHECKED oxp_status checker_finding(finding **out, checker *c, const window *
 OXP_CHECKED oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame whose,
                                      oxp_value *value, const oxp_tensor *wrong,
                                      const oxp_tensor *right, const judgement *j);
+/* Gives a finding its evidence from a simulation of the model up to `w`, which makes `value`. With
+ * no `right` tensor, that is what `w` gives in float32. Does nothing for nodes inside a body. */
+OXP_CHECKED oxp_status checker_isolate(checker *c, finding *f, const window *w, oxp_value *value,
+                                       const oxp_tensor *right);
 /* Adds "; <text>" to a finding's detail. */
 OXP_CHECKED PRINTF_LIKE(3, 4) oxp_status
     checker_append(checker *c, finding *f, const char *format, ...);

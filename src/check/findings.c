@@ -91,6 +91,14 @@ oxp_status finding_show(finding *f, check_findings *found, const window *w, cons
     return OXP_OK;
 }
 
+oxp_status finding_expect(finding *f, check_findings *found, oxp_value *value,
+                          const oxp_tensor *right, const oxp_tensor *wrong)
+{
+    OXP_TRY(VEC_PUSH(&found->memory, &f->shown->outputs, value));
+    OXP_TRY(frame_put(&f->shown->wrong, value, wrong));
+    return frame_put(&f->shown->right, value, right);
+}
+
 /* Tells whether any of the nodes is new to `index`, and enters them. */
 static oxp_status claim_nodes(bool *any_new, arena *memory, pointer_map *index, const finding *f)
 {

@@ -126,6 +126,10 @@ OXP_CHECKED oxp_status finding_text(const char **out, check_findings *found, buf
 OXP_CHECKED oxp_status finding_show(finding *f, check_findings *found, const window *w,
                                     const frame *scope);
 
+/* Adds an output to the evidence. `wrong` is NULL where there was no result at all. */
+OXP_CHECKED oxp_status finding_expect(finding *f, check_findings *found, oxp_value *value,
+                                      const oxp_tensor *right, const oxp_tensor *wrong);
+
 /* Each drops a finding whose nodes all have one of that kind already. */
 OXP_CHECKED oxp_status findings_add_culprit(check_findings *found, finding *f);
 OXP_CHECKED oxp_status findings_add_note(check_findings *found, finding *f);

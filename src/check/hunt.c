@@ -128,11 +128,9 @@ static oxp_status describe_trial(finding **out, trial *t)
     OXP_TRY(checker_finding(out, c, &e->window, BLAME_OPTIMIZER, NULL));
     OXP_TRY(checker_append(c, *out, "%s", bare_message(t->failure, e->window.nodes[0])));
     OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
-    for (size_t i = 0; i < e->values.count; i++) {
-        OXP_TRY(VEC_PUSH(&c->found->memory, &(*out)->shown->outputs, e->values.items[i]));
-        OXP_TRY(frame_put(&(*out)->shown->right, e->values.items[i],
-                          frame_get(e->scope, e->values.items[i])));
-    }
+    for (size_t i = 0; i < e->values.count; i++)
+        OXP_TRY(finding_expect(*out, c->found, e->values.items[i],
+                               frame_get(e->scope, e->values.items[i]), NULL));
     return OXP_OK;
 }
 

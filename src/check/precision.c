@@ -71,7 +71,7 @@ static oxp_status find_flat_slices(flat_slice *out, const oxp_tensor *ours,
 /* The node that set the value's grid, and the one whose result it rounds. */
 static oxp_status quantiser_finding(finding **out, checker *c, const sweep_pair *pair)
 {
-    oxp_node *nodes[2] = {pair->value->producer};
+    oxp_node *nodes[3] = {pair->value->producer};
     size_t count = 1;
     const oxp_value *integers = node_input(nodes[0], 0);
     if (node_among(nodes[0], "DequantizeLinear") && integers && integers->producer)
@@ -82,6 +82,11 @@ static oxp_status quantiser_finding(finding **out, checker *c, const sweep_pair 
         nodes[count++] = source->producer;
     window w = window_of_nodes(nodes[0]->graph, nodes, count);
     OXP_TRY(checker_finding(out, c, &w, BLAME_PRECISION, pair->value));
+    if (!window_has(&w, pair->value->producer))
+        nodes[count++] = pair->value->producer;
+    w = window_of_nodes(w.graph, nodes, count);
+    if (dtype_is_float(pair->adopted->type))
+        OXP_TRY(checker_isolate(c, *out, &w, pair->value, pair->adopted));
     return pair->entry->node
                ? VEC_PUSH(&c->found->memory, &(*out)->reference_nodes, pair->entry->node)
                : OXP_OK;
@@ -163,9 +168,9 @@ static oxp_status name_saturation(const precision_job *job)
 static oxp_status measure_effect(const precision_job *job, const sweep_pair *pair)
 {
     const catalog_entry *entry = pair->entry;
-    const oxp_graph *graph = entry->node->graph;
-    window rest = {graph, graph->nodes.items + entry->node->order + 1,
-                   graph->nodes.count - entry->node->order - 1};
+    const oxp_graph *graph = entry->value->graph;
+    size_t next = entry->node ? entry->node->order + 1 : 0;
+    window rest = {graph, graph->nodes.items + next, graph->nodes.count - next};
     frame scope = {.outer = job->other_values}, results = {0};
     envelope none = {job->other};
     oxp_tensor *typed = NULL, *shaped = NULL;
@@ -209,7 +214,7 @@ static oxp_status rank_layers(const precision_job *job)
         if (!pair->own || !pair->layer || !(pair->loss > 0))
             continue;
         pair->layer->lower_precision = true;
-        if (pair->entry->value && pair->entry->node && !pair->entry->node->graph->parent &&
+        if (pair->entry->value && !pair->entry->value->graph->parent &&
             tensor_holds_numbers(pair->own) && pair->own->count == pair->entry->tensor->count)
             OXP_TRY(VEC_PUSH(&c->memory, &ranked, pair));
     }

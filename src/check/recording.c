@@ -126,7 +126,7 @@ static void replace_tensor(catalog_entry *entry, oxp_tensor *tensor)
 
 /* The layout is the one whose values fit. Where neither does, the shape decides, and then what the
  * tensors before it had. */
-static bool prefers_channels_last(recording_link *link, const oxp_tensor *dumped,
+static bool prefers_channels_last(recording_link *link, bool raw, const oxp_tensor *dumped,
                                   const oxp_tensor *turned, const oxp_tensor *own)
 {
     double plain = tensor_gap(dumped, own), last = tensor_gap(turned, own);
@@ -135,7 +135,7 @@ static bool prefers_channels_last(recording_link *link, const oxp_tensor *dumped
         return last < plain;
     }
     bool shaped_so = dumped->rank == own->rank && dumped->dims[own->rank - 1] == own->dims[1];
-    if (shaped_so != shape_equal(dumped, own))
+    if (!raw && shaped_so != shape_equal(dumped, own))
         return shaped_so;
     return link->channels_last > 0;
 }
@@ -148,7 +148,8 @@ static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *o
         return OXP_OK;
     OXP_TRY(pointer_put(&link->memory, &link->adapted, entry, entry));
     oxp_tensor *next = NULL;
-    if (entry->tensor->type == DT_UNKNOWN) {
+    bool raw = entry->tensor->type == DT_UNKNOWN;
+    if (raw) {
         OXP_TRY(give_type(&next, entry, own));
         replace_tensor(entry, next);
     }
@@ -157,7 +158,7 @@ static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *o
     next = NULL;
     if (own->rank >= 3)
         OXP_TRY(channels_first(&next, entry->tensor, own));
-    if (!next || !prefers_channels_last(link, entry->tensor, next, own)) {
+    if (!next || !prefers_channels_last(link, raw, entry->tensor, next, own)) {
         tensor_unref(next);
         OXP_TRY(tensor_reshaped(&next, entry->tensor, own->rank, own->dims));
     }

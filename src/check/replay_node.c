@@ -229,10 +229,8 @@ static oxp_status accuse_failure(checker *c, const oxp_node *node, const frame *
     OXP_TRY(finding_show(f, c->found, &alone, seen));
     for (size_t i = 0; i < right->count; i++) {
         oxp_value *value = node_output(node, i);
-        if (!value)
-            continue;
-        OXP_TRY(VEC_PUSH(&c->found->memory, &f->shown->outputs, value));
-        OXP_TRY(frame_put(&f->shown->right, value, right->outputs[i]));
+        if (value)
+            OXP_TRY(finding_expect(f, c->found, value, right->outputs[i], NULL));
     }
     return findings_add_culprit(c->found, f);
 }

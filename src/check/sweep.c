@@ -121,10 +121,29 @@ oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value, catalog_entr
     OXP_TRY(sweep_adopt(&adopted, s, value, entry, reshape));
     oxp_status status = frame_put(&s->paired, value, adopted);
     pair->adopted = adopted;
+    if (!status && is_local(s, value) && node_draws(value->producer))
+        status = frame_put(&s->c->referee.draws, value, adopted);
     tensor_unref(adopted);
     frame_drop(&s->current, value);
     rerun_readers(s, value);
     return status;
+}
+
+/* A range that saturates can leave a dequantised tensor unlike its original, but what was quantised
+ * is known. A range that starts at 0 may also stand for the Relu after it. */
+static catalog_entry *entry_before_quantising(const sweep *s, const oxp_value *value)
+{
+    quantum q = quantum_of_reals(value, &s->current);
+    const oxp_node *quantiser = q.step ? node_input(value->producer, 0)->producer : NULL;
+    const sweep_pair *source = quantiser && node_among(quantiser, "QuantizeLinear")
+                                   ? sweep_pair_of(s, node_input(quantiser, 0))
+                                   : NULL;
+    const oxp_value *theirs = source ? source->entry->value : NULL;
+    for (size_t i = 0; theirs && q.zero == (double)dtype_min(q.type) && i < theirs->uses.count; i++)
+        if (node_among(theirs->uses.items[i].node, "Relu Clip"))
+            return pointer_get(&s->setup->catalog->by_value,
+                               node_output(theirs->uses.items[i].node, 0));
+    return source ? source->entry : NULL;
 }
 
 static oxp_status pair_by_value(sweep *s, oxp_value *value)
@@ -134,6 +153,8 @@ static oxp_status pair_by_value(sweep *s, oxp_value *value)
     catalog_match match =
         catalog_nearest(s->setup->catalog, reals, sweep_place(s, value), widest_gap(s));
     tensor_unref(reals);
+    if (!match.entry && s->setup->other)
+        match = (catalog_match){entry_before_quantising(s, value), 0};
     /* Past a stall the region is deep and its limits are wide enough to swallow a small fault. */
     bool deep = s->depth[value->producer->order] > 4 * (size_t)FIRST_STALL;
     if (!match.entry || (deep && match.gap > sweep_same_gap(s)))
@@ -154,8 +175,7 @@ static oxp_status pair_tied(sweep *s, oxp_value *value, catalog_entry *entry)
         OXP_TRY(setup->adapt(setup->context, entry, own));
     /* A fault is easier to see where it arises than under the wide limits of a deep region. */
     bool repaired = false;
-    if (value->producer && s->depth[value->producer->order] > 1 &&
-        tensor_gap(own, entry->tensor) > sweep_same_gap(s) / 4)
+    if (is_local(s, value) && tensor_gap(own, entry->tensor) > sweep_same_gap(s) / 4)
         OXP_TRY(sweep_repair(&repaired, s, value, true));
     return repaired ? OXP_OK : sweep_settle(s, value, entry);
 }
@@ -165,7 +185,10 @@ static oxp_status look_at(sweep *s, oxp_value *value)
     catalog_entry *tied = pointer_get(&s->setup->catalog->ties, value);
     if (tied)
         return pair_tied(s, value, tied);
-    if (!roles_have(&s->c->referee.roles, value, ROLE_DATA))
+    /* A node that does nothing would pair whatever it should have done, and so pass the blame on.
+     */
+    if ((s->idle[value->producer->order] && !value->is_output) ||
+        !roles_have(&s->c->referee.roles, value, ROLE_DATA))
         return OXP_OK;
     OXP_TRY(pair_by_value(s, value));
     size_t depth = s->depth[value->producer->order];
@@ -173,15 +196,21 @@ static oxp_status look_at(sweep *s, oxp_value *value)
     return stalls && !sweep_pair_of(s, value) ? sweep_repair(&repaired, s, value, false) : OXP_OK;
 }
 
+static bool all_tied(const sweep *s, const oxp_node *node)
+{
+    for (size_t i = 0; i < node->outputs.count; i++) {
+        const oxp_value *value = node->outputs.items[i];
+        if (value && (value->uses.count || value->is_output) &&
+            !pointer_get(&s->setup->catalog->ties, value))
+            return false;
+    }
+    return true;
+}
+
 /* The other side's values take the place of what the simulator cannot repeat. */
 static oxp_status take_theirs(bool *taken, sweep *s, const oxp_node *node)
 {
-    *taken = true;
-    for (size_t i = 0; i < node->outputs.count; i++) {
-        const oxp_value *value = node->outputs.items[i];
-        if (value && (value->uses.count || value->is_output))
-            *taken &= pointer_get(&s->setup->catalog->ties, value) != NULL;
-    }
+    *taken = all_tied(s, node);
     for (size_t i = 0; *taken && i < node->outputs.count; i++) {
         oxp_value *value = node->outputs.items[i];
         catalog_entry *entry = value ? pointer_get(&s->setup->catalog->ties, value) : NULL;
@@ -231,7 +260,7 @@ static void measure_depth(sweep *s, const oxp_node *node)
         if (is_local(s, value) && !sweep_pair_of(s, value))
             depth = MAX(depth, s->depth[value->producer->order]);
     }
-    s->depth[node->order] = depth + 1;
+    s->depth[node->order] = depth + !s->idle[node->order];
     s->place[node->order] = place;
 }
 
@@ -244,7 +273,7 @@ static oxp_status store_results(sweep *s, const oxp_node *node, const node_resul
         if (dtype_is_coarse(result->outputs[i]->type) && dtype_bits(result->outputs[i]->type) == 16)
             s->coarse = result->outputs[i]->type;
         OXP_TRY(frame_put_stored(&s->current, value, result->outputs[i]));
-        if (node_draws(node))
+        if (node_draws(node) && s->setup->other)
             OXP_TRY(frame_put(&s->c->referee.draws, value, result->outputs[i]));
         rerun_readers(s, value);
     }
@@ -261,18 +290,24 @@ static oxp_status visit(sweep *s, const oxp_node *node)
     if (!open)
         return OXP_OK;
     coverage_executed(s->c->found, node);
-    bool taken = false;
-    if (!fed || (node_draws(node) && !s->setup->other))
+    /* A draw that the other side has shown is judged by its range, and then passed on. */
+    bool unrepeatable =
+        node_draws(node) && !s->setup->other && (node_has_body(node) || !all_tied(s, node));
+    if (!fed || unrepeatable) {
+        bool taken;
         OXP_TRY(take_theirs(&taken, s, node));
-    if (!fed)
-        return coverage_unchecked(s->c->found, node, "one of its inputs could not be computed");
-    if (node_draws(node) && !s->setup->other)
-        return coverage_unchecked(s->c->found, node, "its random draw cannot be repeated");
+        return coverage_unchecked(s->c->found, node, "%s",
+                                  fed ? "its random draw cannot be repeated"
+                                      : "one of its inputs could not be computed");
+    }
 
     node_result result;
     oxp_status status = referee_run(&result, &s->c->referee, node, &s->current);
     if (status)
         return get_past(s, node, status);
+    const oxp_tensor *input = frame_get(&s->current, node_input(node, 0));
+    s->idle[node->order] =
+        input && result.count && result.outputs[0] && tensor_equal(input, result.outputs[0]);
     measure_depth(s, node);
     status = store_results(s, node, &result);
     node_result_free(&result);
@@ -307,6 +342,7 @@ static oxp_status sweep_nodes(sweep *s)
     OXP_TRY(ARENA_NEW(&s->depth, &s->memory, nodes->count));
     OXP_TRY(ARENA_NEW(&s->place, &s->memory, nodes->count));
     OXP_TRY(ARENA_NEW(&s->pending, &s->memory, nodes->count));
+    OXP_TRY(ARENA_NEW(&s->idle, &s->memory, nodes->count));
     OXP_TRY(ARENA_NEW(&s->tried, &s->memory, nodes->count));
     for (size_t i = 0; i < nodes->count; i++)
         s->pending[i] = true;

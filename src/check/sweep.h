@@ -56,6 +56,7 @@ typedef struct sweep {
     size_t *depth; /* by node order: unpaired steps since the last pair */
     size_t *place; /* by node order: see sweep_place */
     bool *pending; /* by node order: to be run, or run again */
+    bool *idle;    /* by node order: its result was its input */
     bool *tried;   /* by node order: as the place of a fault */
     size_t next;
     size_t faults;

@@ -126,6 +126,14 @@ static oxp_status add_pads(const maker *m)
         }
         OXP_TRY(add(m, VARIANT_ATTRIBUTE, "pads", ATTR_INTS, moved, 2 * axes, way < 2 ? 1 : 3));
     }
+    for (size_t from = 0; from < 2 * axes; from++) {
+        int64_t moved[2 * MAX_RANK];
+        memcpy(moved, pads->ints, 2 * axes * sizeof *moved);
+        if (moved[from]-- <= 0)
+            continue;
+        moved[(from + axes) % (2 * axes)]++;
+        OXP_TRY(add(m, VARIANT_ATTRIBUTE, "pads", ATTR_INTS, moved, 2 * axes, 3));
+    }
     return OXP_OK;
 }
 
