@@ -29,6 +29,19 @@ LARGE = (
     "minilm",
     "vit_b_16",
 )
+COMPACT = (
+    "compact_resnet",
+    "compact_mobilenet",
+    "compact_efficientnet",
+    "compact_shufflenet",
+    "compact_densenet",
+    "compact_convnext",
+    "compact_vit",
+    "compact_swin",
+    "compact_unet",
+    "compact_gpt2",
+    "compact_llama",
+)
 
 
 class Network(NamedTuple):
@@ -40,7 +53,7 @@ class Network(NamedTuple):
 
 
 def _folder(name, exporter):
-    if name not in SMALL + LARGE or exporter not in EXPORTERS:
+    if name not in SMALL + LARGE + COMPACT or exporter not in EXPORTERS:
         raise ValueError(f"the zoo has no {name} from {exporter}")
     origin = "published" if name == "minilm" else exporter
     return CACHE / f"{REVISION}-torch{version('torch')}" / f"{name}-{origin}"

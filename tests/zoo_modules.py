@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
+import zoo_compact
+
 
 @dataclass
 class Example:
@@ -159,6 +161,14 @@ def _minilm():
     return Example(Encoder(AutoModel.from_pretrained(source)), inputs, ("last_hidden_state",))
 
 
+def _compact(name):
+    if name not in ("gpt2", "llama"):
+        return _calibrated(zoo_compact.vision(name), 3, 64, 64)
+    module = zoo_compact.language(name)
+    _randomise(module)
+    return Example(module, {"input_ids": torch.randint(100, (2, 12))})
+
+
 _BUILDERS = {
     "tiny_cnn": _tiny_cnn,
     "tiny_bert": _tiny_bert,
@@ -171,7 +181,10 @@ _BUILDERS = {
 def build(name):
     torch.manual_seed(0)
     with torch.no_grad():
-        example = _BUILDERS[name]() if name in _BUILDERS else _torchvision(name)
+        if name.startswith("compact_"):
+            example = _compact(name.removeprefix("compact_"))
+        else:
+            example = _BUILDERS[name]() if name in _BUILDERS else _torchvision(name)
     example.module.eval()
     return example
 
