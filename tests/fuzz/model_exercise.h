@@ -23,7 +23,7 @@ static inline bool succeeded(oxp_status status)
 
 static inline bool reported(oxp_status status)
 {
-    if (status)
+    if (error_is(status, OXP_E_INVALID))
         fprintf(stderr, "%s\n", oxp_error_message(status));
     return succeeded(status);
 }

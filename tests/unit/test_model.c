@@ -13,6 +13,21 @@ enum {
     WEIGHTS = 300
 };
 
+static long allocations_left = -1; /* the one that finds 0 fails */
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
+#define FAILING(name, parameters, arguments)                             \
+    void *__real_##name parameters;                                      \
+    void *__wrap_##name parameters;                                      \
+    void *__wrap_##name parameters                                       \
+    {                                                                    \
+        return allocations_left-- == 0 ? NULL : __real_##name arguments; \
+    }
+FAILING(malloc, (size_t size), (size))
+FAILING(calloc, (size_t count, size_t size), (count, size))
+FAILING(realloc, (void *old, size_t size), (old, size))
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 static void put_text(buffer *b, uint32_t number, const char *text)
 {
     wire_put_bytes(b, number, str_of(text));
@@ -154,12 +169,36 @@ static void damaged_files_and_random_edits_do_no_harm(void **state)
     }
 }
 
+/* Under ASan the arena allocates each piece alone, so this reaches every check, and finds leaks. */
+static void any_allocation_may_fail(void **state)
+{
+    oxp_model *model = parsed(*state), *other;
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        bool failed = true;
+        for (long nth = 0; failed; nth++) {
+            allocations_left = nth;
+            oxp_status status = seed ? OXP_OK : model_reload(&other, model);
+            if (seed)
+                exercise_editor(model, seed);
+            else
+                model_free(other);
+            failed = allocations_left < 0;
+            allocations_left = -1;
+            assert_true(!status || error_is(status, OXP_E_MEMORY));
+            assert_true(nth > 0 || failed);
+            oxp_error_free(status);
+        }
+    }
+    model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(captures_decide_the_order_and_defaults_come_from_the_table),
         cmocka_unit_test(a_call_is_held_to_the_types_of_the_table),
         cmocka_unit_test(weights_move_out_above_the_size_limit),
+        cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(damaged_files_and_random_edits_do_no_harm),
     };
     return cmocka_run_group_tests(tests, make_model_bytes, free_model_bytes);
