@@ -163,7 +163,9 @@ oxp_status oxp_editor_apply(oxp_editor *editor, oxp_node *node, const oxp_option
     editor->selection.count = 0;
     if (node)
         OXP_TRY(VEC_PUSH(EDITOR_MEMORY(editor), &editor->selection, node));
-    return edit_apply_steps(editor, steps);
+    oxp_status status = edit_apply_steps(editor, steps);
+    editor->spoiled |= error_is(status, OXP_E_MEMORY);
+    return status;
 }
 
 oxp_status oxp_editor_finish(oxp_model **out, oxp_editor *editor, const oxp_options *options)

@@ -43,6 +43,7 @@ struct oxp_editor {
     node_list selection;
     node_list answer; /* what the last query returned */
     bool unsettled;
+    bool spoiled; /* memory ran out halfway through a step */
     bool inputs_reshaped;
     bool types_may_differ; /* element types, not only shapes */
     bool functions_changed;

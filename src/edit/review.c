@@ -176,6 +176,8 @@ static oxp_status review_calls(const oxp_model *model)
 
 oxp_status editor_validate(oxp_editor *e, const edit_policy *policy)
 {
+    if (e->spoiled)
+        return error_new(OXP_E_MEMORY, "memory ran out in an earlier step; load the model again");
     OXP_TRY(editor_settle(e));
     if (!e->model->edited)
         return OXP_OK;

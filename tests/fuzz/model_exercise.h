@@ -8,7 +8,6 @@
 #include "edit/steps.h"
 #include "model/census.h"
 #include "model/save.h"
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,11 +20,12 @@ static inline bool succeeded(oxp_status status)
     return fine;
 }
 
-static inline bool reported(oxp_status status)
+static inline bool cannot_run(const oxp_model *model)
 {
-    if (error_is(status, OXP_E_INVALID))
-        fprintf(stderr, "%s\n", oxp_error_message(status));
-    return succeeded(status);
+    oxp_status status = model_require_runnable(model);
+    bool broken = error_is(status, OXP_E_INVALID);
+    oxp_error_free(status);
+    return broken;
 }
 
 static inline oxp_status format_attrs(void *context, oxp_node *node)
@@ -104,16 +104,18 @@ static inline bool exercise_editor(const oxp_model *model, uint64_t seed)
     if (!succeeded(editor_new(&e, model)))
         return true;
     rng dice = {seed};
-    for (int i = 0; i < EXERCISE_STEPS; i++)
-        succeeded(some_step(e, model, &dice));
+    for (int i = 0; i < EXERCISE_STEPS; i++) {
+        oxp_status status = some_step(e, model, &dice);
+        e->spoiled |= error_is(status, OXP_E_MEMORY);
+        oxp_error_free(status);
+    }
     succeeded(editor_infer(e));
     bool sound = true;
     oxp_model *result = NULL;
     edit_policy policy = {.allow_unknown = true};
     if (succeeded(editor_validate(e, &policy)) && succeeded(editor_annotate(e, NULL)) &&
         succeeded(model_copy(&result, e->model, "result")))
-        sound =
-            !succeeded(model_require_runnable(model)) || reported(model_require_runnable(result));
+        sound = !succeeded(model_require_runnable(model)) || !cannot_run(result);
     model_free(result);
     editor_free(e);
     return sound;

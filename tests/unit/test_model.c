@@ -178,14 +178,13 @@ static void any_allocation_may_fail(void **state)
         for (long nth = 0; failed; nth++) {
             allocations_left = nth;
             oxp_status status = seed ? OXP_OK : model_reload(&other, model);
-            if (seed)
-                exercise_editor(model, seed);
-            else
+            bool sound = !seed || exercise_editor(model, seed);
+            if (!seed)
                 model_free(other);
             failed = allocations_left < 0;
             allocations_left = -1;
             assert_true(!status || error_is(status, OXP_E_MEMORY));
-            assert_true(nth > 0 || failed);
+            assert_true(sound && (nth > 0 || failed));
             oxp_error_free(status);
         }
     }
