@@ -12,6 +12,7 @@ from ._model import Model as Model
 from ._model import load as load
 from ._native import Error as Error
 from ._native import version as _version
+from ._plot import plot as plot
 from ._report import Report as Report
 from ._run import Simulator as Simulator
 from ._run import run as run
