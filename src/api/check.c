@@ -129,7 +129,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
                            "against steps recording reproducer samples atol rtol decimal "
-                           "allow-unchecked max-memory search-time "));
+                           "allow-unchecked max-memory search-time pictures "));
     OXP_TRY(option_int(&samples, options, "samples", 1, MOST_SAMPLES));
     OXP_TRY(option_size(&to->max_memory, options, "max-memory"));
     OXP_TRY(option_double(&to->search_seconds, options, "search-time", 0, 1e9));
@@ -142,6 +142,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
         return error_new(OXP_E_ARGUMENT, "--samples makes up inputs, for which %s has no values",
                          to->saved ? to->against_name : to->recording_name);
     const engine_options *how = &job->setup.engine;
+    to->pictures = option_switch(options, "pictures");
     to->samples = (size_t)samples;
     to->keep_evidence = option_find(options, "reproducer") != NULL;
     to->level = job->setup.level;

@@ -3,11 +3,22 @@
 
 #include "check/contrast.h"
 #include "check/cure.h"
+#include "check/picture.h"
 
 static void cover(sweep *s, const window *region)
 {
     for (size_t i = 0; i < region->count; i++)
         coverage_checked(s->c->found, region->nodes[i]);
+}
+
+static picture_subject judged_region(const sweep *s, const oxp_value *value,
+                                     const region_verdict *verdict)
+{
+    const envelope_target *target = envelope_find(&verdict->envelope, value);
+    const oxp_tensor *own = target ? target->right : verdict->theirs, *theirs = verdict->theirs;
+    bool ours_is_tested = s->setup->blame != BLAME_RUNTIME;
+    return picture_subject_in(&verdict->envelope, value, ours_is_tested ? own : theirs,
+                              ours_is_tested ? theirs : own, &verdict->judgement);
 }
 
 static oxp_status join_judged(sweep_pair **out, sweep *s, oxp_value *value, catalog_entry *entry,
@@ -23,6 +34,7 @@ static oxp_status join_judged(sweep_pair **out, sweep *s, oxp_value *value, cata
         layer->own_error = estimate_relative_rms(reals, entry->tensor);
     }
     tensor_unref(reals);
+    OXP_TRY(picture_layer(s->c->found, layer, judged_region(s, value, verdict)));
     OXP_TRY(sweep_join(out, s, value, entry, !verdict->judgement.misshapen));
     (*out)->layer = layer;
     (*out)->exact = verdict->exact;

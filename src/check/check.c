@@ -286,6 +286,7 @@ static oxp_status check_samples(checker *c)
 oxp_status check_model(check_findings *out, const oxp_model *model, const check_options *options)
 {
     OXP_TRY(findings_init(out, model));
+    out->wants_pictures = options->pictures;
     simulator *sim;
     OXP_TRY(sim_new(&sim, &options->simulator));
     checker c = {.model = model, .options = options, .found = out, .rounding = {RUNTIME_UNITS}};

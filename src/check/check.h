@@ -29,6 +29,7 @@ typedef struct check_options {
     size_t max_memory;     /* 0: no limit */
     double search_seconds; /* for trying cures and ranking layers */
     const monitor *watcher;
+    bool pictures; /* of the layers too, not only of the culprits */
 } check_options;
 
 /* The caller frees `out`, after a failure too. */

@@ -2,6 +2,7 @@
 #include "check/checker.h"
 
 #include "check/describe.h"
+#include "check/picture.h"
 #include <math.h>
 
 oxp_status checker_finding(finding **out, checker *c, const window *w, blame whose,
@@ -23,6 +24,7 @@ oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame who
     buffer text = {0};
     describe_error(&text, wrong, right, j);
     OXP_TRY(finding_text(&(*out)->detail, c->found, &text));
+    OXP_TRY(picture_fault(c->found, *out, picture_subject_in(e, value, wrong, right, j)));
     OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
     (*out)->shown->file_is_wrong = whose == BLAME_MODEL;
     return finding_expect(*out, c->found, value, right, wrong);

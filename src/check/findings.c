@@ -22,6 +22,7 @@ void findings_forget_sample(check_findings *found)
         tensor_unref(found->outputs.items[i].candidate);
     found->outputs.count = 0;
     found->layers.count = 0;
+    found->pictured.count = 0;
 }
 
 oxp_status findings_sample_failed(check_findings *found, size_t sample, const oxp_graph *graph,

@@ -20,6 +20,8 @@ typedef enum check_verdict {
     VERDICT_INCOMPLETE,
 } check_verdict;
 
+typedef struct tensor_picture tensor_picture; /* see picture.h */
+
 /* Enough to show a fault apart from the rest of the model. */
 typedef struct evidence {
     window window;
@@ -48,6 +50,7 @@ typedef struct finding {
     evidence *shown;        /* or NULL */
     const char *reproducer; /* the folder that it was written to, or NULL */
     bool reproduces;
+    tensor_picture *picture; /* or NULL */
 } finding;
 
 typedef struct output_finding {
@@ -68,6 +71,9 @@ typedef struct layer_finding {
     double accumulated; /* relative rms against a whole simulation, or NaN */
     double effect;      /* relative rms of the outputs when only this layer errs, or NaN */
     bool lower_precision;
+    /* Only when pictures are wanted, and then either may be NULL. */
+    tensor_picture *picture;
+    value_type *type;
     str reference_tensor; /* the other side's name for it, where it was paired */
 } layer_finding;
 
@@ -99,7 +105,9 @@ typedef struct check_findings {
     VEC(finding *) culprits;
     VEC(finding *) notes;
     VEC(layer_finding *) layers;
-    node_coverage *coverage; /* by node id; `node` is NULL for ids that no call reaches */
+    bool wants_pictures;           /* of layers; culprits always get theirs */
+    VEC(layer_finding *) pictured; /* the layers that have one */
+    node_coverage *coverage;       /* by node id; `node` is NULL for ids that no call reaches */
     size_t samples;
     VEC(failed_sample) failed_samples;
     VEC(str) unpaired;      /* tensors of a recording that belong to nothing */

@@ -3,6 +3,7 @@
 
 #include "check/cure.h"
 #include "check/describe.h"
+#include "check/picture.h"
 
 static const char LINK[] = "runtime";
 
@@ -22,15 +23,27 @@ static oxp_status mark_deviant(checker *c, const oxp_node *node)
     return OXP_OK;
 }
 
-static oxp_status judge_output(judgement *out, const node_trial *t, size_t slot, const frame *got)
+static expectation expected_of(const node_trial *t, size_t slot)
 {
-    expectation expected = {
+    return (expectation){
         .value = t->simulated.outputs[slot],
         .model = t->c->rounding,
         .origin = &t->simulated,
         .slot = slot,
         .from_product = t->c->rounding.tf32 && node_multiplies(t->node),
     };
+}
+
+static picture_subject judged_output(const node_trial *t, size_t slot, const frame *got,
+                                     const judgement *j)
+{
+    return (picture_subject){frame_own(got, node_output(t->node, slot)), t->simulated.outputs[slot],
+                             expected_of(t, slot), j};
+}
+
+static oxp_status judge_output(judgement *out, const node_trial *t, size_t slot, const frame *got)
+{
+    expectation expected = expected_of(t, slot);
     return judge(out, sim_pool(t->c->referee.sim), frame_own(got, node_output(t->node, slot)),
                  &expected);
 }
@@ -75,6 +88,7 @@ static oxp_status accuse(node_trial *t, size_t slot, const frame *got, const jud
     finding *f;
     OXP_TRY(checker_fault(&f, c, &alone, BLAME_RUNTIME, value, frame_own(got, value),
                           t->simulated.outputs[slot], j));
+    OXP_TRY(picture_fault(c->found, f, judged_output(t, slot, got, j)));
     OXP_TRY(cure_explain_runtime(c, f, &alone, value, frame_own(got, value)));
     return findings_add_culprit(c->found, f);
 }
@@ -141,6 +155,7 @@ static oxp_status settle_output(bool *cut, node_trial *t, size_t slot, judgement
     }
     layer_finding *layer;
     OXP_TRY(checker_layer(&layer, c, LINK, value, j));
+    OXP_TRY(picture_layer(c->found, layer, judged_output(t, slot, t->seen, j)));
     return judgement_passes(j) ? note_excuse(t, j) : OXP_OK;
 }
 

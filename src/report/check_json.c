@@ -1,5 +1,6 @@
 #include "report/check_report.h"
 
+#include "report/picture_json.h"
 #include "report/run_report.h"
 #include <math.h>
 
@@ -57,6 +58,7 @@ static void put_culprit(json_at at, const finding *f)
         for (size_t i = 0; i < f->reference_inputs.count; i++)
             put_name(inputs, NULL, f->reference_inputs.items[i]);
     }
+    put_picture(at, f->picture);
     if (f->reproducer) {
         json_at reproducer = put_object(at, "reproducer");
         put_text(reproducer, "folder", f->reproducer);
@@ -83,6 +85,7 @@ static void put_layer(json_at at, const layer_finding *layer)
         put_number(at, "effect", layer->effect);
     if (layer->lower_precision)
         put_bool(at, "lower_precision", true);
+    put_picture(at, layer->picture);
 }
 
 /* Returns how many nodes are unchecked. */
@@ -157,6 +160,7 @@ oxp_status check_report(oxp_report **out, const check_findings *found, const eng
     json_at layers = put_array(root, "layers");
     for (size_t i = 0; i < found->layers.count; i++)
         put_layer(put_object(layers, NULL), found->layers.items[i]);
+    put_check_graphs(root, found);
 
     oxp_outcome outcome =
         found->verdict == VERDICT_MISMATCH ? OXP_OUTCOME_DIFFERENT : OXP_OUTCOME_OK;
