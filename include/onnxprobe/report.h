@@ -20,13 +20,17 @@ typedef enum oxp_outcome {
 typedef enum oxp_format {
     OXP_FORMAT_TEXT = 0,
     OXP_FORMAT_COLOUR_TEXT = 1,
-    OXP_FORMAT_JSON = 2
+    OXP_FORMAT_JSON = 2,
+    OXP_FORMAT_HTML = 3 /* one page that needs no other file */
 } oxp_format;
 
 OXP_API oxp_outcome oxp_report_outcome(const oxp_report *report);
 /* UTF-8, borrowed until the report is rendered again or freed. */
 OXP_API OXP_CHECKED oxp_status oxp_report_render(const char **out, oxp_report *report,
                                                  oxp_format format);
+/* Renders it into a file, which is written whole or not at all. */
+OXP_API OXP_CHECKED oxp_status oxp_report_save(oxp_report *report, const char *path,
+                                               oxp_format format);
 OXP_API void oxp_report_free(oxp_report *report);
 
 #ifdef __cplusplus

@@ -1,12 +1,16 @@
 """What a job found."""
 
+import html
 import json
+import os
 from ctypes import byref, c_char_p, c_int, c_void_p
+from pathlib import Path
 from typing import Any
 
 from ._native import Handle, declare, declare_checked, declare_free
 
-_TEXT, _JSON = 0, 2
+_TEXT, _JSON, _HTML = 0, 2, 3
+_DRAWN = {"check", "diff", "eval"}
 _outcome = declare("oxp_report_outcome", c_int, c_void_p)
 _render = declare_checked("oxp_report_render", c_void_p, c_void_p, c_int)
 _free = declare_free("oxp_report_free")
@@ -29,6 +33,7 @@ class Report:
         self._status: int = _outcome(handle)
         self._text = _rendered(handle, _TEXT).rstrip("\n")
         self._json = _rendered(handle, _JSON)
+        self._html = _rendered(handle, _HTML)
 
     @property
     def ok(self) -> bool:
@@ -38,6 +43,20 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(self._json)
         return content
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page that --html writes."""
+        Path(path).write_text(self._html, encoding="utf-8")
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks. The frame keeps the page and the notebook out of each other's reach."""
+        if self.to_dict()["command"] not in _DRAWN:
+            return None
+        return (
+            '<iframe sandbox="allow-scripts" title="onnxprobe report" '
+            'style="width: 100%; height: 720px; border: 0" '
+            f'srcdoc="{html.escape(self._html)}"></iframe>'
+        )
 
     def __bool__(self) -> bool:
         return self.ok

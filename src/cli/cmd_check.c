@@ -15,6 +15,7 @@ static const cli_flag flags[] = {
      "exit 0 when no fault was found, though some nodes could not be checked"},
     {"search-time", "SECONDS", "for trying cures and ranking layers (default: 10)"},
     {"max-memory", "SIZE", "work through a large model in windows, to peak near SIZE, such as 1G"},
+    CLI_HTML_FLAG,
     {0},
 };
 
@@ -31,6 +32,7 @@ static const cli_example examples[] = {
      "check model.onnx -i inputs.npz --against torch_out.npz"},
     {"Did simplifying or quantising break it?", "check model_int8.onnx --against model.onnx"},
     {"Which layer does a chip get wrong?", "check model.onnx -i inputs.npz --recording dump/"},
+    {"See where the error starts", "check model.onnx --html report.html"},
     {"Try other sizes, and keep a failure for a bug report",
      "check model.onnx --samples 8 --reproducer bug/"},
     {0},
@@ -40,6 +42,8 @@ static oxp_status run(oxp_report **out, cli_call *call)
 {
     oxp_model *model;
     oxp_status status = oxp_model_load(&model, call->operands[0], call->options);
+    if (!status && cli_value(call, "html"))
+        status = oxp_options_add(call->options, "pictures", NULL);
     if (!status)
         status = oxp_check(out, model, call->options);
     oxp_model_free(model);

@@ -26,6 +26,7 @@ static const cli_flag flags[] = {
      "for values, the relative error at which a sample disagrees (default: 1%)"},
     {"output", "NAME", "compare only this output"},
     {"batch", "N", "samples in each run, where the model leaves that open"},
+    CLI_HTML_FLAG,
     {0},
 };
 

@@ -9,6 +9,7 @@ static const cli_flag flags[] = {
      "only the results of these nodes, such as op=Conv or 'name=/layer1/*'; repeatable"},
     {"write-shapes", "OUT.onnx",
      "save a copy of the model that declares the measured shapes, symbolic where they vary"},
+    CLI_HTML_FLAG,
     {0},
 };
 

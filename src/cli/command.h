@@ -68,6 +68,7 @@ extern const cli_flag cli_input_flags[];
 extern const cli_flag cli_image_flags[];
 extern const cli_flag cli_common_flags[];
 // clang-format off
+#define CLI_HTML_FLAG {"html", "FILE", "also write the report as one page that works offline", .local = true}
 #define CLI_ENGINE_GROUP {"Engine", cli_engine_flags}
 #define CLI_IMAGE_GROUP {"Images", cli_image_flags}
 #define CLI_INPUT_GROUP {"Inputs", cli_input_flags}, CLI_IMAGE_GROUP

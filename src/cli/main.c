@@ -1,6 +1,7 @@
 /* Runs one command, prints its report or its error, and picks the exit status. */
 #include "console.h"
 #include "help.h"
+#include "page_flag.h"
 #include "table.h"
 #include <errno.h>
 #include <jansson.h>
@@ -67,9 +68,10 @@ static oxp_status dispatch(oxp_report **out, cli_call *call, console *screen, ch
         help_command(call->command);
         return OXP_OK;
     }
-    if (call->refusal[0])
-        return OXP_OK;
-    oxp_status status = pass_on_flags(call, screen);
+    oxp_status status = call->refusal[0] ? OXP_OK : page_flag_check(call);
+    if (status || call->refusal[0])
+        return status;
+    status = pass_on_flags(call, screen);
     return status ? status : call->command->run(out, call);
 }
 
@@ -81,6 +83,17 @@ static oxp_status print_report(oxp_report *report, bool json)
     if (!status)
         fputs(text, stdout);
     return status;
+}
+
+/* A page that cannot be written does not cost the text. JSON is one object, so it holds the error.
+ */
+static oxp_status deliver_report(oxp_report *report, const cli_call *call)
+{
+    oxp_status unwritten = page_flag_write(call, report);
+    oxp_status status = unwritten && call->json ? OXP_OK : print_report(report, call->json);
+    if (unwritten)
+        oxp_error_free(status);
+    return unwritten ? unwritten : status;
 }
 
 /* A reader that has seen enough, such as head, is no failure. */
@@ -105,7 +118,7 @@ static int run(cli_call *call, console *screen, char **arguments)
     if (!status && call->refusal[0])
         status = oxp_error_new(OXP_E_ARGUMENT, call->refusal);
     if (!status && report)
-        status = print_report(report, call->json);
+        status = deliver_report(report, call);
 
     int exit_status = report ? (int)oxp_report_outcome(report) : EXIT_SUCCESS;
     if (status) {

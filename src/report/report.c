@@ -1,5 +1,7 @@
 #include "report/report.h"
 
+#include "base/file.h"
+#include "report/page.h"
 #include <stdlib.h>
 
 enum {
@@ -51,12 +53,21 @@ oxp_status oxp_report_render(const char **out, oxp_report *report, oxp_format fo
         buffer_putc(text, '\n');
     } else if (format == OXP_FORMAT_TEXT || format == OXP_FORMAT_COLOUR_TEXT) {
         report->print(text, report->root, format == OXP_FORMAT_COLOUR_TEXT);
+    } else if (format == OXP_FORMAT_HTML) {
+        page_write(text, report);
     } else {
         return error_new(OXP_E_ARGUMENT, "%d is not a report format", (int)format);
     }
     OXP_TRY(buffer_status(text));
     *out = buffer_text(text);
     return OXP_OK;
+}
+
+oxp_status oxp_report_save(oxp_report *report, const char *path, oxp_format format)
+{
+    const char *text;
+    OXP_TRY(oxp_report_render(&text, report, format));
+    return file_write(path, str_of(text));
 }
 
 void oxp_report_free(oxp_report *report)
