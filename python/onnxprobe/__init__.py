@@ -4,9 +4,9 @@ from ._check import CheckReport as CheckReport
 from ._check import Culprit as Culprit
 from ._check import check as check
 from ._evaluate import evaluate as evaluate
-from ._image import load_image as load_image
 from ._graph import Node as Node
 from ._graph import Tensor as Tensor
+from ._image import load_image as load_image
 from ._inspect import inspect as inspect
 from ._model import Model as Model
 from ._model import load as load
