@@ -1,15 +1,11 @@
-/* The libFuzzer target for model files; tests/test_fuzz_model.py builds and runs it. */
+/* Model files: the loader, the validator, the writer and the editor. */
 #include "model_exercise.h"
-#include <stdio.h>
+#include "mutate_wire.h"
+#include "target.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static oxp_status exercise(block *file)
 {
-    const char *fault = exercise_model(data, size);
-    if (fault) {
-        fprintf(stderr, "fault: %s\n", fault);
-        abort();
-    }
-    return 0;
+    const char *fault = exercise_model(file->data, file->size);
+    expect(!fault, fault);
+    return OXP_OK;
 }

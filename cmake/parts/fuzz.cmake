@@ -1,0 +1,25 @@
+# The libFuzzer targets, which `make fuzz` builds with Clang and the sanitizers. In any other build
+# they are only listed, so that the linters find their flags.
+option(OXP_FUZZ "Build the libFuzzer targets" OFF)
+if(OXP_FUZZ)
+  target_compile_options(onnxprobe_objects PRIVATE -fsanitize=fuzzer-no-link)
+endif()
+
+# For tests/fuzz/allocations.h.
+set(wrap_allocations
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=posix_memalign)
+
+file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
+add_custom_target(fuzz_targets)
+foreach(source ${fuzz_sources})
+  get_filename_component(name ${source} NAME_WE)
+  if(OXP_FUZZ)
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer ${wrap_allocations})
+    target_link_libraries(${name} PRIVATE onnxprobe_internal)
+    add_dependencies(fuzz_targets ${name})
+  elseif(OXP_TESTS)
+    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(${name} PRIVATE onnxprobe_objects)
+  endif()
+endforeach()
