@@ -40,14 +40,9 @@ static const cli_example examples[] = {
 
 static oxp_status run(oxp_report **out, cli_call *call)
 {
-    oxp_model *model;
-    oxp_status status = oxp_model_load(&model, call->operands[0], call->options);
-    if (!status && cli_value(call, "html"))
-        status = oxp_options_add(call->options, "pictures", NULL);
-    if (!status)
-        status = oxp_check(out, model, call->options);
-    oxp_model_free(model);
-    return status;
+    oxp_status status =
+        cli_value(call, "html") ? oxp_options_add(call->options, "pictures", NULL) : OXP_OK;
+    return status ? status : cli_run_on_model(out, call, oxp_check);
 }
 
 const cli_command cmd_check = {

@@ -21,13 +21,7 @@ static const cli_example examples[] = {
 
 static oxp_status run(oxp_report **out, cli_call *call)
 {
-    oxp_model *model;
-    oxp_status status = oxp_model_load(&model, call->operands[0], call->options);
-    if (status)
-        return status;
-    status = oxp_run(out, model, call->options);
-    oxp_model_free(model);
-    return status;
+    return cli_run_on_model(out, call, oxp_run);
 }
 
 const cli_command cmd_run = {
