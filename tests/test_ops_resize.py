@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from helpers import NEW_ORT
 from opbatch import Batch, codes, floats, named_in, pick
+from opcase import Case, culprits
 
 MAPPINGS = [
     "half_pixel",
@@ -205,3 +206,12 @@ def test_bad_input_is_named(tmp_path, inputs, options, message):
     batch = Batch(tmp_path, 19)
     batch.add("Resize", [np.zeros((2, 2), np.float32), *inputs], **options)
     assert message in batch.error()
+
+
+def test_a_crop_by_scales_may_have_another_size_but_not_other_values():
+    inputs = [np.float32([0, 1, 2, 3, 4]), np.float32([0, 0.5]), np.float32([1.2])]
+    crop = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    case = Case("Resize", inputs, **crop)
+    assert culprits([case], results=[[np.float32([0, 1, 2])]]) == []
+    assert culprits([case], results=[[np.linspace(0, 2, 6, dtype=np.float32)]]) == []
+    assert culprits([case], results=[[np.float32([0, 1, 9])]]) == [case]

@@ -1,4 +1,5 @@
 /* Resize and Upsample: from their inputs and attributes to a resampling. */
+#include "sim/support/leeway.h"
 #include "sim/support/netop.h"
 #include "sim/support/resample.h"
 
@@ -100,9 +101,9 @@ static oxp_status apply_scales(resampling *how, op_call *call, const double *sca
             return op_invalid("the scale %g gives axis %d no usable length", scales[k],
                               axes->items[k]);
         if (length != scaled_length(from, scales[k]))
-            op_allow(call, (leeway){0, 0, SIZE_MAX, -INFINITY, INFINITY,
-                                    "the specification's text counts roi in the output's size, "
-                                    "and its shape inference does not"});
+            allow_other_shape(call, 0,
+                              "the specification's text counts roi in the output's size, "
+                              "and its shape inference does not");
         axis->to = (int64_t)length;
         axis->numerator = scales[k];
     }
