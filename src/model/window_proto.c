@@ -227,8 +227,11 @@ static oxp_status put_output(writer *w, oxp_value *value)
     value_type type = value->type;
     if (tensor && !(w->options.annotations && type.dtype && type.rank >= 0))
         OXP_TRY(border_type(&type, w, value, tensor));
-    return put_declaration(w, GRAPH_OUTPUT, name,
-                           standalone || w->options.annotations ? &type : NULL);
+    if (standalone || w->options.annotations)
+        return put_declaration(w, GRAPH_OUTPUT, name, &type);
+    value_type bare = {.dtype = type.dtype, .rank = -1};
+    bool typed = w->options.typed_outputs && type.kind == KIND_TENSOR && !type.optional;
+    return put_declaration(w, GRAPH_OUTPUT, name, typed ? &bare : NULL);
 }
 
 static oxp_status put_node(writer *w, const oxp_node *node)

@@ -21,7 +21,8 @@ typedef struct window_proto_options {
     /* A tensor for each input that is not a constant; for WINDOW_STANDALONE for each output too. */
     const frame *example;
     bool annotations, fixed_shapes; /* as in an engine_request */
-    int64_t newest_ir_version;      /* 0: the model's own */
+    bool typed_outputs; /* even without annotations, outputs keep their declared element type */
+    int64_t newest_ir_version; /* 0: the model's own */
 } window_proto_options;
 
 /* An input that may be a shape, and whose length is declared even where sizes are not. */

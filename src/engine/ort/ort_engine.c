@@ -12,6 +12,7 @@ typedef struct ort_plan {
     value_list passed;  /* wanted, but not produced */
     int64_t session;
     uint64_t generation; /* of the worker that holds the session; 0 when there is none */
+    bool typed_outputs;  /* the runtime could not infer them all */
     buffer request, reply;
 } ort_plan;
 
@@ -120,6 +121,7 @@ static oxp_status try_session(ort_plan *plan, const frame *example, bool weights
         .example = example,
         .annotations = request->annotations,
         .fixed_shapes = request->fixed_shapes,
+        .typed_outputs = plan->typed_outputs,
         .newest_ir_version = e->newest_ir_version,
     };
     value_list candidates = {0};
@@ -154,6 +156,15 @@ static bool learn_newest_ir_version(ort_plan *plan, const oxp_error *refusal)
     return true;
 }
 
+/* Some operators infer no type for an optional output, and rely on the file to declare it. */
+static bool learn_to_type_outputs(ort_plan *plan, const oxp_error *refusal)
+{
+    if (plan->typed_outputs || plan->common.request.annotations ||
+        !error_is(refusal, OXP_E_RUNTIME) || !strcasestr(oxp_error_message(refusal), "type"))
+        return false;
+    return plan->typed_outputs = true;
+}
+
 /* Releases differ in which files they take: some refuse hard links, or data that is not aligned. */
 static bool blames_external_data(const ort_plan *plan, const oxp_error *refusal)
 {
@@ -181,6 +192,10 @@ static oxp_status prepare_plan(engine_plan *common, const frame *example)
     ort_engine *e = engine_of(plan);
     oxp_status status = try_session(plan, example, e->needs_weights_inside);
     if (learn_newest_ir_version(plan, status)) {
+        oxp_error_free(status);
+        status = try_session(plan, example, e->needs_weights_inside);
+    }
+    if (learn_to_type_outputs(plan, status)) {
         oxp_error_free(status);
         status = try_session(plan, example, e->needs_weights_inside);
     }
