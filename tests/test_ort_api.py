@@ -1,5 +1,6 @@
 """The worker declares ONNX Runtime's API itself. These hold that against the real header."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -12,7 +13,9 @@ WORKER = ROOT / "src/engine/worker"
 PLACES = [ROOT / ".deps/ort-header", "/usr/include/onnxruntime", "/usr/local/include/onnxruntime"]
 HEADER = next((h for place in PLACES for h in Path(place).rglob("onnxruntime_c_api.h")), None)
 
-pytestmark = pytest.mark.skipif(HEADER is None, reason="run tools/install_ort_header.sh")
+pytestmark = pytest.mark.skipif(
+    HEADER is None and not os.environ.get("CI"), reason="run tools/install_ort_header.sh"
+)
 
 SLOT_CHECKS = r"""
 #define SLOT(position, name, result, parameters) \
@@ -23,6 +26,7 @@ SLOT_CHECKS = r"""
 
 
 def complaints(text):
+    assert HEADER, "tools/install_ort_header.sh found no header, and CI must not skip this"
     source = f'#include <stdbool.h>\n#include <stddef.h>\n#include "{HEADER}"\n{text}'
     command = ["cc", "-fsyntax-only", "-xc", "-"]
     done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
