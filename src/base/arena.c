@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/checked.h"
+#include "base/memory.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,7 +42,7 @@ void *arena_alloc(arena *a, size_t count, size_t size)
     size_t usual = head ? MIN(head->size * 2 + FIRST_CHUNK, LARGEST_CHUNK) : FIRST_CHUNK;
     bool alone = ONE_CHUNK_EACH || padded > usual / 2;
     size_t room = alone ? bytes : usual;
-    struct arena_chunk *chunk = calloc(1, sizeof *chunk + room);
+    struct arena_chunk *chunk = memory_has_room(room) ? calloc(1, sizeof *chunk + room) : NULL;
     if (!chunk)
         return NULL;
     chunk->size = room;

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/checked.h"
+#include "base/memory.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -128,7 +129,8 @@ static void allocate(large_block *b)
 {
     bool huge = b->base.size >= HUGE_PAGE / 2;
     b->capacity = huge ? (b->base.size + HUGE_PAGE - 1) & ~(size_t)(HUGE_PAGE - 1) : b->base.size;
-    if (posix_memalign(&b->base.data, huge ? HUGE_PAGE : ALIGNMENT, MAX(b->capacity, 1)))
+    if (!memory_has_room(b->capacity) ||
+        posix_memalign(&b->base.data, huge ? HUGE_PAGE : ALIGNMENT, MAX(b->capacity, 1)))
         b->base.data = NULL;
     else if (huge)
         madvise(b->base.data, b->capacity, MADV_HUGEPAGE);

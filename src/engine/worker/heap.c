@@ -1,4 +1,5 @@
 #include "engine/worker/heap.h"
+#include "base/memory.h"
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,15 +88,9 @@ static void *take_private(shared_heap *heap, size_t size)
     return memory;
 }
 
-/* A file in memory is not refused for being larger than the memory: its writer is killed. */
-static bool could_exist(size_t size)
-{
-    return size / (size_t)sysconf(_SC_PAGESIZE) < (size_t)sysconf(_SC_PHYS_PAGES);
-}
-
 void *heap_alloc(shared_heap *heap, size_t size)
 {
-    if (size > SEGMENT_SIZE && !could_exist(size))
+    if (!memory_has_room(size))
         return NULL;
     /* Some kernels read a vector past the end, and count on their allocator for the room. */
     size_t padded = round_up(size, ALIGNMENT) + ALIGNMENT;

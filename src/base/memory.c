@@ -1,0 +1,55 @@
+#include "base/memory.h"
+
+#include "base/checked.h"
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SMALLEST_CHECKED ((size_t)64 << 20)
+#define CGROUP "/sys/fs/cgroup/"
+
+/* The number after `key` at the start of a line. */
+static uint64_t read_number(const char *path, const char *key, uint64_t fallback)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fallback;
+    uint64_t number = fallback;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        if (strncmp(line, key, strlen(key)) != 0)
+            continue;
+        const char *digits = line + strlen(key) + strspn(line + strlen(key), " ");
+        if (isdigit((unsigned char)*digits))
+            number = strtoull(digits, NULL, 10);
+        break;
+    }
+    fclose(file);
+    return number;
+}
+
+/* Cached files are not counted as used, since they give way. */
+static uint64_t room_in_group(const char *limits, const char *usage, const char *own,
+                              const char *shared)
+{
+    uint64_t limit = read_number(limits, "", UINT64_MAX);
+    uint64_t used = read_number(usage, own, 0) + read_number(usage, shared, 0);
+    return limit - MIN(used, limit);
+}
+
+bool memory_has_room(size_t size)
+{
+    if (size < SMALLEST_CHECKED)
+        return true;
+    uint64_t swap = read_number("/proc/meminfo", "SwapFree:", 0) << 10;
+    uint64_t rooms[] = {
+        read_number("/proc/meminfo", "MemAvailable:", UINT64_MAX) << 10,
+        room_in_group(CGROUP "memory.max", CGROUP "memory.stat", "anon ", "shmem "),
+        room_in_group(CGROUP "memory/memory.limit_in_bytes", CGROUP "memory/memory.stat",
+                      "total_rss ", "total_shmem "),
+    };
+    for (size_t i = 0; i < COUNT_OF(rooms); i++)
+        if (size > swap && size - swap > rooms[i])
+            return false;
+    return true;
+}
