@@ -24,11 +24,11 @@ static bool allocation_fails(size_t size)
     return fails;
 }
 
-#define WRAP(type, name, parameters, arguments, size, failure)              \
-    type real_##name parameters __asm__("__real_" #name);                   \
-    type wrapped_##name parameters __asm__("__wrap_" #name);                \
-    type wrapped_##name parameters                                          \
-    {                                                                       \
+#define WRAP(type, name, parameters, arguments, size, failure)             \
+    type real_##name parameters __asm__("__real_" #name);                  \
+    type wrapped_##name parameters __asm__("__wrap_" #name);               \
+    type wrapped_##name parameters                                         \
+    {                                                                      \
         return allocation_fails(size) ? (failure) : real_##name arguments; \
     }
 

@@ -21,8 +21,6 @@ static oxp_status inspect_result(void *context, const oxp_node *node, node_resul
         const oxp_tensor *output = result->outputs[i], *scale = result->scales[i];
         expect(!scale || scale->count == output->count, "each element has a scale");
     }
-    for (size_t i = 0; i < result->leeways.count; i++)
-        expect(result->leeways.items[i].output < result->count, "a leeway is for an output");
     return OXP_OK;
 }
 

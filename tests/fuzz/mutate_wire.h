@@ -16,13 +16,14 @@ static int64_t awkward_int(rng *dice, uint64_t old)
     static const int powers[] = {7, 8, 15, 16, 20, 31, 32, 39, 40, 53, 61, 62, 63, 63};
     uint64_t draw = rng_next(dice), nudge = (draw >> 8) % 3 - 1;
     uint64_t large = ((uint64_t)1 << powers[(draw >> 16) % COUNT_OF(powers)]) + nudge;
-    const uint64_t choices[] = {0, old + nudge, (draw >> 8) % 9 - 3, (draw >> 8) % 28, large, -large};
+    const uint64_t choices[] = {0,     old + nudge, (draw >> 8) % 9 - 3, (draw >> 8) % 28,
+                                large, -large};
     return (int64_t)choices[draw % 251 % COUNT_OF(choices)];
 }
 
 static float awkward_float(rng *dice)
 {
-    static const float all[] = {0,      -1,     0.5F,  2,     1e-6F,    1e-40F,    3e9F,
+    static const float all[] = {0,      -1,    0.5F,  2,    1e-6F,    1e-40F,    3e9F,
                                 -3e18F, 1e19F, 3e38F, 1e4F, INFINITY, -INFINITY, NAN};
     return all[rng_next(dice) % COUNT_OF(all)];
 }
