@@ -23,7 +23,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export ORT_TELEMETRY_DISABLED := 1
 
 .PHONY: build configure setup demo test test-c test-python test-slow test-gpu test-sanitize lint format \
-        test-threads test-memory fuzz fuzz-build bench wheel install clean help system system-dev
+        test-threads test-memory fuzz sanitized bench wheel install clean help system system-dev
 .NOTPARALLEL:
 
 build: configure ## the command and the library, in build/
@@ -55,10 +55,7 @@ test-gpu: setup ## on a machine with a CUDA GPU: its results against the CPU's, 
 	ONNXPROBE_TEST_GPU=1 $(PYTEST) tests/test_device.py
 	$(BIN)/python bench/gpu_speed.py
 
-test-sanitize: system-dev ## the C tests under ASan and UBSan
-	$(CONFIGURE) -B $(BUILD)-asan -DOXP_SANITIZE=address,undefined -DCMAKE_C_FLAGS_RELEASE=-O1 \
-	    -DOXP_WERROR=OFF
-	cmake --build $(BUILD)-asan --parallel $(JOBS)
+test-sanitize: sanitized ## the C tests under ASan and UBSan
 	cd $(BUILD)-asan && $(CTEST)
 
 test-threads: system-dev ## the thread pool, the block cache and the parallel product under TSan
@@ -66,16 +63,16 @@ test-threads: system-dev ## the thread pool, the block cache and the parallel pr
 	cmake --build $(BUILD)-tsan --parallel $(JOBS) --target test_threads test_gemm
 	cd $(BUILD)-tsan && $(CTEST) --tests-regex 'test_(threads|gemm)'
 
-test-memory: fuzz-build ## every job while its allocations fail, under ASan and UBSan
+test-memory: sanitized ## every job while its allocations fail, under ASan and UBSan
 	$(PYTEST) tests/starved_jobs.py
 
-fuzz: fuzz-build ## a short seeded pass of each fuzzer; FUZZ_FLAGS="--seconds 900" for a long one
-	$(BIN)/python tests/run_fuzzers.py $(BUILD)-fuzz $(FUZZ_FLAGS)
+fuzz: sanitized ## a short seeded pass of each fuzzer; FUZZ_FLAGS="--seconds 900" for a long one
+	$(BIN)/python tests/run_fuzzers.py $(BUILD)-asan $(FUZZ_FLAGS)
 
-fuzz-build: setup
-	$(CONFIGURE) -B $(BUILD)-fuzz -DCMAKE_C_COMPILER=clang -DOXP_FUZZ=ON -DCMAKE_C_FLAGS_RELEASE=-O1 \
+sanitized: setup
+	$(CONFIGURE) -B $(BUILD)-asan -DCMAKE_C_COMPILER=clang -DOXP_FUZZ=ON -DCMAKE_C_FLAGS_RELEASE=-O1 \
 	    -DOXP_SANITIZE=address,undefined -DOXP_WERROR=OFF
-	cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzz_targets
+	cmake --build $(BUILD)-asan --parallel $(JOBS)
 
 lint: setup ## the layers, clang-format, clang-tidy, ruff, mypy and shellcheck
 	$(BIN)/python tools/check_layers.py
@@ -102,7 +99,7 @@ install: build ## into PREFIX (default /usr/local)
 	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
 
 clean: ## remove what was built; .venv, .deps and .cache stay
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-fuzz dist
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan dist
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile

@@ -54,7 +54,7 @@ def test_a_failed_allocation_is_an_error_and_never_another_outcome(tmp_path, nam
     save(tmp_path / "x.npz", {"x": random_array(2, 2, 4, 4)})
     save(tmp_path / "wrong.npz", {"y": random_array(2, 3)})
     outcome, words = JOBS[name]
-    command = [f"{BUILD}-fuzz/starve", TRIALS, *words.split()]
+    command = [f"{BUILD}-asan/starve", TRIALS, *words.split()]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[:6000]
     print(name, done.stdout)

@@ -1,3 +1,4 @@
+#include "../fuzz/allocations.h"
 #include "../fuzz/model_exercise.h"
 #include "base/file.h"
 #include "model/encode.h"
@@ -12,21 +13,6 @@
 enum {
     WEIGHTS = 300
 };
-
-static long allocations_left = -1; /* the one that finds 0 fails */
-
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
-#define FAILING(name, parameters, arguments)                             \
-    void *__real_##name parameters;                                      \
-    void *__wrap_##name parameters;                                      \
-    void *__wrap_##name parameters                                       \
-    {                                                                    \
-        return allocations_left-- == 0 ? NULL : __real_##name arguments; \
-    }
-FAILING(malloc, (size_t size), (size))
-FAILING(calloc, (size_t count, size_t size), (count, size))
-FAILING(realloc, (void *old, size_t size), (old, size))
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void put_text(buffer *b, uint32_t number, const char *text)
 {
@@ -175,16 +161,17 @@ static void any_allocation_may_fail(void **state)
     oxp_model *model = parsed(*state), *other;
     for (uint64_t seed = 0; seed < 8; seed++) {
         bool failed = true;
-        for (long nth = 0; failed; nth++) {
-            allocations_left = nth;
+        for (size_t nth = 1; failed; nth++) {
+            allocations.count = 0;
+            allocations.first = allocations.last = nth;
             oxp_status status = seed ? OXP_OK : model_reload(&other, model);
             bool sound = !seed || exercise_editor(model, seed);
             if (!seed)
                 model_free(other);
-            failed = allocations_left < 0;
-            allocations_left = -1;
+            failed = allocations.count >= nth;
+            allocations.last = 0;
             assert_true(!status || error_is(status, OXP_E_MEMORY));
-            assert_true(sound && (nth > 0 || failed));
+            assert_true(sound && (nth > 1 || failed));
             oxp_error_free(status);
         }
     }
