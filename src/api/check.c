@@ -141,6 +141,12 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     if (samples > 1 && (to->saved || to->recording))
         return error_new(OXP_E_ARGUMENT, "--samples makes up inputs, for which %s has no values",
                          to->saved ? to->against_name : to->recording_name);
+    if (to->max_memory && (to->reference || to->recording || to->steps))
+        return error_new(
+            OXP_E_ARGUMENT,
+            "--max-memory cannot be kept to against %s, where all tensors are held "
+            "to be paired: leave it out, or check a part made with `onnxprobe extract`",
+            to->reference ? "another model" : "recorded tensors");
     const engine_options *how = &job->setup.engine;
     to->pictures = option_switch(options, "pictures");
     to->samples = (size_t)samples;
@@ -149,6 +155,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     to->inputs = &job->setup.inputs;
     to->simulator = (sim_options){
         .threads = how->threads, .seed = how->seed, .device = how->device, .watcher = to->watcher};
+    to->simulator.evict_weights = to->max_memory > 0;
     if (how->kind != ENGINE_ORT || to->recording)
         return OXP_OK;
     engine_options runtime = *how;

@@ -240,8 +240,12 @@ void block_evict(const block *b, const void *data, size_t size)
 {
     if (!b || b->release != unmap)
         return;
-    size_t before = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)data - before, size + before, MADV_DONTNEED);
+    /* Reading a page maps those around it too, up to a huge page of them. */
+    size_t at = (size_t)((const char *)data - (const char *)b->data);
+    size_t first = at / HUGE_PAGE * HUGE_PAGE;
+    size_t end = MIN((at + size) / HUGE_PAGE * HUGE_PAGE + HUGE_PAGE, b->size);
+    if (first < end)
+        madvise((char *)b->data + first, end - first, MADV_DONTNEED);
 }
 
 block *block_ref(block *b)

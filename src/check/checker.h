@@ -16,6 +16,7 @@ typedef struct checker {
     pointer_map deviates;    /* nodes that the runtime, with or without reason, runs otherwise */
     value_list stale_values;
     size_t tolerance_failures;
+    bool outputs_in_doubt; /* no deployed run gave them, and one might give others */
     size_t samples;
     double search_spent; /* seconds */
 

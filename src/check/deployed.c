@@ -4,9 +4,6 @@
 
 #include <math.h>
 
-/* Past this share of an element, its limit could hide a fault that a look inside would find. */
-#define LOOSE 1e-3
-
 /* Nothing is exposed but random draws, without which nothing after them could be judged. */
 static oxp_status run_deployed(checker *c)
 {
@@ -51,7 +48,8 @@ static oxp_status judge_output(deployed_state *state, checker *c, const oxp_valu
     if (!repeats) {
         OXP_TRY(envelope_accepts(&agrees, &c->whole, output, deployed, exposed));
         state->unexplained |= !agrees;
-        state->loose |= c->referee.roles.quantised || envelope_looseness(&c->whole, output) > LOOSE;
+        state->loose |=
+            c->referee.roles.quantised || envelope_looseness(&c->whole, output) > LOOSE_LIMIT;
     }
     return agrees && faultless ? OXP_OK : checker_judge_candidate(c, output);
 }
@@ -66,7 +64,23 @@ static bool overflow_reaches_outputs(const checker *c)
     return false;
 }
 
-static oxp_status judge_deployed(checker *c, const frame *exposed)
+/* A search of the whole model holds all its tensors, twice, and a saved copy of its weights. */
+static oxp_status hunt_within_memory(checker *c, hunt_reason reason, const footprint *sizes)
+{
+    size_t limit = c->options->max_memory, windows, bytes = sizes->all_made;
+    const node_list *nodes = &c->model->graph->nodes;
+    for (size_t i = 0; limit && i < nodes->count; i++)
+        bytes += node_weight_bytes(nodes->items[i]);
+    if (!limit || bytes <= limit / 5)
+        return hunt_model(c, reason);
+    OXP_TRY(hunt_in_windows(&windows, c, reason, sizes));
+    return findings_note(c->found, NULL,
+                         "to stay within --max-memory, the optimised run was searched in %zu "
+                         "overlapping windows",
+                         windows);
+}
+
+static oxp_status judge_deployed(checker *c, const frame *exposed, const footprint *sizes)
 {
     deployed_state state = {0};
     const value_list *outputs = &c->model->graph->outputs;
@@ -80,21 +94,21 @@ static oxp_status judge_deployed(checker *c, const frame *exposed)
     if (!state.unexplained && !state.loose && !c->suspect_bodies.count)
         return OXP_OK;
     size_t faults = c->found->faults;
-    OXP_TRY(hunt_model(c, state.unexplained ? HUNT_WRONG : HUNT_DOUBTFUL));
+    OXP_TRY(hunt_within_memory(c, state.unexplained ? HUNT_WRONG : HUNT_DOUBTFUL, sizes));
     if (state.unexplained && c->found->faults == faults && !c->found->blamed[BLAME_RUNTIME])
         findings_blame(c->found, BLAME_OPTIMIZER);
     return OXP_OK;
 }
 
 /* Takes `failure`. */
-static oxp_status explain_failure(checker *c, oxp_status failure)
+static oxp_status explain_failure(checker *c, oxp_status failure, const footprint *sizes)
 {
     oxp_status status = OXP_OK;
     size_t faults = c->found->faults;
     bool each_node_ran = !c->stopped && !c->incomplete_run;
     if (each_node_ran) {
         c->failure = failure;
-        status = hunt_model(c, HUNT_FAILS);
+        status = hunt_within_memory(c, HUNT_FAILS, sizes);
         c->failure = NULL;
     }
     if (!status && each_node_ran && c->found->faults == faults &&
@@ -109,6 +123,66 @@ static oxp_status explain_failure(checker *c, oxp_status failure)
     return status;
 }
 
+/* With no deployed run, the outputs under test are those of the nodes run one by one. */
+static oxp_status judge_in_windows(size_t *windows, checker *c, const frame *exposed,
+                                   const footprint *sizes)
+{
+    size_t faults = c->found->faults;
+    OXP_TRY(hunt_in_windows(windows, c, HUNT_WRONG, sizes));
+    c->outputs_in_doubt |= c->found->faults > faults;
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++) {
+        OXP_TRY(frame_put(&c->candidate, outputs->items[i], frame_own(exposed, outputs->items[i])));
+        if (c->found->blamed[BLAME_RUNTIME])
+            OXP_TRY(checker_judge_candidate(c, outputs->items[i]));
+    }
+    return overflow_reaches_outputs(c) ? checker_overflow(c, &c->whole) : OXP_OK;
+}
+
+static oxp_status judge_too_large(checker *c, const frame *exposed, const footprint *sizes)
+{
+    size_t windows;
+    OXP_TRY(judge_in_windows(&windows, c, exposed, sizes));
+    return findings_note(c->found, NULL,
+                         "to stay within --max-memory, the model was not deployed whole: %zu "
+                         "overlapping windows of it ran at the deployed optimisation level, and "
+                         "its outputs are those of the nodes run one by one",
+                         windows);
+}
+
+/* The optimiser's time grows faster than the graph, so a session that is late need not hang, and
+ * halving it would wait as long again many times. A real hang shows in a small window too. */
+static oxp_status judge_too_slow(checker *c, const frame *exposed, const footprint *sizes)
+{
+    size_t windows, faults = c->found->faults;
+    OXP_TRY(judge_in_windows(&windows, c, exposed, sizes));
+    frame_clear(&c->candidate);
+    c->outputs_in_doubt = true;
+    if (c->found->faults > faults && windows == 1)
+        return OXP_OK;
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++)
+        if (outputs->items[i]->producer)
+            OXP_TRY(coverage_unchecked(c->found, outputs->items[i]->producer,
+                                       "the deployed session did not reach it within --timeout"));
+    return findings_note(c->found, NULL,
+                         "the deployed session did not finish within --timeout, so it was not "
+                         "checked; each node was, alone and in %zu overlapping windows at the "
+                         "deployed optimisation level. Raise --timeout, or lower --ort-level",
+                         windows);
+}
+
+static oxp_status note_overdraft(checker *c, const footprint *sizes)
+{
+    size_t limit = c->options->max_memory;
+    if (!limit || sizes->least <= limit)
+        return OXP_OK;
+    return findings_note(c->found, NULL,
+                         "--max-memory could not be kept to: %.*s, with its weights and the "
+                         "tensors that later nodes read, needs about %zu MiB",
+                         STR_ARG(node_label(sizes->fullest)), (sizes->least >> 20) + 1);
+}
+
 static oxp_status check_runtime(checker *c, frame *exposed)
 {
     bool in_windows = checker_exceeds_memory(c);
@@ -117,21 +191,21 @@ static oxp_status check_runtime(checker *c, frame *exposed)
         return failure;
     c->rounding.tf32 = engine_uses_tf32(c->referee.runtime);
     c->whole.model = c->rounding;
-    oxp_status status = replay_model(exposed, c);
-    if (status) {
+    footprint sizes;
+    oxp_status status = replay_model(exposed, &sizes, c);
+    if (!status)
+        status = note_overdraft(c, &sizes);
+    bool late = error_is(failure, OXP_E_TIMEOUT) && !c->stopped && !c->incomplete_run;
+    if (status || late)
         oxp_error_free(failure);
-        return status;
-    }
+    OXP_TRY(status);
+    if (late)
+        return judge_too_slow(c, exposed, &sizes);
     if (failure)
-        return explain_failure(c, failure);
+        return explain_failure(c, failure, &sizes);
     if (c->stopped)
         return OXP_OK;
-    if (!in_windows)
-        return judge_deployed(c, exposed);
-    const value_list *outputs = &c->model->graph->outputs;
-    for (size_t i = 0; i < outputs->count; i++)
-        OXP_TRY(frame_put(&c->candidate, outputs->items[i], frame_own(exposed, outputs->items[i])));
-    return hunt_in_windows(c);
+    return in_windows ? judge_too_large(c, exposed, &sizes) : judge_deployed(c, exposed, &sizes);
 }
 
 oxp_status link_runtime(checker *c)

@@ -1,13 +1,16 @@
 #include "check/hunt.h"
 
 #include "check/describe.h"
+#include "check/panes.h"
 #include <string.h>
 
 enum {
-    MOST_ROUNDS = 16,   /* searches of one graph for yet another fault */
-    MOST_THINNED = 256, /* nodes that are tried one by one */
-    SLIDING_NODES = 24, /* the least in a window that slides over a graph */
-    OVERLAP_NODES = 16, /* more than any fusion spans, but that of a whole attention block */
+    MOST_ROUNDS = 16,    /* searches of one graph for yet another fault */
+    MOST_THINNED = 256,  /* nodes that are tried one by one */
+    SLIDING_NODES = 24,  /* the least in a window that slides over a graph */
+    OVERLAP_NODES = 16,  /* more than any fusion spans, but that of a whole attention block */
+    MOST_HANGING = 1024, /* nodes; more may keep a sound optimiser busy for seconds */
+    PANE_BYTES = 256 << 20,
 };
 
 static oxp_status is_wrong(bool *out, const hunt *h, oxp_node *const *nodes, size_t count)
@@ -164,34 +167,11 @@ static bool is_guilty_kernel(const checker *c, const oxp_node *node)
     return f && (f->blame == BLAME_RUNTIME || f->invalid);
 }
 
-/* If the working nodes of `w` that are no culprits yet are wrong together, reports the fewest that
- * are. Tells whether they were. */
-static oxp_status search(bool *found, const hunt *h, const window *w, pointer_map *settled,
-                         arena *memory)
+bool hunt_tries(const hunt *h, const oxp_node *node)
 {
-    checker *c = h->c;
-    node_list nodes = {0};
-    for (size_t i = 0; i < w->count; i++) {
-        oxp_node *node = w->nodes[i];
-        bool works = roles_computes(&c->referee.roles, node) ||
-                     (node_output(node, 0) && node_output(node, 0)->is_output);
-        if (works && !node_draws(node) && !pointer_get(settled, node) && !is_guilty_kernel(c, node))
-            OXP_TRY(VEC_PUSH(memory, &nodes, node));
-    }
-    *found = false;
-    if (nodes.count)
-        OXP_TRY(is_wrong(found, h, nodes.items, nodes.count));
-    if (!*found)
-        return OXP_OK;
-    OXP_TRY(minimise(h, &nodes));
-    for (size_t i = 0; i < nodes.count; i++)
-        OXP_TRY(pointer_put(memory, settled, nodes.items[i], nodes.items[i]));
-    trial t;
-    oxp_status status = trial_open(&t, h, nodes.items, nodes.count);
-    if (!status)
-        status = report_trial(&t, &nodes);
-    trial_free(&t);
-    return status;
+    bool works = roles_computes(&h->c->referee.roles, node) ||
+                 (node_output(node, 0) && node_output(node, 0)->is_output);
+    return works && !node_draws(node);
 }
 
 typedef struct graph_hunt {
@@ -200,15 +180,84 @@ typedef struct graph_hunt {
     frame survivors;
     pointer_map settled;
     size_t ties;
+    const window *pane;    /* unless NULL, `values` holds only the tensors that it needs */
+    bool stands_for_whole; /* no deployed run judges what its windows cannot */
+    bool loose;            /* the last nodes that were tried passed, but under a loose limit */
     arena memory;
 } graph_hunt;
+
+/* Tells a hang from nodes that are only too many, or too large, for the time. */
+static oxp_status really_hangs(bool *out, const trial *t)
+{
+    const referee *r = &t->hunt->c->referee;
+    *out = false;
+    if (t->envelope.window.count > MOST_HANGING)
+        return OXP_OK;
+    frame results = {0};
+    double started = clock_seconds();
+    oxp_status status = run_exposed(&results, r->runtime, &t->envelope.window, t->hunt->values);
+    frame_clear(&results);
+    *out = !status && timeout_is_hang(r, clock_seconds() - started);
+    if (!runtime_failed(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+static oxp_status try_together(bool *wrong, graph_hunt *g, const node_list *nodes)
+{
+    trial t;
+    oxp_status status = trial_open(&t, &g->hunt, nodes->items, nodes->count);
+    if (!status)
+        status = trial_run(wrong, &t);
+    if (!status && error_is(t.failure, OXP_E_TIMEOUT))
+        status = really_hangs(wrong, &t);
+    bool unjudged = g->stands_for_whole && t.failure && !*wrong;
+    g->hunt.c->outputs_in_doubt |= unjudged;
+    g->loose = false;
+    for (size_t i = 0; !status && !t.failure && !*wrong && i < t.envelope.values.count; i++)
+        g->loose |= envelope_looseness(&t.envelope, t.envelope.values.items[i]) > LOOSE_LIMIT;
+    for (size_t i = 0; unjudged && !status && i < nodes->count; i++)
+        status = coverage_unchecked(g->hunt.c->found, nodes->items[i],
+                                    "it was judged alone, but not optimised: %s",
+                                    bare_message(t.failure, nodes->items[i]));
+    trial_free(&t);
+    return status;
+}
+
+/* If the working nodes of `w` that are no culprits yet are wrong together, reports the fewest that
+ * are. Tells whether they were. */
+static oxp_status search(bool *found, graph_hunt *g, const window *w)
+{
+    const hunt *h = &g->hunt;
+    node_list nodes = {0};
+    for (size_t i = 0; i < w->count; i++) {
+        oxp_node *node = w->nodes[i];
+        if (hunt_tries(h, node) && !pointer_get(&g->settled, node) && !is_guilty_kernel(h->c, node))
+            OXP_TRY(VEC_PUSH(&g->memory, &nodes, node));
+    }
+    *found = false;
+    if (nodes.count)
+        OXP_TRY(try_together(found, g, &nodes));
+    if (!*found)
+        return OXP_OK;
+    OXP_TRY(minimise(h, &nodes));
+    for (size_t i = 0; i < nodes.count; i++)
+        OXP_TRY(pointer_put(&g->memory, &g->settled, nodes.items[i], nodes.items[i]));
+    trial t;
+    oxp_status status = trial_open(&t, h, nodes.items, nodes.count);
+    if (!status)
+        status = report_trial(&t, &nodes);
+    trial_free(&t);
+    return status;
+}
 
 static oxp_status search_all(bool *any, graph_hunt *g, const window *w)
 {
     bool found = true;
     *any = false;
     for (int round = 0; found && round < MOST_ROUNDS; round++) {
-        OXP_TRY(search(&found, &g->hunt, w, &g->settled, &g->memory));
+        OXP_TRY(search(&found, g, w));
         *any |= found;
     }
     return OXP_OK;
@@ -272,7 +321,7 @@ static oxp_status settle_region(graph_hunt *g, envelope *e, oxp_value *value)
     for (size_t i = 0; i < e->window.count; i++)
         any |= pointer_get(&c->deviates, e->window.nodes[i]) ||
                pointer_get(&g->settled, e->window.nodes[i]);
-    window wider = surroundings(&e->window);
+    window wider = g->pane ? *g->pane : surroundings(&e->window);
     if (!any)
         OXP_TRY(search_all(&any, g, &wider));
     return any ? OXP_OK
@@ -292,14 +341,13 @@ static oxp_status keep_survivor(void *context, const oxp_value *value, const oxp
 }
 
 /* Replays the original nodes between the tensors that survive in the optimised graph. */
-static oxp_status look_inside(graph_hunt *g)
+static oxp_status look_inside(graph_hunt *g, engine_request request)
 {
     checker *c = g->hunt.c;
-    window whole = window_of_graph(g->hunt.graph);
-    engine_request request = engine_request_deployed(c->model, c->options->level);
+    window whole = request.window;
     request.look_inside = true;
     oxp_status status =
-        engine_run(c->referee.runtime, &request, &c->inputs, (tensor_sink){keep_survivor, g});
+        engine_run(c->referee.runtime, &request, &g->survivors, (tensor_sink){keep_survivor, g});
     if (runtime_failed(status) || (!status && c->referee.draws.count)) {
         oxp_error_free(status);
         return search_sliding(g, &whole);
@@ -341,7 +389,7 @@ static oxp_status search_graph(graph_hunt *g)
             OXP_TRY(search_all(&any, g, &alone));
     }
     if (g->hunt.reason != HUNT_FAILS && !graph->parent)
-        OXP_TRY(look_inside(g));
+        OXP_TRY(look_inside(g, engine_request_deployed(c->model, c->options->level)));
     return g->hunt.reason == HUNT_DOUBTFUL ? OXP_OK : search_all(&any, g, &whole);
 }
 
@@ -378,71 +426,51 @@ oxp_status hunt_model(checker *c, hunt_reason reason)
     return hunt_graph(c, reason, c->model->graph, &c->inputs, NULL);
 }
 
-static size_t weight_bytes(const oxp_node *node)
+static oxp_status look_inside_pane(graph_hunt *g)
 {
-    size_t bytes = 0;
-    for (size_t i = 0; i < node_read_count(node); i++) {
-        const oxp_tensor *weight = node_read(node, i) ? value_constant(node_read(node, i)) : NULL;
-        bytes += weight ? tensor_bytes(weight) : 0;
-    }
-    return bytes;
+    trial t;
+    value_list inputs = {0};
+    oxp_status status = trial_open(&t, &g->hunt, g->pane->nodes, g->pane->count);
+    if (!status)
+        status = window_inputs(&inputs, &t.envelope.memory, &t.envelope.window);
+    for (size_t i = 0; !status && i < inputs.count; i++)
+        status = frame_put(&g->survivors, inputs.items[i], frame_get(&g->values, inputs.items[i]));
+    if (!status)
+        status = look_inside(g, t.request);
+    frame_clear(&g->survivors);
+    trial_free(&t);
+    return status;
 }
 
-/* Drops the tensors and the mapped weights that no node from `next` on reads. */
-static void release_before(graph_hunt *g, const window *done, size_t next)
-{
-    for (size_t n = 0; n < done->count; n++) {
-        const oxp_node *node = done->nodes[n];
-        for (size_t i = 0; i < node_read_count(node); i++) {
-            const oxp_value *value = node_read(node, i);
-            const oxp_tensor *weight = value ? value_constant(value) : NULL;
-            if (weight)
-                block_evict(weight->owner, weight->data, tensor_bytes(weight));
-            bool needed = !value || weight;
-            for (size_t u = 0; !needed && u < value->uses.count; u++) {
-                const oxp_node *reader = node_within(value->uses.items[u].node, done->graph);
-                needed = reader && reader->order >= next;
-            }
-            if (!needed)
-                frame_drop(&g->values, value);
-        }
-    }
-}
-
-/* Each window begins inside the one before, so that a fusion across either end is met in the other.
- */
-static oxp_status slide_by_memory(graph_hunt *g)
+static oxp_status search_panes(size_t *windows, graph_hunt *g, const footprint *sizes)
 {
     checker *c = g->hunt.c;
-    const node_list *all = &g->hunt.graph->nodes;
-    size_t room = c->options->max_memory / 4, simulated = 0, windows = 0;
-    for (size_t first = 0; simulated < all->count; windows++) {
-        size_t end = first, bytes = 0;
-        while (end < all->count &&
-               (end <= simulated || bytes + weight_bytes(all->items[end]) <= room))
-            bytes += weight_bytes(all->items[end++]);
-        window fresh = {g->hunt.graph, all->items + simulated, end - simulated};
-        window part = {g->hunt.graph, all->items + first, end - first};
+    size_t limit = c->options->max_memory;
+    pane_list panes = {0};
+    OXP_TRY(panes_plan(&panes, &g->memory, &g->hunt, sizes, limit ? limit / 4 : PANE_BYTES));
+    *windows = panes.count;
+    for (size_t i = 0; i < panes.count; i++) {
+        const pane *at = &panes.items[i];
         bool any;
-        OXP_TRY(
-            monitor_tick(c->options->watcher, "optimising window by window", first, all->count));
-        OXP_TRY(referee_simulate_all(&g->values, &c->referee, &fresh));
-        OXP_TRY(search_all(&any, g, &part));
-        simulated = end;
-        first = MAX(first + (part.count + 1) / 2, end - MIN(end, 4 * OVERLAP_NODES));
-        release_before(g, &part, first);
+        OXP_TRY(monitor_tick(c->options->watcher, "optimising window by window", i, panes.count));
+        OXP_TRY(referee_simulate_all(&g->values, &c->referee, &at->fresh));
+        g->pane = &at->tried;
+        g->loose = false;
+        OXP_TRY(search_all(&any, g, g->pane));
+        if (g->hunt.reason != HUNT_FAILS && (g->loose || c->referee.roles.quantised))
+            OXP_TRY(look_inside_pane(g));
+        for (size_t v = 0; v < at->spent.count; v++)
+            frame_drop(&g->values, at->spent.items[v]);
     }
-    return findings_note(c->found, NULL,
-                         "to stay within --max-memory, the model was not deployed whole: %zu "
-                         "overlapping windows of it ran at the deployed optimisation level",
-                         windows);
+    return OXP_OK;
 }
 
-oxp_status hunt_in_windows(checker *c)
+oxp_status hunt_in_windows(size_t *windows, checker *c, hunt_reason reason, const footprint *sizes)
 {
     graph_hunt g;
-    graph_hunt_start(&g, c, HUNT_WRONG, c->model->graph, &c->inputs);
-    oxp_status status = slide_by_memory(&g);
+    graph_hunt_start(&g, c, reason, c->model->graph, &c->inputs);
+    g.stands_for_whole = reason != HUNT_FAILS && !c->candidate.count;
+    oxp_status status = search_panes(windows, &g, sizes);
     graph_hunt_free(&g);
     return status;
 }

@@ -3,6 +3,10 @@
 #define OXP_CHECK_HUNT_H
 
 #include "check/checker.h"
+#include "check/footprint.h"
+
+/* Past this share of an element, its limit could hide a fault that a look inside would find. */
+#define LOOSE_LIMIT 1e-3
 
 typedef enum hunt_reason {
     HUNT_WRONG,    /* the deployed outputs are wrong */
@@ -12,8 +16,10 @@ typedef enum hunt_reason {
 } hunt_reason;
 
 OXP_CHECKED oxp_status hunt_model(checker *c, hunt_reason reason);
-/* For a model too large to deploy whole: optimises overlapping windows of it instead. */
-OXP_CHECKED oxp_status hunt_in_windows(checker *c);
+/* For a model that is too large to hold or to deploy whole: optimises small overlapping windows of
+ * it instead, and tells how many. Nodes that no window could judge become unchecked. */
+OXP_CHECKED oxp_status hunt_in_windows(size_t *windows, checker *c, hunt_reason reason,
+                                       const footprint *sizes);
 
 /* One graph, and a value for each of its tensors, so that any window of it can be tried. */
 typedef struct hunt {
@@ -22,6 +28,9 @@ typedef struct hunt {
     const oxp_graph *graph;
     const frame *values;
 } hunt;
+
+/* Whether a node is one that a search chooses among. The others come along where needed. */
+bool hunt_tries(const hunt *h, const oxp_node *node);
 
 /* Some nodes, run on the runtime as a model of their own, and judged. */
 typedef struct trial {

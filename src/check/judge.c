@@ -1,5 +1,6 @@
 #include "check/judge.h"
 
+#include "base/vectorised.h"
 #include "check/roles.h"
 #include <float.h>
 #include <math.h>
@@ -133,8 +134,9 @@ static limit_rule rule_for(const expectation *expected, double more_units)
     return rule;
 }
 
-static void apply_rule(double *restrict out, limit_rule rule, const expectation *expected,
-                       const double *values, size_t first, size_t count)
+VECTORISED static void apply_rule(double *restrict out, limit_rule rule,
+                                  const expectation *expected, const double *values, size_t first,
+                                  size_t count)
 {
     const oxp_tensor *scales = expected->origin ? expected->origin->scales[expected->slot] : NULL;
     const double *scale = scales ? scales->f + first : values;
@@ -143,8 +145,9 @@ static void apply_rule(double *restrict out, limit_rule rule, const expectation 
         /* A scale that is not finite must not excuse everything. */
         out[i] = (limit <= DBL_MAX ? limit : 0) + rule.least;
     }
-    for (size_t i = 0; expected->spread && i < count; i++)
-        out[i] += expected->spread[first + i];
+    const double *spread = expected->spread;
+    for (size_t i = 0; spread && i < count; i++)
+        out[i] += spread[first + i];
 }
 
 void expectation_limits(double *out, const expectation *expected, const double *values,
@@ -180,15 +183,20 @@ typedef struct comparison {
     tally *tallies;       /* one a worker */
 } comparison;
 
+/* Doubles cannot tell large integers apart. */
+static bool needs_integers(const oxp_tensor *got, const oxp_tensor *against)
+{
+    return dtype_bits(against->type) == 64 && dtype_is_integer(against->type) &&
+           dtype_is_integer(got->type);
+}
+
 static void measure_errors(double *errors, const comparison *c, const oxp_tensor *against,
                            const double *got, const double *wanted, size_t first, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         errors[i] = error_between(got[i], wanted[i], c->rule.largest);
-    if (dtype_bits(against->type) != 64 || !dtype_is_integer(against->type) ||
-        !dtype_is_integer(c->got->type))
+    if (!needs_integers(c->got, against))
         return;
-    /* Doubles cannot tell large integers apart. */
     int64_t x[PIECE], y[PIECE];
     tensor_read(x, c->got, first, count);
     tensor_read(y, against, first, count);
@@ -197,12 +205,26 @@ static void measure_errors(double *errors, const comparison *c, const oxp_tensor
             errors[i] = (double)((uint64_t)MAX(x[i], y[i]) - (uint64_t)MIN(x[i], y[i]));
 }
 
+/* Whether every error is within `share` of its limit. A difference that is NaN is not. */
+VECTORISED static bool all_within(double share, const double *got, const double *wanted,
+                                  const double *limits, size_t count)
+{
+    int64_t outside = 0;
+    for (size_t i = 0; i < count; i++)
+        outside |= fabs(got[i] - wanted[i]) <= share * limits[i] ? 0 : 1;
+    return !outside;
+}
+
 static void compare_piece(const comparison *c, tally *t, size_t first, size_t count)
 {
     double got[PIECE], wanted[PIECE], limits[PIECE], errors[PIECE];
     tensor_read_doubles(got, c->got, first, count);
     tensor_read_doubles(wanted, c->wanted, first, count);
     apply_rule(limits, c->rule, c->expected, wanted, first, count);
+    /* Nearly every piece holds neither a wrong element nor one that is worse than the worst. */
+    if (!c->marks && !needs_integers(c->got, c->wanted) &&
+        all_within(MIN(t->ratio, 1), got, wanted, limits, count))
+        return;
     measure_errors(errors, c, c->wanted, got, wanted, first, count);
     if (c->alternative) {
         double second[PIECE];

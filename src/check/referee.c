@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#define HANG_FACTOR 8.0
+#define SESSION_SECONDS 0.05 /* that a new worker may need for its first session */
+
 oxp_status referee_init(referee *out, const oxp_model *model, simulator *sim, engine *runtime)
 {
     *out = (referee){.sim = sim, .runtime = runtime};
@@ -107,6 +110,11 @@ bool runtime_failed(const oxp_error *status)
 {
     return error_is(status, OXP_E_RUNTIME) || error_is(status, OXP_E_CRASH) ||
            error_is(status, OXP_E_TIMEOUT);
+}
+
+bool timeout_is_hang(const referee *r, double seconds)
+{
+    return engine_timeout(r->runtime) > HANG_FACTOR * (seconds + SESSION_SECONDS);
 }
 
 bool simulator_declined(const oxp_error *status)

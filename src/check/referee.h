@@ -38,6 +38,8 @@ window window_of_node(const oxp_node *node);
 
 /* The runtime refused, failed, crashed or hung. */
 bool runtime_failed(const oxp_error *status);
+/* Whether a timeout shows a hang, in work that took `seconds` when it was done another way. */
+bool timeout_is_hang(const referee *r, double seconds);
 /* The simulator cannot, or by the specification must not, run a node. */
 bool simulator_declined(const oxp_error *status);
 /* An error's message without the file and the node that node_error_context put before it. */

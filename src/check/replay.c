@@ -7,6 +7,8 @@ enum {
     /* Small windows reuse the same pages, and keep the runtime's set-up time linear. */
     WINDOW_BYTES = 96 << 20,
     WINDOW_NODES = 512,
+    /* Under --max-memory, where tensors that suddenly grow must not fill a long window. */
+    FRUGAL_NODES = 16,
 };
 
 typedef struct replay {
@@ -15,8 +17,11 @@ typedef struct replay {
     frame seen;  /* the runtime's tensors that are still needed */
     frame clean; /* the same for the whole simulation */
     pointer_map last_reader;
-    size_t next;    /* the first node that is not done */
-    size_t largest; /* bytes, of the tensors seen lately */
+    size_t next;      /* the first node that is not done */
+    size_t largest;   /* bytes, of the tensors seen lately */
+    footprint *sizes; /* NULL in a body */
+    size_t held;      /* bytes in `seen` */
+    size_t carried;   /* those of them that came from earlier windows */
     arena memory;
 } replay;
 
@@ -57,8 +62,11 @@ static void release(replay *r, const oxp_value *value)
     if (!value || (last && last->order >= r->next))
         return;
     frame_drop(&r->clean, value);
-    if (!value->is_output)
+    const oxp_tensor *seen = value->is_output ? NULL : frame_own(&r->seen, value);
+    if (seen) {
+        r->held -= MIN(r->held, tensor_bytes(seen));
         frame_drop(&r->seen, value);
+    }
     const oxp_tensor *weight = r->c->options->max_memory ? value_constant(value) : NULL;
     if (weight)
         block_evict(weight->owner, weight->data, tensor_bytes(weight));
@@ -85,16 +93,19 @@ static oxp_status finish_part(replay *r, const window *done)
         for (size_t i = 0; i < node->outputs.count; i++)
             release(r, node->outputs.items[i]);
     }
+    r->carried = r->held;
     return OXP_OK;
 }
 
 static oxp_status look_at_outputs(replay *r, const oxp_node *node)
 {
+    size_t made = 0;
     for (size_t i = 0; i < node->outputs.count; i++) {
         const oxp_value *value = node->outputs.items[i];
         const oxp_tensor *tensor = frame_own(&r->seen, value);
         if (!tensor)
             continue;
+        made += tensor_bytes(tensor);
         r->largest = MAX(r->largest, tensor_bytes(tensor));
         if (!findings_accuse(r->c->found, node))
             OXP_TRY(note_stale_shape(r->c, value, tensor));
@@ -104,6 +115,9 @@ static oxp_status look_at_outputs(replay *r, const oxp_node *node)
             OXP_TRY(drawn ? frame_put(&r->seen, value, drawn)
                           : frame_put(&r->c->referee.draws, value, tensor));
     }
+    r->held += made;
+    if (r->sizes)
+        footprint_add(r->sizes, node, made, r->carried);
     return OXP_OK;
 }
 
@@ -176,20 +190,17 @@ static oxp_status replay_part(replay *r, window part)
 /* The sizes of tensors are not known before they are made; those before them are the best guess. */
 static window next_part(const replay *r, const oxp_graph *graph)
 {
-    size_t room =
-        r->c->options->max_memory ? MIN(r->c->options->max_memory / 8, WINDOW_BYTES) : WINDOW_BYTES;
+    size_t limit = r->c->options->max_memory, bytes = 0;
+    size_t room = limit ? MIN(limit / 8, WINDOW_BYTES) : WINDOW_BYTES;
+    size_t most = limit ? FRUGAL_NODES : WINDOW_NODES;
     window part = {graph, graph->nodes.items + r->next, 0};
-    size_t bytes = 0;
     while (r->next + part.count < graph->nodes.count) {
         const oxp_node *node = part.nodes[part.count++];
         if (roles_computes(&r->c->referee.roles, node))
             bytes += r->largest / 2;
-        for (size_t i = 0; i < node->inputs.count; i++) {
-            const oxp_tensor *weight =
-                node->inputs.items[i] ? value_constant(node->inputs.items[i]) : NULL;
-            bytes += weight ? tensor_bytes(weight) : 0;
-        }
-        if (r->main && (bytes >= room || part.count == WINDOW_NODES || node_draws(node)))
+        bytes += node_weight_bytes(node);
+        if (r->main ? bytes >= room || part.count == most || node_draws(node)
+                    : limit && bytes >= room)
             break;
     }
     return part;
@@ -245,11 +256,16 @@ static oxp_status hand_over_outputs(frame *outputs, replay *r)
     return OXP_OK;
 }
 
-oxp_status replay_model(frame *outputs, checker *c)
+oxp_status replay_model(frame *outputs, footprint *sizes, checker *c)
 {
-    replay r = {
-        .c = c, .main = true, .seen = {.outer = &c->inputs}, .clean = {.outer = &c->inputs}};
+    replay r = {.c = c,
+                .main = true,
+                .sizes = sizes,
+                .seen = {.outer = &c->inputs},
+                .clean = {.outer = &c->inputs}};
     const oxp_graph *graph = c->model->graph;
+    *sizes = (footprint){0};
+    OXP_TRY(ARENA_NEW(&sizes->made, &c->memory, graph->nodes.count));
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const oxp_tensor *input = frame_own(&c->inputs, graph->inputs.items[i]);
         r.largest = MAX(r.largest, input ? 8 * tensor_bytes(input) : 0);

@@ -3,10 +3,11 @@
 #define OXP_CHECK_REPLAY_H
 
 #include "check/checker.h"
+#include "check/footprint.h"
 
 /* Runs the main graph on the runtime with every tensor exposed, window by window, and judges each
  * node, inside bodies too. Simulates c->whole beside it. `outputs` gets the runtime's outputs. */
-OXP_CHECKED oxp_status replay_model(frame *outputs, checker *c);
+OXP_CHECKED oxp_status replay_model(frame *outputs, footprint *sizes, checker *c);
 
 /* One node whose inputs and outputs are in `seen`. Sets `cut` when it has replaced the outputs, so
  * that the nodes after it must run again. */

@@ -254,10 +254,17 @@ static oxp_status settle_failure(checker *c, const oxp_node *node, frame *seen,
                                  const oxp_error *failure, node_result *right)
 {
     size_t faults = c->found->faults;
+    double started = clock_seconds();
     oxp_status declined = simulate(right, c, node, seen);
     if (c->stopped && simulator_declined(declined)) {
         oxp_error_free(declined);
         return OXP_OK;
+    }
+    if (error_is(failure, OXP_E_TIMEOUT) && !error_is(declined, OXP_E_CANCELLED) &&
+        !timeout_is_hang(&c->referee, clock_seconds() - started)) {
+        oxp_error_free(declined);
+        return error_new(OXP_E_TIMEOUT, "%s, which is too short to tell whether %.*s hangs",
+                         oxp_error_message(failure), STR_ARG(node_label(node)));
     }
     bool refused = error_is(failure, OXP_E_RUNTIME);
     if (!refused && c->found->faults == faults && !error_is(declined, OXP_E_CANCELLED)) {

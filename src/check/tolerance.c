@@ -91,6 +91,8 @@ static oxp_status demote_culprits(checker *c)
 oxp_status tolerance_decide(checker *c, bool *complete)
 {
     check_findings *found = c->found;
+    if (c->outputs_in_doubt && !c->tolerance_failures)
+        return OXP_OK;
     /* A framework's outputs owe nothing to the nodes that the simulator could not run. */
     *complete |= c->options->saved != NULL;
     bool all_compared = true;

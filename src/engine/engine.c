@@ -63,6 +63,11 @@ bool engine_uses_tf32(const engine *e)
     return e->tf32;
 }
 
+double engine_timeout(const engine *e)
+{
+    return e->options.timeout;
+}
+
 engine_request engine_request_deployed(const oxp_model *model, ort_level level)
 {
     return (engine_request){

@@ -67,6 +67,8 @@ const char *engine_library(const engine *e);
 const char *engine_provider(const engine *e);
 /* Whether that provider may round the operands of float32 products to TF32's 10 bits. */
 bool engine_uses_tf32(const engine *e);
+/* The seconds that one request may take; 0 when there is no limit. */
+double engine_timeout(const engine *e);
 
 /* A window's inputs are constants where the model has them and the frame does not override them;
  * the others come from the frame. `example` gives their types and ranks; sizes may change from run

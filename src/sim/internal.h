@@ -11,6 +11,7 @@ struct simulator {
     struct device *device; /* or NULL */
     const char *name;
     const monitor *watcher;
+    bool evict_weights;
     uint64_t seed;
     uint64_t draws;    /* calls of random operators so far */
     str_map operators; /* by type, to a chain of domains */

@@ -23,6 +23,7 @@ oxp_status sim_new(simulator **out, const sim_options *options)
         return error_memory();
     sim->seed = options->seed;
     sim->watcher = options->watcher;
+    sim->evict_weights = options->evict_weights;
     oxp_status status = registry_build(sim);
     if (!status)
         status = block_cache_new(&sim->cache);
@@ -101,6 +102,16 @@ static oxp_status store_outputs(window_run *run, const oxp_node *node, node_resu
     return OXP_OK;
 }
 
+static void evict_weights(const oxp_node *node)
+{
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *value = node->inputs.items[i];
+        const oxp_tensor *weight = value ? value_constant(value) : NULL;
+        if (weight)
+            block_evict(weight->owner, weight->data, tensor_bytes(weight));
+    }
+}
+
 static oxp_status run_one(window_run *run, const oxp_node *node)
 {
     for (size_t i = 0; i < node->inputs.count; i++) {
@@ -112,6 +123,8 @@ static oxp_status run_one(window_run *run, const oxp_node *node)
     OXP_TRY(call_node(&result, run->sim, node, &run->live, run->hooks, run->last_read));
     oxp_status status = store_outputs(run, node, &result);
     node_result_free(&result);
+    if (run->sim->evict_weights)
+        evict_weights(node);
     for (size_t i = 0; i < node_read_count(node); i++)
         if (pointer_get(&run->last_reader, node_read(node, i)) == node)
             frame_drop(&run->live, node_read(node, i));

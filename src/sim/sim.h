@@ -13,6 +13,7 @@ typedef struct sim_options {
     uint64_t seed;  /* for random operators that have none */
     const monitor *watcher;
     const char *device; /* what runs the products: NULL, "cpu", "cuda" or "cuda:N" */
+    bool evict_weights; /* let the system drop mapped weights after each node of a window */
 } sim_options;
 
 OXP_CHECKED oxp_status sim_new(simulator **out, const sim_options *options);
