@@ -166,7 +166,7 @@ static const char *signal_name(int number)
     }
 }
 
-static void add_last_words(buffer *message, int log)
+static void add_last_words(buffer *message, int log, bool quoted)
 {
     char tail[400];
     struct stat info;
@@ -179,25 +179,28 @@ static void add_last_words(buffer *message, int log)
     while (start > 0 && tail[start - 1] != '\n')
         start--;
     if (size > start)
-        buffer_printf(message, ", after printing \"%.*s\"", (int)(size - start), tail + start);
+        buffer_printf(message, quoted ? ", after printing \"%.*s\"" : ": %.*s", (int)(size - start),
+                      tail + start);
 }
 
 static oxp_status crashed(worker_process *p)
 {
     int status = 0;
     buffer message = {0};
-    buffer_puts(&message, "ONNX Runtime crashed");
-    if (!reap(&status, p))
+    bool known = reap(&status, p);
+    bool starved = known && WIFEXITED(status) && WEXITSTATUS(status) == WORKER_STARVED;
+    buffer_puts(&message, starved ? "ONNX Runtime ran out of memory" : "ONNX Runtime crashed");
+    if (!known)
         buffer_puts(&message, " in an unknown way");
-    else if (!WIFSIGNALED(status))
-        buffer_printf(&message, " with exit status %d", WEXITSTATUS(status));
-    else if (signal_name(WTERMSIG(status)))
+    else if (WIFSIGNALED(status) && signal_name(WTERMSIG(status)))
         buffer_printf(&message, " with %s", signal_name(WTERMSIG(status)));
-    else
+    else if (WIFSIGNALED(status))
         buffer_printf(&message, " with signal %d", WTERMSIG(status));
-    add_last_words(&message, p->log);
+    else if (!starved)
+        buffer_printf(&message, " with exit status %d", WEXITSTATUS(status));
+    add_last_words(&message, p->log, !starved);
     release_resources(p);
-    oxp_status error = error_new(OXP_E_CRASH, "%s", buffer_text(&message));
+    oxp_status error = error_new(starved ? OXP_E_MEMORY : OXP_E_CRASH, "%s", buffer_text(&message));
     buffer_free(&message);
     return error;
 }

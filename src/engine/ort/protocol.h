@@ -17,6 +17,9 @@ enum {
     WORKER_DESCRIPTORS
 };
 
+/* The worker's exit status when it finds no memory. Its last line says how much it wanted. */
+#define WORKER_STARVED 75
+
 /* Fewer bytes than this travel inside the message. */
 #define SMALLEST_SHARED 4096
 

@@ -211,19 +211,13 @@ static void transfer(void *bytes, size_t size, bool sending)
     }
 }
 
-static void out_of_memory(void)
-{
-    fputs("out of memory\n", stderr);
-    _exit(1);
-}
-
 static void answer_one(worker *w, buffer *request, buffer *reply)
 {
     uint64_t size;
     transfer(&size, sizeof size, false);
     buffer_clear(request);
     if (!buffer_extend(request, size))
-        out_of_memory();
+        exit_starved(size);
     transfer(request->data, size, false);
 
     buffer_clear(reply);
@@ -235,7 +229,7 @@ static void answer_one(worker *w, buffer *request, buffer *reply)
         oxp_error_free(status);
     }
     if (reply->failed)
-        out_of_memory();
+        exit_starved(reply->size);
     size = reply->size;
     transfer(&size, sizeof size, true);
     transfer(reply->data, size, true);
@@ -276,8 +270,10 @@ int main(void)
     leave_the_caller_behind();
     mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY / 2);
     mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
-    if (pthread_create(&watcher, NULL, watch_parent, NULL) != 0)
-        out_of_memory();
+    if (pthread_create(&watcher, NULL, watch_parent, NULL) != 0) {
+        fputs("no thread could be started\n", stderr);
+        return WORKER_STARVED;
+    }
     worker w = {
         .rt.heap = {.file = WORKER_HEAP, .lock = PTHREAD_MUTEX_INITIALIZER},
         .rt.log_lock = PTHREAD_MUTEX_INITIALIZER,

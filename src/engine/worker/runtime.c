@@ -2,8 +2,10 @@
 #include "base/pool.h"
 #include <ctype.h>
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SPACES " \t\r\n"
 
@@ -100,9 +102,19 @@ static void on_log(void *context, OrtLoggingLevel severity, const char *category
     pthread_mutex_unlock(&rt->log_lock);
 }
 
+void exit_starved(size_t size)
+{
+    fprintf(stderr, "\n%zu bytes were needed at once\n", size);
+    _exit(WORKER_STARVED);
+}
+
+/* The runtime would write through a NULL, and our want of memory would look like its crash. */
 static void *allocator_alloc(OrtAllocator *self, size_t size)
 {
-    return heap_alloc(&((runtime *)self)->heap, size);
+    void *memory = heap_alloc(&((runtime *)self)->heap, size);
+    if (!memory)
+        exit_starved(size);
+    return memory;
 }
 
 static void allocator_free(OrtAllocator *self, void *memory)
