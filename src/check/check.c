@@ -146,6 +146,7 @@ static oxp_status make_inputs(checker *c)
     input_options how = *c->options->inputs;
     bool same_sizes = c->options->samples == 0;
     how.seed += same_sizes ? c->sample : 0;
+    how.partner = c->options->reference;
     how.watcher = c->sample ? NULL : how.watcher;
     OXP_TRY(inputs_make(&c->inputs, &c->generated, c->model, &how, same_sizes ? 0 : c->sample));
     if (c->sample == 0)

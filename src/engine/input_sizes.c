@@ -374,6 +374,20 @@ static oxp_status settle_raw(sizing *s, input_slot *slot, int axis)
                      STR_ARG(slot->value->name));
 }
 
+/* The partner's input of the same name, or its only one. */
+static oxp_status settle_by_partner(sizing *s, input_slot *slot, int axis)
+{
+    const oxp_model *partner = s->job->options->partner;
+    if (!partner || slot->dims[axis] >= 0 || map_get(&s->symbols, symbol_at(slot, axis)))
+        return OXP_OK;
+    const oxp_value *theirs = map_get(&partner->graph->values, slot->value->name);
+    if (!theirs || !theirs->is_input)
+        theirs = inputs_at(partner, 1) ? NULL : inputs_at(partner, 0);
+    if (!theirs || theirs->type.rank != slot->rank || theirs->type.dims[axis].size < 0)
+        return OXP_OK;
+    return settle(s, slot, axis, theirs->type.dims[axis].size);
+}
+
 /* A mask declared as "past + 1" is that of a decoder which takes one token at a time. */
 static oxp_status settle_step_length(sizing *s, input_slot *slot, int axis)
 {
@@ -489,8 +503,8 @@ static void record_sizes(sizing *s)
 oxp_status input_choose_sizes(input_job *job)
 {
     static const axis_step steps[] = {
-        learn_symbol, learn_formula,      learn_kind,   settle_by_use,  settle_raw,
-        learn_kind,   settle_step_length, settle_plain, settle_formula,
+        learn_symbol,      learn_formula, learn_kind,         settle_by_use, settle_raw,
+        settle_by_partner, learn_kind,    settle_step_length, settle_plain,  settle_formula,
     };
     sizing s = {.job = job};
     OXP_TRY(survey(&s));

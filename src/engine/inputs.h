@@ -29,6 +29,7 @@ typedef struct input_options {
     uint64_t seed;
     bool given_only; /* an input that is not given is an error */
     const monitor *watcher;
+    const oxp_model *partner; /* or NULL; gets the same inputs, so its fixed sizes are taken */
 } input_options;
 
 /* Puts a tensor of the declared type in `out` for each input of the main graph that needs one.
