@@ -237,6 +237,9 @@ static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model
                         const oxp_options *options)
 {
     OXP_TRY(read_job(job, options, model));
+    if (!model->graph->outputs.count)
+        return error_new(OXP_E_INVALID, "%s: the graph has no output, so there is nothing to check",
+                         model->path);
     OXP_TRY(check_model(&job->found, model, &job->options));
     if (option_text(options, "reproducer"))
         OXP_TRY(write_reproducers(job, option_text(options, "reproducer")));

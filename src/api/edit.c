@@ -2,6 +2,7 @@
 #include "api/edit.h"
 
 #include "model/save.h"
+#include "model/validate.h"
 #include "report/edit_report.h"
 #include "sim/sim.h"
 #include <onnxprobe/check.h>
@@ -95,6 +96,25 @@ static oxp_status need_output(const oxp_options *options)
     return path && path[0] ? OXP_OK : edit_refused("-o OUT is needed: the file to write");
 }
 
+/* A broken model may be mended in several edits, so this is no error. */
+static oxp_status warn_if_still_broken(const oxp_model *edited, const char *path,
+                                       const monitor *watcher)
+{
+    oxp_status problem = model_require_runnable(edited);
+    if (problem) {
+        oxp_model *result;
+        oxp_error_free(problem);
+        OXP_TRY(model_copy(&result, edited, path));
+        problem = model_require_runnable(result);
+        model_free(result);
+    }
+    if (!error_is(problem, OXP_E_INVALID))
+        return problem;
+    monitor_warn(watcher, "the result cannot run: %s", oxp_error_message(problem));
+    oxp_error_free(problem);
+    return OXP_OK;
+}
+
 static oxp_status save(oxp_report **out, const char *command, oxp_editor *e,
                        const oxp_options *options)
 {
@@ -107,6 +127,8 @@ static oxp_status save(oxp_report **out, const char *command, oxp_editor *e,
                         .watcher = options_monitor(options)};
     summary.written = !summary.verification || summary.verification->outcome == OXP_OUTCOME_OK;
     oxp_status status = summary.written ? model_save(e->model, summary.path, &how) : OXP_OK;
+    if (!status && summary.written)
+        status = warn_if_still_broken(e->model, summary.path, how.watcher);
     if (!status)
         status = edit_report(out, command, &summary);
     oxp_report_free(summary.verification);

@@ -67,12 +67,12 @@ static oxp_status map_data_file(block **out, loader *l, str location)
     if (stat(real, &info) || !S_ISREG(info.st_mode))
         return error_new(OXP_E_IO, "external data \"%.*s\" is not a plain file", STR_ARG(location));
     OXP_TRY(block_map_file(out, real));
-    if (signature_of((str){(*out)->data, (*out)->size}) != SIGNATURE_LFS_POINTER)
+    signature kind = signature_of((str){(*out)->data, (*out)->size});
+    if (kind != SIGNATURE_LFS_POINTER && kind != SIGNATURE_HTML)
         return OXP_OK;
     block_unref(*out);
-    return error_new(OXP_E_FORMAT,
-                     "external data \"%.*s\" is a Git LFS pointer; fetch it with `git lfs pull`",
-                     STR_ARG(location));
+    return error_new(OXP_E_FORMAT, "external data \"%.*s\" is %s", STR_ARG(location),
+                     signature_text(kind));
 }
 
 oxp_status adopt_data_file(loader *l, data_file data)
