@@ -3,15 +3,20 @@
 import io
 import os
 import pickle
+import resource
 import zipfile
 
 import numpy as np
 import onnx
 import pytest
+import safetensors.numpy
+from numpy.lib.format import write_array
 from onnx import TensorProto, helper, numpy_helper
 
 import onnxprobe
 from helpers import (
+    NEW_ORT,
+    OLD_ORT,
     cli,
     cli_error,
     cli_json,
@@ -54,7 +59,8 @@ def typed_fields(model):
 
 def constant_nodes(model):
     w = node("Constant", "", "w", value=numpy_helper.from_array(W))
-    model.graph.node.extend([w, node("Constant", "", "b", value_floats=B.tolist())])
+    model.graph.node.insert(0, w)
+    model.graph.node.insert(0, node("Constant", "", "b", value_floats=B.tolist()))
     model.graph.ClearField("initializer")
 
 
@@ -65,8 +71,20 @@ def sparse(model):
     del model.graph.initializer[0]
 
 
+def sparse_constant(model):
+    sparse(model)
+    w = model.graph.sparse_initializer.pop()
+    model.graph.node.insert(0, node("Constant", "", "w", sparse_value=w))
+
+
 def weights_as_inputs(model):
     model.graph.input.insert(0, helper.make_tensor_value_info("w", TensorProto.FLOAT, W.shape))
+
+
+def ir_version_3(model):
+    weights_as_inputs(model)
+    model.graph.input.append(helper.make_tensor_value_info("b", TensorProto.FLOAT, B.shape))
+    model.ir_version, model.opset_import[0].version = 3, 8
 
 
 def named(name):
@@ -100,7 +118,9 @@ FORMS = {
     "typed fields": typed_fields,
     "constant nodes": constant_nodes,
     "sparse": sparse,
+    "sparse constant": sparse_constant,
     "weights as inputs": weights_as_inputs,
+    "IR version 3": ir_version_3,
     "unnamed": named(""),
     "one name": named("卷积层"),
     "out of order": reversed_nodes,
@@ -111,15 +131,26 @@ FORMS = {
 }
 
 
+ENGINES = (["--engine", "sim"], ["--ort-library", NEW_ORT], ["--ort-library", OLD_ORT])
+
+
 def assert_reads_right(path):
     report = cli_json("inspect", path)
     assert report["parameter_count"] == W.size + B.size
     assert [value["name"] for value in report["inputs"]] == ["x"]
     assert [p for p in report["problems"] if p["kind"] != "remark"] == []
     inputs, outputs = save(path.parent / "x.npy", X), path.parent / "y.npy"
-    for engine in ("sim", "ort"):
-        cli("run", path, "--engine", engine, "-i", inputs, "-o", outputs)
+    for engine in ENGINES:
+        cli("run", path, *engine, "-i", inputs, "-o", outputs)
         np.testing.assert_allclose(np.load(outputs), EXPECTED, atol=1e-5)
+
+    other = dense_layer()
+    clean = save(path.parent / "clean.onnx", other)
+    assert cli_json("check", path, "--against", clean)["verdict"] == "match"
+    other.graph.node[1].op_type = "Sub"
+    report = cli_json("check", path, "--against", save(clean, other), status=1)
+    (add,) = cli_json("inspect", path, "--select", "op=Add")["nodes"]
+    assert [culprit["nodes"] for culprit in report["culprits"]] == [[add["name"]]]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -157,6 +188,56 @@ def test_nodes_out_of_order_get_a_warning_and_keep_their_index(tmp_path):
 )
 def test_external_data(tmp_path, options):
     assert_reads_right(save_external(tmp_path / "m.onnx", **options))
+
+
+def test_external_data_of_a_constant_node(tmp_path):
+    model = dense_layer()
+    constant_nodes(model)
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, convert_attribute=True)
+    assert (tmp_path / "m.onnx").stat().st_size < W.nbytes
+    assert_reads_right(tmp_path / "m.onnx")
+
+
+def test_external_data_under_any_path_and_with_a_hard_link(tmp_path):
+    folder = save_external(tmp_path / "plain/M.ONNX", "权 重.BIN").parent
+    os.link(folder / "权 重.BIN", tmp_path / "twin")
+    assert_reads_right(folder.rename(tmp_path / '\udcff a=b,[1]"%s\n') / "M.ONNX")
+
+
+def written_by(write, *arguments, **options):
+    def make(path):
+        with path.open("wb") as file:
+            write(file, *arguments, **options)
+
+    return make
+
+
+def polygraphy_file(path):
+    from polygraphy.json import save_json
+
+    save_json([{"x": X}], str(path))
+
+
+INPUTS = {
+    "fortran.npy": written_by(write_array, np.asfortranarray(X)),
+    "big-endian.NPY": written_by(write_array, X.astype(">f4"), (2, 0)),
+    "float64.npy": written_by(write_array, np.asfortranarray(X, ">f8"), (3, 0)),
+    "compressed.NPZ": written_by(np.savez_compressed, x=X),
+    "arr_0.npz": written_by(np.savez, X),
+    "x.safetensors": lambda path: safetensors.numpy.save_file({"x": X}, path),
+    "raw.BIN": X.tofile,
+    "polygraphy.json": polygraphy_file,
+}
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_each_form_of_input_gives_the_same_result(tmp_path, name):
+    path, outputs = save(tmp_path / "m.onnx", dense_layer()), tmp_path / "y.npy"
+    INPUTS[name](tmp_path / name)
+    for engine in ENGINES[:2]:
+        notes = cli("run", path, *engine, "-i", tmp_path / name, "-o", outputs).stderr
+        np.testing.assert_allclose(np.load(outputs), EXPECTED, atol=1e-5)
+        assert "converted to float32" in notes if "float64" in name else notes == ""
 
 
 def test_the_hugging_face_cache(tmp_path):
@@ -293,6 +374,15 @@ BROKEN = {
     "two producers": changed(lambda g: g.node.append(node("Neg", "x", "p"))),
     "raw_data holds 4 bytes": changed(lambda g: setattr(g.initializer[0], "raw_data", b"1234")),
     'initializer "w"': changed(lambda g: g.initializer[0].dims.extend([2**62, 2**62])),
+    'input "x": the shape': changed(
+        lambda g: g.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, [2**31, 2**31]))
+    ),
+    "the limit is 32": changed(
+        lambda g: g.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, [1] * 33))
+    ),
+    "out of memory": parse_model("""g (float[1] x) => (float[a,b] y) {
+        s = Constant<value_ints = [1000000, 1000000]>()
+        y = Expand(x, s) }""").SerializeToString(),
     "Rellu": changed(lambda g: setattr(g.node[2], "op_type", "Rellu")),
     "nesting too deep": nested(5000),
     "recursive function": calling([[1], [0]]),
@@ -301,13 +391,34 @@ BROKEN = {
 }
 
 
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+
+
+def assert_refused(path, cause):
+    for job in (["run", "--engine", "sim"], ["run"], ["trace"], ["check"]):
+        message = cli_error(*job, path, "--threads", 1, preexec_fn=cap_memory)
+        assert message.startswith(f"{path}: ")
+        assert cause in message.removeprefix(str(path))
+
+
 @pytest.mark.parametrize("cause", BROKEN)
 def test_a_broken_file_gets_one_line_that_names_the_cause(tmp_path, cause):
-    path = tmp_path / "m.onnx"
-    path.write_bytes(BROKEN[cause])
-    message = cli_error("run", path, "--engine", "sim")
-    assert message.startswith(f"{path}: ")
-    assert cause in message.removeprefix(str(path))
+    (tmp_path / "m.onnx").write_bytes(BROKEN[cause])
+    assert_refused(tmp_path / "m.onnx", cause)
+
+
+def test_a_model_without_outputs_is_no_match(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(changed(lambda g: g.ClearField("output")))
+    assert "no output" in cli_error("check", tmp_path / "m.onnx")
+
+
+def test_an_edit_says_whether_a_broken_model_is_still_broken(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(BROKEN['dangling input "nowhere"'])
+    edit = ["edit", tmp_path / "m.onnx", "-o", tmp_path / "out.onnx"]
+    assert 'dangling input "nowhere"' in cli(*edit, "--rename", "p=q").stderr
+    assert cli(*edit, "--select", "op=Relu", "--set-input", "0=s").stderr == ""
+    assert_reads_right(tmp_path / "out.onnx")
 
 
 def test_a_folder_is_not_a_model(tmp_path):
@@ -330,6 +441,7 @@ LOST = {
     "missing": lambda path: replace_data(path, lambda data: None),
     "too short": lambda path: os.truncate(path.parent / "weights.bin", 100),
     "Git LFS": lambda path: (path.parent / "weights.bin").write_bytes(BROKEN["Git LFS pointer"]),
+    "HTML": lambda path: (path.parent / "weights.bin").write_bytes(BROKEN["HTML page"] * 100),
     "points outside": lambda path: relocate(path, "sub/../../weights.bin"),
     "outside the model's folder": lambda path: relocate(path, str(path.parent / "weights.bin")),
     "is a link": lambda path: replace_data(path, lambda data: data.symlink_to("../weights.bin")),
@@ -341,7 +453,7 @@ LOST = {
 def test_lost_external_data_stops_a_run_and_a_write_but_not_inspect(tmp_path, cause):
     path = save_external(tmp_path / "model/m.onnx")
     LOST[cause](path)
-    assert cause in cli_error("run", path).removeprefix(str(path))
+    assert_refused(path, cause)
     assert cause in cli_error("edit", path, "-o", tmp_path / "out.onnx").removeprefix(str(path))
     report = cli_json("inspect", path)
     assert cause in report["problems"][0]["detail"]

@@ -1,7 +1,5 @@
 """`run` on ONNX Runtime, against that runtime's own Python binding."""
 
-import os
-
 import ml_dtypes
 import numpy as np
 import onnx
@@ -59,73 +57,8 @@ def test_outputs_are_bit_for_bit_those_of_the_binding(tmp_path, level):
     assert not np.array_equal(result["y"], run_ort(model, x, optimise=level != "all")["y"])
 
 
-def as_typed_fields(model):
-    for weight in model.graph.initializer:
-        weight.float_data.extend(numpy_helper.to_array(weight).ravel())
-        weight.ClearField("raw_data")
-
-
-def as_constant_nodes(model):
-    for weight in model.graph.initializer:
-        model.graph.node.insert(0, node("Constant", [], weight.name, value=weight))
-    del model.graph.initializer[:]
-
-
-def as_sparse(model):
-    for name, array in WEIGHTS.items():
-        parts = (
-            numpy_helper.from_array(array.ravel(), name),
-            numpy_helper.from_array(np.arange(1600)),
-        )
-        model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, array.shape))
-    del model.graph.initializer[:]
-
-
 def listed_as_inputs(model):
     model.graph.input.extend(helper.make_tensor_value_info(name, 1, [40, 40]) for name in WEIGHTS)
-
-
-def in_ir_version_3(model):
-    listed_as_inputs(model)
-    model.ir_version, model.opset_import[0].version = 3, 8
-
-
-def with_one_name(model):
-    for each in model.graph.node:
-        each.name = "same"
-
-
-def out_of_order(model):
-    model.graph.node.reverse()
-
-
-def with_the_long_domain(model):
-    for each in (*model.graph.node, *model.opset_import):
-        each.domain = "ai.onnx"
-
-
-def with_a_negative_batch(model):
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = -1
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        as_typed_fields,
-        as_constant_nodes,
-        as_sparse,
-        listed_as_inputs,
-        in_ir_version_3,
-        with_one_name,
-        out_of_order,
-        with_the_long_domain,
-        with_a_negative_batch,
-    ],
-)
-def test_files_as_users_have_them(tmp_path, ort_library, change):
-    model = network()
-    change(model)
-    assert_runs_like_the_network(save(tmp_path / "m.onnx", model), ort_library)
 
 
 @pytest.mark.parametrize("spelling", ["名字".encode(), b"\xff\xfe<a> ", b"a\0b\0c\0"])
@@ -139,22 +72,6 @@ def test_names_of_any_bytes(tmp_path, ort_library, spelling):
     for command, flags in (("run", []), ("trace", ["--select", "index=2"])):
         cli_json(command, path, "-i", x, "-o", result, "--ort-library", ort_library, *flags)
         np.testing.assert_allclose(np.load(result), run_ort(network(), X)["y"], atol=1e-5)
-
-
-@pytest.mark.parametrize("layout", ["one file", "subfolder", "symbolic links", "hard link"])
-def test_external_data(tmp_path, ort_library, layout):
-    folder = tmp_path / "snapshots/main"
-    (folder / "weights").mkdir(parents=True)
-    location = "weights/data" if layout == "subfolder" else "data"
-    onnx.save(network(), folder / "m.onnx", save_as_external_data=True, location=location)
-    if layout == "symbolic links":
-        (tmp_path / "blobs").mkdir()
-        for name in ("m.onnx", "data"):
-            (folder / name).rename(tmp_path / f"blobs/0{name}")
-            (folder / name).symlink_to(f"../../blobs/0{name}")
-    if layout == "hard link":
-        os.link(folder / "data", tmp_path / "twin")
-    assert_runs_like_the_network(folder / "m.onnx", ort_library)
 
 
 def test_a_model_from_bytes_and_one_whose_file_was_replaced(tmp_path, ort_library):

@@ -7,6 +7,8 @@ if(NOT OXP_SANITIZE)
   set_property(SOURCE ${numeric_sources} APPEND PROPERTY COMPILE_OPTIONS -ftree-vectorize
                -fno-trapping-math)
   set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
+elseif(CMAKE_C_COMPILER_ID STREQUAL Clang)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -Wno-pass-failed)
 endif()
 
 if(OXP_TESTS)
