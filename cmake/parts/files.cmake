@@ -1,4 +1,4 @@
-# The checksums of .npz members come from zlib, which libpng and libzip need anyway.
+# zlib, which libpng and libzip need anyway, checksums .npz members and packs large report pages.
 find_package(ZLIB REQUIRED)
 target_link_libraries(onnxprobe_objects PUBLIC ZLIB::ZLIB)
 

@@ -123,6 +123,8 @@ static oxp_status plot(oxp_report **out, plot_job *job)
     OXP_TRY(options_accept(job->options, ENGINE_KEYS INPUT_KEYS
                            "output format around radius depth unfold no-run "));
     OXP_TRY(read_format(&format, job->options));
+    if (paths_same_file(path, job->model->file->path))
+        return error_new(OXP_E_ARGUMENT, "the picture would replace the model %s", path);
     OXP_TRY(read_drawing(&drawing, job));
     OXP_TRY(diagram_make(&job->diagram, job->model, &drawing));
     OXP_TRY(find_shapes(job));

@@ -198,6 +198,13 @@ bool path_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool paths_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return a && b && !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 const char *path_base(const char *path)
 {
     const char *slash = strrchr(path, '/');

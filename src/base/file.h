@@ -21,6 +21,8 @@ OXP_CHECKED oxp_status file_write(const char *path, str bytes);
 OXP_CHECKED oxp_status folder_create(const char *path);
 bool path_is_folder(const char *path);
 bool path_exists(const char *path);
+/* False when either is NULL or does not exist. */
+bool paths_same_file(const char *a, const char *b);
 const char *path_base(const char *path);
 /* "." for a bare name. NULL when memory runs out. */
 char *path_folder(arena *a, const char *path);

@@ -1,36 +1,13 @@
 /* The JSON of Polygraphy's --save-inputs and --save-outputs, whose arrays are .npy files in base64.
  */
+#include "base/base64.h"
 #include "io/formats.h"
 #include "io/json_name.h"
 #include "io/npy.h"
 #include <jansson.h>
 
-static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
 /* Bytes that are encoded at a time; a multiple of three. */
 #define ENCODE_STEP 12288
-
-/* `bytes` has room for three quarters of `text`. */
-static bool decode_base64(size_t *size, unsigned char *bytes, str text)
-{
-    signed char digits[256];
-    memset(digits, -1, sizeof digits);
-    for (int i = 0; i < 64; i++)
-        digits[(unsigned char)alphabet[i]] = (signed char)i;
-    while (text.size > 0 && text.data[text.size - 1] == '=')
-        text.size--;
-    uint32_t pending = 0;
-    *size = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        signed char digit = digits[(unsigned char)text.data[i]];
-        if (digit < 0)
-            return false;
-        pending = pending << 6 | (uint32_t)digit;
-        if (i % 4 != 0)
-            bytes[(*size)++] = (unsigned char)(pending >> (6 - 2 * (i % 4)));
-    }
-    return true;
-}
 
 static oxp_status read_array(oxp_tensor **out, const json_t *value)
 {
@@ -46,7 +23,7 @@ static oxp_status read_array(oxp_tensor **out, const json_t *value)
     block *bytes;
     OXP_TRY(block_new(&bytes, NULL, text.size / 4 * 3 + 3));
     size_t size;
-    oxp_status status = decode_base64(&size, bytes->data, text)
+    oxp_status status = base64_decode(&size, bytes->data, text)
                             ? npy_read(out, bytes, (str){bytes->data, size})
                             : error_new(OXP_E_FORMAT, "its base64 text is damaged");
     block_unref(bytes);
@@ -116,20 +93,11 @@ static oxp_status write_text(tensor_writer *w, const char *for_inputs, const cha
 
 static oxp_status write_base64(out_file *file, str bytes)
 {
-    const unsigned char *in = (const unsigned char *)bytes.data;
-    for (size_t at = 0; at < bytes.size;) {
-        char text[ENCODE_STEP / 3 * 4];
-        size_t size = 0;
-        for (; at < bytes.size && size < sizeof text; at += 3) {
-            size_t left = bytes.size - at;
-            uint32_t group = (uint32_t)in[at] << 16 | (left > 1 ? (uint32_t)in[at + 1] << 8 : 0) |
-                             (left > 2 ? in[at + 2] : 0);
-            text[size++] = alphabet[group >> 18];
-            text[size++] = alphabet[group >> 12 & 63];
-            text[size++] = left > 1 ? alphabet[group >> 6 & 63] : '=';
-            text[size++] = left > 2 ? alphabet[group & 63] : '=';
-        }
-        OXP_TRY(out_file_write(file, text, size));
+    for (size_t at = 0; at < bytes.size; at += ENCODE_STEP) {
+        char text[BASE64_SIZE(ENCODE_STEP)];
+        str piece = {bytes.data + at, MIN(bytes.size - at, (size_t)ENCODE_STEP)};
+        base64_encode(text, piece);
+        OXP_TRY(out_file_write(file, text, BASE64_SIZE(piece.size)));
     }
     return OXP_OK;
 }

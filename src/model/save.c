@@ -120,17 +120,10 @@ static oxp_status stage_layout(saver *s, const layout *l, bool with_data)
     return stage(s, s->path, l->model.pieces.items, l->model.pieces.count);
 }
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return a && b && !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static bool is_own_data(const oxp_model *model, const char *path)
 {
     for (size_t i = 0; i < model->data_files.count; i++)
-        if (same_file(model->data_files.items[i].file->path, path))
+        if (paths_same_file(model->data_files.items[i].file->path, path))
             return true;
     return false;
 }
@@ -189,9 +182,9 @@ static oxp_status stage_copies(bool *done, saver *s, const layout *l)
         const char *path;
         OXP_TRY(beside_model(&path, s, data->location));
         /* A link that leads out of the folder serves only a model that is such a link itself. */
-        bool reachable =
-            path_lies_under(data->file->path, s->folder) || same_file(s->path, model->file->path);
-        if ((reachable && same_file(path, data->file->path)) ||
+        bool reachable = path_lies_under(data->file->path, s->folder) ||
+                         paths_same_file(s->path, model->file->path);
+        if ((reachable && paths_same_file(path, data->file->path)) ||
             file_holds(path, &bytes, 1, bytes.size))
             continue;
         if (path_exists(path) || str_is(data->location, path_base(s->path)))
@@ -234,16 +227,16 @@ static oxp_status stage_named(const char **spare, saver *s, layout *l)
     const char *folder = path_folder(&s->memory, location);
     if (!folder)
         return error_memory();
-    if (strchr(location, '/') && same_file(folder, s->folder))
+    if (strchr(location, '/') && paths_same_file(folder, s->folder))
         location = path_base(location);
     if (!location_is_inside(str_of(location)))
         return error_new(OXP_E_ARGUMENT, "external data \"%s\" must lie in the folder of %s",
                          location, s->path);
     OXP_TRY(beside_model(&path, s, str_of(location)));
-    if (!strcmp(location, path_base(s->path)) || same_file(path, s->path))
+    if (!strcmp(location, path_base(s->path)) || paths_same_file(path, s->path))
         return error_new(OXP_E_ARGUMENT, "external data \"%s\" needs a name of its own", location);
-    bool in_place = same_file(s->path, s->model->file->path);
-    if (same_file(path, s->model->file->path) || (!in_place && is_own_data(s->model, path)))
+    bool in_place = paths_same_file(s->path, s->model->file->path);
+    if (paths_same_file(path, s->model->file->path) || (!in_place && is_own_data(s->model, path)))
         return error_new(OXP_E_ARGUMENT, "%s belongs to %s; give the external data another name",
                          path, s->model->path);
     l->move_inline = true;

@@ -7,7 +7,7 @@ enum {
     RADIUS = 2,
     FAN = 4,
     MOST_CENTRES = 200,
-    MOST_WHOLE = 2500,
+    MOST_WHOLE = 20000,
     MOST_EDGES = 16, /* into one node, and out of it */
 };
 
