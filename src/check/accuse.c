@@ -272,7 +272,7 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
     if (ours_is_tested && e->overflowed) {
         OXP_TRY(checker_overflow(c, e));
         *out = pointer_get(&c->found->culprit_of, e->overflowed);
-        return OXP_OK;
+        return picture_fault(c->found, *out, judged_region(s, value, verdict));
     }
     window other_nodes;
     OXP_TRY(checker_fault(out, c, e, s->setup->blame, value, wrong, right, &verdict->judgement));

@@ -15,7 +15,7 @@ picture_subject picture_subject_in(const envelope *e, const oxp_value *value,
 {
     const envelope_target *target = envelope_find(e, value);
     return (picture_subject){tested, right, target ? envelope_expects(e, target) : (expectation){0},
-                             j};
+                             j, value};
 }
 
 static bool holds_reals(const oxp_tensor *t, size_t count)
@@ -136,7 +136,8 @@ static void draw(tensor_picture *p, const picture_subject *s)
 {
     const oxp_tensor *t = s->tested;
     const unsigned char *marks = s->judgement->marks;
-    *p = (tensor_picture){t->type, t->rank, .count = t->count, .wrong = s->judgement->wrong};
+    *p = (tensor_picture){t->type, t->rank, .count = t->count, .wrong = s->judgement->wrong,
+                          .value = s->value};
     choose_axes(p, t);
     expectation expected = s->expected;
     const oxp_tensor *judged = expected.value == t ? s->right : t;
@@ -160,7 +161,7 @@ static void draw(tensor_picture *p, const picture_subject *s)
 
 oxp_status picture_fault(check_findings *found, finding *f, picture_subject subject)
 {
-    if (found->culprits.count >= MOST_CULPRITS || !can_be_drawn(&subject))
+    if (!f || f->picture || found->culprits.count >= MOST_CULPRITS || !can_be_drawn(&subject))
         return OXP_OK;
     OXP_TRY(ARENA_NEW(&f->picture, &found->memory, 1));
     draw(f->picture, &subject);

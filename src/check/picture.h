@@ -40,6 +40,7 @@ struct tensor_picture {
     int rank;
     int64_t dims[MAX_RANK];
     size_t count, wrong;
+    const oxp_value *value; /* an overflow shows in a tensor after its node's own */
     /* The last two axes that are longer than 1. A single one is wrapped into rows, so both have
      * its number. */
     picture_axis rows, columns;
@@ -57,13 +58,15 @@ typedef struct picture_subject {
     const oxp_tensor *tested, *right;
     expectation expected; /* gives the limits; nothing is drawn without its `value` */
     const judgement *judgement;
+    const oxp_value *value;
 } picture_subject;
 
 picture_subject picture_subject_in(const envelope *e, const oxp_value *value,
                                    const oxp_tensor *tested, const oxp_tensor *right,
                                    const judgement *j);
 
-/* Only a tensor of real numbers, of the right shape, gets a picture. */
+/* Only a tensor of real numbers, of the right shape, gets a picture, and a finding keeps its first.
+ * Accepts a NULL `f`. */
 OXP_CHECKED oxp_status picture_fault(check_findings *found, finding *f, picture_subject subject);
 /* Does nothing unless the findings want pictures, or for a NULL `layer`. Only the layers that come
  * nearest to their limits keep theirs. */

@@ -38,7 +38,7 @@ static picture_subject judged_output(const node_trial *t, size_t slot, const fra
                                      const judgement *j)
 {
     return (picture_subject){frame_own(got, node_output(t->node, slot)), t->simulated.outputs[slot],
-                             expected_of(t, slot), j};
+                             expected_of(t, slot), j, node_output(t->node, slot)};
 }
 
 static oxp_status judge_output(judgement *out, const node_trial *t, size_t slot, const frame *got)

@@ -4,7 +4,7 @@
 
 enum {
     MOST_LINES = 5,
-    MOST_VALUES = 5,
+    MOST_VALUES = 8,
 };
 
 #define TIMES "\xc3\x97"

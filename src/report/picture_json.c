@@ -39,6 +39,7 @@ void put_picture(json_at at, const tensor_picture *picture)
     if (!picture)
         return;
     at = put_object(at, "picture");
+    put_name(at, "tensor", picture->value->name);
     put_text(at, "dtype", dtype_name(picture->type));
     put_shape(at, "shape", picture->rank, picture->dims);
     put_int(at, "wrong", (int64_t)picture->wrong);

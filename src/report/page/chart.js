@@ -9,7 +9,8 @@ function logScale(values, limit, top, height) {
     if (x > 0 && x < Infinity) [least, most] = [Math.min(least, x), Math.max(most, x)];
   }
   if (!most) [least, most] = [1e-8, 1e-6];
-  const high = Math.ceil(Math.log10(most));
+  // One error of 1e37 limits must not flatten all the others.
+  const needed = Math.ceil(Math.log10(most)), high = limit ? Math.min(needed, 6) : needed;
   const low = Math.min(high - 1, Math.max(Math.floor(Math.log10(least)), limit ? -4 : high - 16));
   const floor = top + height - CHART.gutter;
   const ceiling = top + (values.includes(Infinity) ? CHART.gutter + 4 : 0);
@@ -17,7 +18,7 @@ function logScale(values, limit, top, height) {
     : floor - (floor - ceiling) * clamp((Math.log10(x) - low) / (high - low), 0, 1));
   const step = Math.ceil((high - low) / (height / 26)), ticks = [[0, '0']];
   for (let power = Math.ceil(low / step) * step; power <= high; power += step) {
-    ticks.push([10 ** power, decade(power)]);
+    ticks.push([10 ** power, (power === high && needed > high ? '≥' : '') + decade(power)]);
   }
   if (ceiling > top) ticks.push([Infinity, '∞']);
   return {y, ticks};
@@ -84,7 +85,8 @@ function layerChart(items, panels, {label, describe, onPick, isMarked}) {
   }
 
   function draw() {
-    if (width === element.clientWidth) return;
+    // A chart whose tab was left has no width.
+    if (width === element.clientWidth || element.clientWidth <= CHART.left + CHART.right) return;
     width = element.clientWidth;
     const band = clamp(pitch(), 8, 40);
     const bands = items.map((item, i) => (isMarked(item)

@@ -16,12 +16,14 @@ function whoseFault(report, blame) {
 }
 
 function checkBanner(report) {
-  const {coverage, culprits, verdict} = report;
+  const {coverage, culprits, notes, verdict} = report;
   const compared = report.outputs.filter((output) => output.compared);
   const failing = compared.filter((output) => !output.agrees);
   const lines = failing.slice(0, 3).map((output) => [code(output.name), ': ', output.detail]);
   if (failing.length > 3) lines.push(`and ${plural(failing.length - 3, 'more output')}`);
-  if (verdict === 'match') lines.push('No fault was found.');
+  if (verdict === 'match') {
+    lines.push(notes.length ? `It passes, with ${plural(notes.length, 'note')} below.` : 'No fault was found.');
+  }
   if (verdict === 'incomplete') lines.push(`No fault was found, but ${report.error ?? 'not all was checked'}.`);
   if (verdict === 'mismatch' && !culprits.length && report.blame.length) {
     const causes = report.blame.map((blame) => whoseFault(report, blame));
@@ -43,6 +45,7 @@ function culpritCard(report, culprit, onPick) {
   const points = culprit.detail.split('; ').filter(Boolean);
   if (culprit.computation) points.push(['PyTorch computes ', code(culprit.computation)]);
   if (culprit.module) points.push(['in the module ', code(culprit.module)]);
+  if (culprit.module === '') points.push('in the outermost module');
   if (culprit.source) points.push(['at ', code(culprit.source)]);
   if (culprit.reference_nodes.length) points.push(['in the reference: ', names(culprit.reference_nodes)]);
   if (report.samples > 1) points.push(`first in sample ${culprit.sample}`);
@@ -55,28 +58,29 @@ function culpritCard(report, culprit, onPick) {
       nodes.length === 1 && h('span.chip', culprit.ops[0]),
       h('span.chip.bad', whoseFault(report, culprit.blame), passes.length > 0 && `: ${passes.join(', ')}`)),
     h('ul', points.map((point) => h('li', point))),
-    culprit.fix && h('p.fix', h('b', culprit.blame === 'optimizer' ? 'Avoid it' : 'Cure it'), code(culprit.fix)));
+    culprit.fix && h('p.fix', h('b', culprit.blame === 'optimizer' ? 'Avoid it' : 'Cure it'),
+      /=| --/.test(culprit.fix) ? code(culprit.fix) : culprit.fix));
 }
 
-function layerColumns(layers, isCulprit) {
+function layerColumns(layers, culpritAt) {
   const has = (key) => layers.some((layer) => key in layer);
   const measure = (title, key) => has(key) && {title, numeric: true, value: (layer) => layer[key]};
   return [
     {title: '#', numeric: true, value: (layer) => layer.place, show: (layer) => layer.place},
     {title: 'node', name: true, value: (layer) => layer.node,
-      show: (layer) => [layer.node, isCulprit(layer) && h('span.chip.bad', 'culprit')]},
+      show: (layer) => [layer.node, culpritAt(layer)?.nodes.includes(layer.node) && h('span.chip.bad', 'culprit')]},
     {title: 'operator', value: (layer) => layer.op},
     {title: 'tensor', name: true, value: (layer) => layer.tensor},
-    measure('own ÷ limit', 'own'), measure('own error', 'own_error'),
-    measure('accumulated', 'accumulated'), measure('effect', 'effect'),
+    measure('own ÷ limit', 'own'), measure('optimised ÷ limit', 'optimised'),
+    measure('own error', 'own_error'), measure('accumulated', 'accumulated'), measure('effect', 'effect'),
   ].filter(Boolean);
 }
 
 // The chart and the table of the layers that one link saw.
-function linkView(layers, isCulprit, onPick) {
-  const isFault = (layer) => real(layer.own) > 1;
+function linkView(layers, culpritAt, onPick) {
+  const own = (layer) => layer.optimised ?? layer.own, isFault = (layer) => real(own(layer)) > 1;
   const panels = [{title: 'Own error', unit: 'each layer alone, as a share of its limit', height: 120,
-    limit: 1, bars: true, isFault, value: (layer) => layer.own}];
+    limit: 1, bars: true, isFault, value: own}];
   for (const [key, title, unit] of [
     ['accumulated', 'Accumulated error', 'in the whole run, relative rms'],
     ['effect', 'Effect on the outputs', 'when only this layer errs, relative rms'],
@@ -85,14 +89,18 @@ function linkView(layers, isCulprit, onPick) {
     panels.push({title, unit, height: 84, bars: key === 'effect', value: (layer) => layer[key]});
   }
   const describe = (layer) => [layer.node ?? layer.tensor, `${layer.op ?? 'input'}, layer ${layer.place}`,
-    `own ${number(layer.own)} × its limit`, `accumulated ${number(layer.accumulated)}`];
+    `own ${number(layer.own)} × its limit`,
+    'optimised' in layer && `optimised ${number(layer.optimised)} × its limit`,
+    'accumulated' in layer && `accumulated ${number(layer.accumulated)}`].filter(Boolean);
   return {
-    chart: layerChart(layers, panels, {label: 'Error by layer', describe, onPick, isMarked: isCulprit}),
-    table: dataTable(layers, layerColumns(layers, isCulprit), {
-      label: 'layers', onPick, rowClass: (layer) => (isFault(layer) || isCulprit(layer)) && 'fault',
-      filter: {label: 'faults only', keep: (layer) => isFault(layer) || isCulprit(layer)}}),
+    chart: layerChart(layers, panels, {label: 'Error by layer', describe, onPick, isMarked: culpritAt}),
+    table: dataTable(layers, layerColumns(layers, culpritAt), {
+      label: 'layers', onPick, rowClass: (layer) => (isFault(layer) || culpritAt(layer)) && 'fault',
+      filter: {label: 'faults only', keep: (layer) => isFault(layer) || culpritAt(layer)}}),
   };
 }
+
+const shownTensor = (culprit) => culprit.picture?.tensor ?? culprit.tensor;
 
 function withoutPicture(layer, culprit) {
   if (culprit) return 'This fault has no element-by-element picture.';
@@ -108,14 +116,16 @@ function inspection(graphs, {layer, culprit}, accused, onPick) {
   const others = culprit?.reference_nodes ?? [];
   const theirs = graphAround(graphs.reference, others,
     {markOf: (node) => (others.includes(node.name) ? 'chosen' : ''), radius: 1});
-  const picture = culprit?.picture ?? (layer?.picture?.wrong || !culprit ? layer?.picture : null);
-  const tensor = culprit?.tensor ?? layer?.tensor;
+  const tensor = culprit ? shownTensor(culprit) : layer.tensor;
+  const picture = culprit?.picture ?? (layer?.tensor === tensor ? layer.picture : null);
   return [
     h('div.line', h('span.title', layer?.node === null ? code(tensor) : names(centres)),
-      tensor && h('span.hint', 'gives ', code(tensor))),
+      tensor && h('span.hint', culprit && tensor !== culprit.tensor ? 'shows in ' : 'gives ', code(tensor))),
     h('div.figures',
       ours && h('figure', h('figcaption', 'The graph around it'), ours),
       picture ? tensorFigures(picture) : h('p.hint.empty', withoutPicture(layer, culprit))),
+    culprit && picture?.wrong === 0 &&
+      h('p.hint', 'No single element is past its limit: this fault lies in the tensor as a whole.'),
     theirs && h('details', h('summary', 'The same place in the reference'), theirs),
   ];
 }
@@ -126,10 +136,13 @@ function checkLists(report) {
   const measure = (title, key) => ({title, numeric: true, value: (row) => row[key]});
   const list = (id, title, rows, columns, rowClass) => rows.length > 0 &&
     section(id, title, null, dataTable(rows, columns, {label: id, rowClass}).element);
+  const notes = list('notes', 'Notes', report.notes,
+    [{title: 'nodes', name: true, value: (note) => note.nodes.join(' → ')}, text('note', 'detail')]);
   return {
     urgent: [
       list('traps', 'Traps', report.traps, [text('kind', 'kind'), text('detail', 'detail')]),
       list('unchecked', 'Not checked', unchecked, [text('node', 'node', true), text('why', 'why')]),
+      !report.culprits.length && notes,
     ],
     rest: [
       list('outputs', 'Outputs', report.outputs, [
@@ -139,8 +152,7 @@ function checkLists(report) {
         measure('max error', 'max_abs'), measure('max relative', 'max_rel'),
         {...measure('cosine', 'cosine'), show: (o) => number(o.cosine, 7)},
       ], (o) => o.compared && !o.agrees && 'fault'),
-      list('notes', 'Notes', report.notes,
-        [{title: 'nodes', name: true, value: (note) => note.nodes.join(' → ')}, text('note', 'detail')]),
+      report.culprits.length > 0 && notes,
       report.samples > 1 && list('samples', 'Failed samples', report.failed_samples,
         [measure('sample', 'sample'), text('inputs', 'inputs')]),
       list('idle', 'Not executed', idle, [{title: 'node', name: true, value: (name) => name}]),
@@ -167,10 +179,16 @@ function checkPage(report) {
   // A file that is wrong may well be run rightly, so a culprit shows on its own link.
   const belongs = (layer, culprit) =>
     links.size === 1 || ['runtime', 'recording'].includes(layer.link) === isRuntimes(culprit);
-  const culpritAt = (layer) => {
-    const culprit = accused.get(layer.node);
-    return culprit && belongs(layer, culprit) ? culprit : undefined;
-  };
+  const shownIn = new Map(culprits.map((culprit) => [shownTensor(culprit), culprit]));
+  const culpritAt = (layer) => [accused.get(layer.node), shownIn.get(layer.tensor)]
+    .find((culprit) => culprit && belongs(layer, culprit));
+  // The layers are measured unoptimised, where a fault of the optimizer does not show.
+  for (const layer of layers) {
+    const culprit = culpritAt(layer), worst = culprit?.picture?.worst[0];
+    if (culprit?.blame === 'optimizer' && worst && shownTensor(culprit) === layer.tensor) {
+      layer.optimised = real(worst.error) / real(worst.limit) || Infinity;
+    }
+  }
   const views = new Map([...links].map(([link, list]) => [link, linkView(list, culpritAt, pickLayer)]));
   const chartSlot = h('div'), tableSlot = h('div'), inspector = h('div.card.inspector'), cards = new Map();
   const tabs = new Map([...links].map(([link, list]) =>
@@ -194,15 +212,17 @@ function checkPage(report) {
   }
   function pickLayer(layer) {
     const culprit = culpritAt(layer);
-    select(layer, culprit && (culprit.tensor ?? layer.tensor) === layer.tensor ? culprit : undefined);
+    select(layer, culprit && (shownTensor(culprit) ?? layer.tensor) === layer.tensor ? culprit : undefined);
   }
   function pickNode(node) {
     const layer = [...(links.get(link) ?? []), ...layers].find((other) => other.node === node.name);
     if (layer) pickLayer(layer);
   }
   function pickCulprit(culprit) {
-    const own = layers.filter((layer) => culprit.nodes.includes(layer.node) && belongs(layer, culprit));
-    select(own.find((layer) => layer.tensor === culprit.tensor) ?? own.at(-1), culprit);
+    const linked = layers.filter((layer) => belongs(layer, culprit));
+    link = linked[0]?.link ?? link;
+    select(linked.find((layer) => layer.tensor === shownTensor(culprit)) ??
+      linked.findLast((layer) => culprit.nodes.includes(layer.node)), culprit);
   }
   function worstOf(list) {
     return list.reduce((worst, layer) => (real(layer.own) > real(worst.own) ? layer : worst));
@@ -219,7 +239,7 @@ function checkPage(report) {
   const simulator = 'the float64 simulator';
   const sides = [report.engine && simulator, report.against].filter(Boolean).join(' and ');
   const hidden = culprits.some((culprit) => culprit.blame === 'optimizer') &&
-    'The layers are measured unoptimised, so a fault of the optimizer shows only as a band.';
+    'A fault of the optimizer is measured in the optimised run, and all else without it.';
   return {
     subject: report.model,
     context: `on ${report.engine ?? simulator}${sides && `, against ${sides}`}`,
@@ -227,9 +247,11 @@ function checkPage(report) {
       checkBanner(report),
       culprits.length > 0 && section('culprits', 'Culprits', null, gradually(culprits, 5, cardOf)),
       lists.urgent,
-      layers.length > 0 && section('chart', 'Where the error starts', hidden || 'Click a layer, or use the arrow keys.',
+      layers.length > 0 && section('chart', culprits.length ? 'Where the error starts' : 'Error by layer',
+        hidden || 'Click a layer, or use the arrow keys.',
         h('div.card', tabs.size > 1 && h('div.tabs', [...tabs.values()]), chartSlot)),
-      layers.length + culprits.length > 0 && h('section', {id: 'inspector', 'aria-label': 'The chosen layer'}, inspector),
+      layers.length + culprits.length > 0 &&
+        h('section', {id: 'inspector', 'aria-label': 'The chosen layer'}, inspector),
       layers.length > 0 && section('layers', 'Layers', null, tableSlot),
       lists.rest,
     ],

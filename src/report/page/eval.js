@@ -4,11 +4,15 @@ const points = (fraction) => `${fraction > 0 ? '+' : ''}${(100 * fraction).toFix
 const sampleName = (sample) => sample.name ?? `sample ${sample.index}`;
 const className = (choice) => choice?.name ?? (choice ? String(choice.class ?? 'NaN') : '');
 
+function topChange(change) {
+  return change ? `${change < 0 ? 'drops' : 'rises'} by ${points(change).slice(1)} points` : 'stays the same';
+}
+
 function evalBanner(report) {
   const {difference, verdict} = report, allowed = number(100 * report.max_drop);
   const line = verdict === 'measured' ? 'Nothing is compared: give --against, or --engine ort.'
     : report.error ?? (difference
-      ? `Top-1 changes by ${points(difference.top1)} points; it may drop by ${allowed}.`
+      ? `Top-1 ${topChange(difference.top1)}; it may drop by ${allowed}.`
       : `${percent(1 - report.agreement)} of the samples disagree; ${allowed}% may.`);
   const mood = {pass: 'good', fail: 'bad', measured: 'plain'}[verdict] ?? 'unsure';
   return banner(mood, verdict, [line], [
@@ -47,7 +51,7 @@ function differenceFigure({top1, low, high, lost, gained, confidence}, drop) {
 
 function flippedTable(flipped) {
   const choice = (key) => flipped[0][key] && {title: key, value: (row) => className(row[key]),
-    show: (row) => [className(row[key]), 'score' in row[key] && h('span.hint', ` ${number(row[key].score)}`)]};
+    show: (row) => [className(row[key]), 'score' in row[key] && h('span.hint', ` (score ${number(row[key].score)})`)]};
   return dataTable(flipped, [
     {title: 'sample', name: true, value: sampleName}, choice('label'), choice('reference'), choice('candidate'),
     flipped[0].effect && {title: 'effect', value: (row) => row.effect},

@@ -3,8 +3,9 @@
 const PAGE_ROWS = 100;
 
 // A column has a title and a `value` to sort by. `show` draws its cell; a `numeric` one is not
-// searched. `onPick` makes rows selectable.
-function dataTable(rows, columns, {label, onPick, rowClass, filter} = {}) {
+// searched, and an `unseen` one is only searched. `onPick` makes rows selectable.
+function dataTable(rows, allColumns, {label, onPick, rowClass, filter} = {}) {
+  const columns = allColumns.filter((column) => !column.unseen);
   const body = h('tbody');
   const status = h('span.hint', {role: 'status'});
   const query = h('input', {type: 'search', placeholder: 'Filter', 'aria-label': `Filter ${label}`});
@@ -15,7 +16,7 @@ function dataTable(rows, columns, {label, onPick, rowClass, filter} = {}) {
 
   function matches() {
     const words = query.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const texts = columns.filter((column) => !column.numeric);
+    const texts = allColumns.filter((column) => !column.numeric);
     if (words.length) {
       haystack ??= rows.map((row) => texts.map((c) => c.value(row) ?? '').join(' ').toLowerCase());
     }
@@ -51,7 +52,7 @@ function dataTable(rows, columns, {label, onPick, rowClass, filter} = {}) {
     const cells = columns.map((column) => {
       const value = column.value(row);
       const content = column.show ? column.show(row) : column.numeric ? number(value) : value;
-      return h(column.numeric ? 'td.number' : column.name ? 'td.name' : 'td', content);
+      return h(column.numeric ? 'td.number' : column.name ? 'td.name' : column.short ? 'td.short' : 'td', content);
     });
     const stop = row === picked || (i === 0 && !all.includes(picked));
     const picking = onPick && {tabindex: stop ? 0 : -1, 'aria-current': row === picked,

@@ -5,7 +5,7 @@ function tensorColumns(first) {
     show: (t) => (t[key] === 'nan' ? '–' : number(t[key]))});
   const tally = (title, key) => ({title, numeric: true, value: (t) => t[key], show: (t) => counted(t[key])});
   const type = (t) => (t.kind ? `${t.kind} of ${t.items}` : `${t.dtype} ${shapeText(t.shape)}`);
-  return [...first, {title: 'tensor', name: true, value: (t) => t.name}, {title: 'type', value: type},
+  return [...first, {title: 'tensor', name: true, value: (t) => t.name}, {title: 'type', short: true, value: type},
     ...['min', 'max', 'mean', 'std'].map(measure), tally('NaN', 'nan'), tally('inf', 'inf')];
 }
 
@@ -19,10 +19,10 @@ function tracePage(report) {
     {title: 'Largest magnitude', height: 120, bars: true, value: peak, isFault: broken},
     {title: 'Standard deviation', height: 84, value: (t) => t.std},
   ], {label: 'Values by tensor', onPick: pick, isMarked: broken, describe: (t) =>
-    [t.name, `${t.op}, ${shapeText(t.shape)}`, `${number(t.min)} to ${number(t.max)}`]});
+    [t.name, `from ${t.node}`, `${t.op}, ${shapeText(t.shape)}`, `${number(t.min)} to ${number(t.max)}`]});
   const table = dataTable(tensors, tensorColumns([
     {title: '#', numeric: true, value: (t) => t.place, show: (t) => t.place},
-    {title: 'node', name: true, value: (t) => t.node}, {title: 'operator', value: (t) => t.op},
+    {unseen: true, value: (t) => t.node}, {title: 'operator', value: (t) => t.op},
   ]), {label: 'tensors', onPick: pick, rowClass: (t) => broken(t) && 'fault',
     filter: {label: 'NaN or inf only', keep: broken}});
 
