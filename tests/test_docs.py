@@ -35,6 +35,12 @@ def test_python_page():
             value()
 
 
+def test_pictures_page(tmp_path):
+    exec(examples("pictures.md", "python")[0], {})
+    assert '"verdict":"match"' in (tmp_path / "report.html").read_text()
+    assert ">Conv<" in (tmp_path / "graph.svg").read_text()
+
+
 def test_c_page(installed):
     for code in examples("c-api.md", "c"):
         compiler = ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-x", "c", "-"]
