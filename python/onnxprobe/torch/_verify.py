@@ -182,11 +182,19 @@ def _describe(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
     about = inspect_model(model).to_dict()
     fed = set(model.input_names)
     about["inputs"] = [declared for declared in about["inputs"] if declared["name"] in fed]
+    for problem in about["problems"]:
+        taken = [n for n in options.get("output_names") or () if f'"{n}"' in problem["detail"]]
+        if taken and "two producers" in problem["detail"]:
+            raise Error(
+                f'the exporter wrote an invalid file: it gave the name "{taken[0]}" to an output'
+                " and to a tensor inside the model; choose another in output_names",
+                "invalid",
+            )
     about["dynamo"] = options.get("dynamo", True)
     return about
 
 
-def _make_call(args: Any, kwargs: Mapping[str, Any] | None, dynamo: bool) -> Call:
+def _make_call(args: Any, kwargs: Mapping[str, Any] | None) -> Call:
     args = args if isinstance(args, tuple) else (args,)
     # As in torch.onnx.export, a dict at the end of the arguments holds keyword arguments.
     if not kwargs and args and isinstance(args[-1], dict):
@@ -238,16 +246,17 @@ def verify(
     # Tensors made in inference mode do not count the writes to them.
     with torch.inference_mode(False), _destination(path) as destination:
         subject = _Subject(module)
-        call = _make_call(args, kwargs, options.get("dynamo", True))
+        call = _make_call(args, kwargs)
         recording, handicap = subject.first_run(call)
         if exported is None:
             subject.export(call, destination, exporting)
         model = exported if isinstance(exported, Model) else load(exported or destination)
         about = _describe(model, options)
         sources = bind_inputs(module, call, recording, about, options.get("input_names") or ())
+        if training := _training_trap(subject, call, recording):
+            checking.setdefault("search_time", 0)  # the cure is known, and it is no attribute
         comparison = _Comparison(subject, model, about, sources, checking)
         outcome = comparison.check(call, recording)
-        training = _training_trap(subject, call, recording)
         if outcome.verdict != "mismatch":
             limits = _size_limits(options.get("dynamic_shapes"))
             trials = (
