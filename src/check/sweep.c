@@ -159,6 +159,10 @@ static oxp_status pair_by_value(sweep *s, oxp_value *value)
     bool deep = s->depth[value->producer->order] > 4 * (size_t)FIRST_STALL;
     if (!match.entry || (deep && match.gap > sweep_same_gap(s)))
         return OXP_OK;
+    /* A framework's steps each have one counterpart. A second that is merely near, such as the
+     * result of a fresh BatchNormalization, would pass its own fault on to the node after it. */
+    if (s->c->options->steps && match.entry->paired && match.gap > 0)
+        return OXP_OK;
     region_verdict verdict;
     oxp_status status = region_compare(&verdict, s, value, match.entry);
     if (!status && verdict.agrees && !verdict.proves_nothing)

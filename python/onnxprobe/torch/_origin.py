@@ -1,13 +1,16 @@
 """From the steps that the analysis names to a module and a line of source."""
 
+import contextlib
 import linecache
 import os
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from .._graph import Node
 from ._record import Step
 
 _MODE_DEPENDENT = ("batch_norm", "instance_norm", "dropout", "rrelu")
@@ -78,20 +81,66 @@ def _place(steps: list[Step], root: torch.nn.Module) -> Place:
     return Place(path, computation, _source(steps[0]), steps)
 
 
-def find_places(
-    report: Mapping[str, Any], steps: Mapping[str, Step], root: torch.nn.Module
-) -> list[Place | None]:
-    """For each culprit of a report. `steps` are by the names that the report may use."""
-    layers = [layer for layer in report["layers"] if layer.get("reference_tensor") in steps]
-    paired = {steps[layer["reference_tensor"]] for layer in layers}
-    by_node = {layer["node"]: steps[layer["reference_tensor"]] for layer in layers}
-    places: list[Place | None] = []
-    for culprit in report["culprits"]:
-        starts = [steps[name] for name in culprit.get("reference_inputs", ()) if name in steps]
-        # The runtime's faults were not found against PyTorch, but their nodes were paired too.
-        ends = [by_node[node] for node in culprit["nodes"] if node in by_node]
-        if culprit.get("reference_tensor") in steps:
-            ends = [steps[culprit["reference_tensor"]]]
-        region = [step for end in ends for step in _region(end, paired.union(starts), starts)]
-        places.append(_place(_suspects(region, root), root) if region else None)
-    return places
+def _by_scope(label: str, root: torch.nn.Module) -> Place | None:
+    """The TorchScript exporter names a node after its modules: /body/body.1/conv/Conv."""
+    module, path = root, []
+    for scope in label.split("/")[1:-1]:
+        # A numbered child repeats its parent's name, and a module's second call gets a suffix.
+        names = [scope, re.sub(r"_\d+$", "", scope)]
+        for name in names + [name.rpartition(".")[2] for name in names]:
+            with contextlib.suppress(AttributeError):
+                module = module.get_submodule(name)
+                path.append(name)
+                break
+        else:
+            return None
+    return Place(".".join(path), type(module).__name__, None, []) if path else None
+
+
+class Pairing:
+    """Which step each node's result was found to be, in one check."""
+
+    def __init__(self, report: Mapping[str, Any], steps: Mapping[str, Step]) -> None:
+        """`steps` are by the names that the report may use."""
+        self._steps = steps
+        first: dict[Step, str] = {}  # later ones only pass the values on
+        for layer in report["layers"]:
+            if layer.get("reference_tensor") in steps:
+                first.setdefault(steps[layer["reference_tensor"]], layer["node"])
+        self._paired = set(first)
+        self._by_node = {node: step for step, node in first.items()}
+
+    def _ends(self, labels: Sequence[str], nodes: Mapping[str, Node]) -> list[Step]:
+        """The steps of these nodes, or else of the nearest after them that has one."""
+        if own := [self._by_node[label] for label in labels if label in self._by_node]:
+            return own
+        queue = [nodes[label] for label in labels if label in nodes]
+        seen = set(queue)
+        for node in queue:
+            if step := self._by_node.get(node.name):
+                return [step]
+            readers = [reader for out in node.outputs if out for reader in out.consumers]
+            queue += [reader for reader in dict.fromkeys(readers) if reader not in seen]
+            seen.update(readers)
+        return []
+
+    def region(self, culprit: Mapping[str, Any], nodes: Mapping[str, Node]) -> list[Step]:
+        names = culprit.get("reference_inputs", ())
+        starts = [self._steps[name] for name in names if name in self._steps]
+        # A runtime's fault, or a node that cannot run, was not found by comparing with a step.
+        named = self._steps.get(culprit.get("reference_tensor", ""))
+        ends = [named] if named else self._ends(culprit["nodes"], nodes)
+        return [step for end in ends for step in _region(end, self._paired.union(starts), starts)]
+
+
+def find_place(
+    culprit: Mapping[str, Any],
+    pairings: Sequence[Pairing],
+    nodes: Mapping[str, Node],
+    root: torch.nn.Module,
+) -> Place | None:
+    """By the first of `pairings` that knows the culprit. `nodes` are the model's, by name."""
+    for pairing in pairings:
+        if region := pairing.region(culprit, nodes):
+            return _place(_suspects(region, root), root)
+    return _by_scope(culprit["nodes"][-1], root) if culprit["nodes"] else None

@@ -19,7 +19,7 @@ from .._model import Model, ModelLike, as_model, load
 from .._native import Error, Handle, c_string, declare_checked
 from .._options import Options, StrPath
 from ._binding import Call, Source, as_fed, bind_inputs, bind_outputs
-from ._origin import Place, acts_on_training, find_places
+from ._origin import Pairing, Place, acts_on_training, find_place
 from ._record import Recording, record
 from ._state import Snapshot
 from ._traps import Trial, integer_trials, size_trials
@@ -40,6 +40,7 @@ _VARIATIONS = {
 class _Outcome:
     report: Handle
     verdict: str
+    pairing: Pairing
     places: list[Place | None]
 
     def note(self, detail: str, trap: str | None = None) -> None:
@@ -84,7 +85,8 @@ class _Comparison:
     sources: list[Source]
     options: Mapping[str, Any]
 
-    def check(self, call: Call, recording: Recording) -> _Outcome:
+    def check(self, call: Call, recording: Recording, example: _Outcome | None = None) -> _Outcome:
+        """Where the file cannot run at all, the outcome for the `example` places its nodes."""
         leaves, outputs = call.leaves(), self.about["outputs"]
         inputs = {
             declared["name"]: as_fed(s.value if s.place is None else leaves[s.place], declared)
@@ -106,7 +108,10 @@ class _Comparison:
             if last := recording.output_steps[place]:
                 steps.setdefault(declared["name"], last)
         found = CheckReport(handle).to_dict()
-        outcome = _Outcome(handle, found["verdict"], find_places(found, steps, self.subject.module))
+        pairings = [Pairing(found, steps), *([example.pairing] if example else [])]
+        nodes = {node.name: node for node in self.model.select()} if found["culprits"] else {}
+        places = [find_place(c, pairings, nodes, self.subject.module) for c in found["culprits"]]
+        outcome = _Outcome(handle, found["verdict"], pairings[0], places)
         for index, at in enumerate(outcome.places):
             if at:
                 texts = at.module, at.computation, at.source
@@ -133,7 +138,7 @@ class _Comparison:
                 continue
             description = accepted[0]
             tried.add(description)
-            other = self.check(*accepted[1:])
+            other = self.check(*accepted[1:], outcome)
             steps = [step for place in other.places if place for step in place.steps]
             if other.verdict == "match":
                 outcome.note(f"it also matches with {description}")
