@@ -110,15 +110,17 @@ static oxp_status reproduces(bool *out, const sweep *s, const oxp_value *value,
 }
 
 /* The same elements in another shape pair, so a wrong Reshape shows only at the node after it. */
-static oxp_status accuse_view(sweep *s, sweep_pair *pair, catalog_entry *theirs)
+oxp_status sweep_accuse_view(sweep *s, sweep_pair *pair, catalog_entry *theirs)
 {
     checker *c = s->c;
     oxp_value *value = pair->value;
     const oxp_tensor *own = frame_get(&s->current, value);
-    window alone = window_of_node(value->producer), nodes = window_of_node(theirs->node);
+    window alone = window_of_node(value->producer);
     finding *f;
     OXP_TRY(checker_finding(&f, c, &alone, s->setup->blame, value));
-    OXP_TRY(VEC_PUSH(&c->found->memory, &f->reference_nodes, nodes.nodes[0]));
+    f->reference_tensor = theirs->name;
+    if (theirs->node)
+        OXP_TRY(VEC_PUSH(&c->found->memory, &f->reference_nodes, theirs->node));
     OXP_TRY(checker_append(c, f, "the shape is %s, where %s is right", SHAPE_OF(own),
                            SHAPE_OF(theirs->tensor)));
     s->faults++;
@@ -153,7 +155,7 @@ static oxp_status pass_blame_back(bool *passed, sweep *s, oxp_value *value,
         else if (theirs->node && !pair->culprit &&
                  !shape_equal(frame_get(&s->current, input), theirs->tensor) &&
                  s->depth[ours->order] == 1)
-            OXP_TRY(accuse_view(s, pair, theirs));
+            OXP_TRY(sweep_accuse_view(s, pair, theirs));
     }
     *passed = s->faults > faults;
     return OXP_OK;
@@ -307,6 +309,9 @@ static oxp_status settle(sweep *s, oxp_value *value, catalog_entry *entry, regio
         s->settling--;
         OXP_TRY(status);
     }
+    if (!placed && value->producer && value->graph == s->graph &&
+        !same_structure(frame_get(&s->current, value), entry->tensor))
+        OXP_TRY(sweep_regroup(&placed, s, value->producer));
     /* The node runs again on its mended inputs, and is judged then. */
     if (placed)
         return OXP_OK;

@@ -171,10 +171,12 @@ oxp_status envelope_behind(envelope *out, const referee *by, rounding_model mode
 expectation envelope_expects(const envelope *e, const envelope_target *target)
 {
     const oxp_node *producer = target->value->producer;
+    bool no_choice = e->model.in_order && producer && target->origin.leeways.count &&
+                     node_among(producer, "Scatter ScatterElements ScatterND");
     return (expectation){
         .value = target->right,
         .model = e->model,
-        .origin = target->origin.count ? &target->origin : NULL,
+        .origin = target->origin.count && !no_choice ? &target->origin : NULL,
         .from_product = producer && node_multiplies(producer),
         .spread = target->spread,
     };

@@ -12,6 +12,7 @@ typedef struct framework_link {
     frame wanted; /* the outputs that can be judged */
     oxp_value *wrong;
     judgement judgement;
+    bool steps_agree; /* the sweep reached every output, and each step was right */
 } framework_link;
 
 static bool has_lower_precision(const checker *c)
@@ -131,12 +132,37 @@ static oxp_status place_by_cure(framework_link *link)
     return findings_add_note(c->found, f);
 }
 
+static oxp_status see_pairs(void *context, sweep_pair *const *pairs, size_t count)
+{
+    framework_link *link = context;
+    size_t outputs = 0, differing = 0;
+    for (size_t i = 0; i < count; i++) {
+        outputs += frame_own(&link->wanted, pairs[i]->value) != NULL;
+        differing += pairs[i]->differs;
+    }
+    link->steps_agree = link->c->options->steps && !differing && outputs >= link->wanted.count;
+    return OXP_OK;
+}
+
+/* A detector's order of nearly equal scores decides which boxes it gives, and how many. */
+static oxp_status pardon_outputs(checker *c)
+{
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; !c->found->faults && i < outputs->count; i++)
+        OXP_TRY(pointer_put(&c->memory, &c->disagrees, outputs->items[i], NULL));
+    return findings_note(c->found, NULL,
+                         "the outputs differ, but every step is right on the framework's own "
+                         "inputs to it: a tie or a rounding fell the other way on the way there");
+}
+
 static oxp_status sweep_steps(framework_link *link)
 {
     checker *c = link->c;
     tensor_catalog catalog = {0};
     sweep_setup setup = {c, &catalog, link->whole->model, BLAME_MODEL, "reference"};
     setup.model.units = RUNTIME_UNITS;
+    setup.conclude = see_pairs;
+    setup.context = link;
     oxp_status status = saved_fill_catalog(&setup, &link->wanted);
     if (!status)
         status = sweep_model(&setup);
@@ -150,6 +176,7 @@ static oxp_status compare(framework_link *link)
     const value_list *outputs = &c->model->graph->outputs;
     OXP_TRY(saved_pair_outputs(c));
     OXP_TRY(choose_envelope(link));
+    link->whole->model.in_order = true;
     for (size_t i = 0; i < outputs->count; i++) {
         bool judgeable;
         OXP_TRY(cover_output(&judgeable, c, outputs->items[i]));
@@ -161,16 +188,19 @@ static oxp_status compare(framework_link *link)
     size_t faults = c->found->faults;
     if (saved_has_steps(c))
         OXP_TRY(sweep_steps(link));
-    return link->wrong && c->found->faults == faults ? place_by_cure(link) : OXP_OK;
+    if (!link->wrong || c->found->faults > faults)
+        return OXP_OK;
+    return link->steps_agree ? pardon_outputs(c) : place_by_cure(link);
 }
 
 oxp_status link_framework(checker *c)
 {
     OXP_TRY(checker_simulate(c));
-    if (!c->simulated)
-        return OXP_OK;
-    framework_link link = {.c = c};
-    oxp_status status = compare(&link);
+    framework_link link = {.c = c, .whole = &c->whole};
+    /* A node that cannot run may be the victim of a fault before it, which the steps can show. */
+    oxp_status status = c->simulated        ? compare(&link)
+                        : c->options->steps ? sweep_steps(&link)
+                                            : OXP_OK;
     judgement_free(&link.judgement);
     frame_clear(&link.wanted);
     envelope_free(&link.own);

@@ -16,6 +16,7 @@ typedef struct rounding_model {
     dtype coarsest; /* the type in which it held all floats, if coarser than the model says */
     bool converted; /* its weights and inputs were rounded or quantised from finer ones */
     bool tf32;      /* its products drop their operands' last 13 bits */
+    bool in_order;  /* a scatter's last update wins, so a sum of the updates is no excuse */
 } rounding_model;
 
 /* What a tensor should be. All pointers are borrowed. */

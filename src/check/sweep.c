@@ -229,7 +229,10 @@ static oxp_status take_theirs(bool *taken, sweep *s, const oxp_node *node)
 static oxp_status get_past(sweep *s, const oxp_node *node, oxp_status error)
 {
     bool solved = false;
-    oxp_status status = OXP_OK;
+    oxp_status status = error_is(error, OXP_E_INVALID) ? sweep_regroup(&solved, s, node) : OXP_OK;
+    finding *victim = pointer_get(&s->c->found->culprit_of, node);
+    if (!status && solved && victim)
+        status = findings_pardon(s->c->found, victim);
     for (size_t i = 0; !status && !solved && i < node_read_count(node); i++)
         if (error_is(error, OXP_E_INVALID) && is_local(s, node_read(node, i)))
             status = sweep_repair(&solved, s, node_read(node, i), true);

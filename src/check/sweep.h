@@ -105,9 +105,14 @@ OXP_CHECKED oxp_status region_of_entry(window *out, const sweep *s, arena *memor
  * it, and goes on from the other side's value. Unless `certain`, the stall may be no fault. */
 OXP_CHECKED oxp_status sweep_repair(bool *repaired, sweep *s, oxp_value *stalled, bool certain);
 
+/* regroup.c: looks for a wrong Reshape behind a node that fails or gives the wrong shape. */
+OXP_CHECKED oxp_status sweep_regroup(bool *found, sweep *s, const oxp_node *node);
+
 /* accuse.c: `value` should equal `entry`. If it does not, names the fewest nodes for it. Pairs them
  * either way. */
 OXP_CHECKED oxp_status sweep_settle(sweep *s, oxp_value *value, catalog_entry *entry);
+/* Reports a view whose elements are right and whose shape is not, and goes on from `theirs`. */
+OXP_CHECKED oxp_status sweep_accuse_view(sweep *s, sweep_pair *pair, catalog_entry *theirs);
 /* Pairs two that agree, and credits the region's nodes. */
 OXP_CHECKED oxp_status sweep_accept(sweep *s, oxp_value *value, catalog_entry *entry,
                                     const region_verdict *verdict);
