@@ -55,7 +55,11 @@ oxp_status sweep_accept(sweep *s, oxp_value *value, catalog_entry *entry,
                               j->excused, j->count, j->excuse));
     cover(s, &verdict->envelope.window);
     sweep_pair *pair;
-    return join_judged(&pair, s, value, entry, verdict);
+    OXP_TRY(join_judged(&pair, s, value, entry, verdict));
+    if (j->excused && value->producer && !node_steps(value->producer) &&
+        envelope_find(&verdict->envelope, value)->origin.leeways.count)
+        pair->choice = j->excuse;
+    return OXP_OK;
 }
 
 /* The counterpart of input `slot`, if the other node's inputs are read in this order. */

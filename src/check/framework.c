@@ -132,6 +132,18 @@ static oxp_status place_by_cure(framework_link *link)
     return findings_add_note(c->found, f);
 }
 
+/* What the specification allows is still a fault if it is not what the framework does. */
+static oxp_status accuse_choice(checker *c, const sweep_pair *pair)
+{
+    window alone = window_of_node(pair->value->producer);
+    finding *f;
+    OXP_TRY(checker_finding(&f, c, &alone, BLAME_MODEL, pair->value));
+    f->reference_tensor = pair->entry->name;
+    OXP_TRY(checker_append(c, f, "%s; the file decides it otherwise than the framework does",
+                           pair->choice));
+    return findings_add_culprit(c->found, f);
+}
+
 static oxp_status see_pairs(void *context, sweep_pair *const *pairs, size_t count)
 {
     framework_link *link = context;
@@ -141,6 +153,9 @@ static oxp_status see_pairs(void *context, sweep_pair *const *pairs, size_t coun
         differing += pairs[i]->differs;
     }
     link->steps_agree = link->c->options->steps && !differing && outputs >= link->wanted.count;
+    for (size_t i = 0; link->steps_agree && link->wrong && i < count; i++)
+        if (pairs[i]->choice)
+            OXP_TRY(accuse_choice(link->c, pairs[i]));
     return OXP_OK;
 }
 

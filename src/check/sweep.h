@@ -16,10 +16,11 @@ typedef struct sweep_pair {
     layer_finding *layer; /* or NULL */
     oxp_tensor *adopted;  /* borrowed: the entry as the sweep went on with it */
     bool exact, differs;
-    finding *culprit; /* when they differ, unless the fault was named inside a body */
-    double gap;       /* then, by how much */
-    double loss;      /* the relative rms of `own` against the entry */
-    double step;      /* of the grid that `own` is quantised on, or 0 */
+    const char *choice; /* why they may differ, if no tie in the data is the reason; or NULL */
+    finding *culprit;   /* when they differ, unless the fault was named inside a body */
+    double gap;         /* then, by how much */
+    double loss;        /* the relative rms of `own` against the entry */
+    double step;        /* of the grid that `own` is quantised on, or 0 */
 } sweep_pair;
 
 typedef struct sweep_setup {
