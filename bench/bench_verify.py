@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import common  # noqa: F401 (points the package at this build)
 import torch
 
+import common  # noqa: F401 (points the package at this build)
 import zoo_modules
 from onnxprobe.torch import verify
 

@@ -1,8 +1,8 @@
 """From the steps that the analysis names to a module and a line of source."""
 
 import contextlib
+import itertools
 import linecache
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -64,8 +64,8 @@ def _source(step: Step) -> str | None:
 
 
 def _place(steps: list[Step], root: torch.nn.Module) -> Place:
-    paths: list[Any] = [step.origin.module.split(".") for step in steps]
-    parts = list(os.path.commonprefix(paths))
+    levels = zip(*(step.origin.module.split(".") for step in steps), strict=False)
+    parts = [level[0] for level in itertools.takewhile(lambda at: len(set(at)) == 1, levels)]
     # A list of modules has no forward, and computes nothing.
     containers = torch.nn.ModuleList, torch.nn.ModuleDict
     while parts and isinstance(root.get_submodule(".".join(parts)), containers):

@@ -152,7 +152,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
             name = getattr(function, "__name__", "")
             if name == "__get__":  # a property, such as .T
                 name = getattr(getattr(function, "__self__", None), "__name__", "")
-            adds = any(map(kwargs.get, ("accumulate", "reduce"))) or args[-1:] and args[-1] is True
+            adds = any(map(kwargs.get, ("accumulate", "reduce"))) or (args[-1:] and args[-1] is True)
             origin = self._origin(name, bool(adds))
             for tensor in written:
                 self._last_write[_base(tensor)] = self.add(tensor, origin, parents)
