@@ -288,8 +288,17 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
         findings_blame(c->found, f->blame);
         return findings_add_note(c->found, f);
     }
-    OXP_TRY(ours_is_tested ? explain_difference(f, s, verdict, value, &other_nodes)
-                           : cure_explain_runtime(c, f, e, value, theirs));
+    const catalog_entry *omitted;
+    OXP_TRY(sweep_find_omitted(&omitted, s, verdict, value, entry));
+    if (omitted) {
+        f->reference_tensor = omitted->name;
+        OXP_TRY(checker_append(c, f,
+                               "this is right in itself, but the file lacks a step that the "
+                               "framework takes before it"));
+    } else {
+        OXP_TRY(ours_is_tested ? explain_difference(f, s, verdict, value, &other_nodes)
+                               : cure_explain_runtime(c, f, e, value, theirs));
+    }
     /* What only passes the wrong values on is not where they arose. */
     while (f->nodes.count > 1 && !verdict->judgement.misshapen &&
            node_only_views(f->nodes.items[f->nodes.count - 1]))

@@ -60,7 +60,8 @@ static bool stays_paired(void *context, const oxp_value *value)
 {
     const undoing *u = context;
     const sweep_pair *pair = sweep_pair_of(u->s, value);
-    for (size_t i = 0; pair && !pair->culprit && !pair->exact && i < u->roots->count; i++)
+    bool in_doubt = pair && !pair->culprit && (!pair->exact || u->s->c->options->steps);
+    for (size_t i = 0; in_doubt && i < u->roots->count; i++)
         if (u->roots->items[i] == value && value->producer &&
             !pointer_get(&u->s->setup->catalog->ties, value))
             return false;
@@ -85,6 +86,9 @@ static oxp_status judge_unreplaced(region_verdict *v, const sweep *s, oxp_value 
         if (!status)
             status = envelope_accepts(&v->agrees, &v->envelope, value, v->theirs,
                                       envelope_find(&wider, value)->right);
+        /* Two steps that differ by rounding alone may have paired crosswise. */
+        if (!status && !v->agrees && s->c->options->steps && !s->coarse)
+            status = envelope_accepts(&v->agrees, &wider, value, v->theirs, NULL);
     }
     envelope_free(&wider);
     return status;

@@ -109,6 +109,12 @@ OXP_CHECKED oxp_status sweep_repair(bool *repaired, sweep *s, oxp_value *stalled
 /* regroup.c: looks for a wrong Reshape behind a node that fails or gives the wrong shape. */
 OXP_CHECKED oxp_status sweep_regroup(bool *found, sweep *s, const oxp_node *node);
 
+/* omission.c: the framework's step on which a region that differs from `entry` would be right, in
+ * place of the earlier one that it reads; or NULL. */
+OXP_CHECKED oxp_status sweep_find_omitted(const catalog_entry **out, const sweep *s,
+                                          region_verdict *verdict, oxp_value *value,
+                                          const catalog_entry *entry);
+
 /* accuse.c: `value` should equal `entry`. If it does not, names the fewest nodes for it. Pairs them
  * either way. */
 OXP_CHECKED oxp_status sweep_settle(sweep *s, oxp_value *value, catalog_entry *entry);
