@@ -2,12 +2,38 @@
 
 from dataclasses import dataclass, field
 
+import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
 TORCHSCRIPT = {"dynamo": False}
-DYNAMO = {"dynamo": True}
+each_exporter = pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+
+
+def trap_kinds(report):
+    return [trap["kind"] for trap in report.to_dict()["traps"]]
+
+
+def notes(report):
+    return "\n".join(note["detail"] for note in report.to_dict()["notes"])
+
+
+def named(report):
+    return [culprit.module for culprit in report.culprits]
+
+
+class Forward(nn.Module):
+    """Forward(lambda self, x: self.a(x) + 1, a=nn.ReLU()), in eval mode."""
+
+    def __new__(cls, forward=None, **children):
+        return super().__new__(type("Custom", (cls,), {"forward": forward}) if forward else cls)
+
+    def __init__(self, forward, **children):
+        super().__init__()
+        for name, child in children.items():
+            setattr(self, name, child)
+        self.eval()
 
 
 @dataclass
@@ -95,6 +121,15 @@ class BatchMean(nn.Module):
         return x - x.sum(0, keepdim=True) / int(x.shape[0])
 
 
+def bilinear_of_older_exporters(x, output_size, align_corners, scale_factors):
+    """The translation that PyTorch 2.10 used, which reads a corner where one pixel is left."""
+    from onnxscript import opset18 as op
+
+    sizes = op.Constant(value_ints=[*x.shape[:2], *output_size])
+    mode = "pytorch_half_pixel"
+    return op.Resize(x, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
+
+
 def in_training(block):
     module = Around(block)
     module.stays_in_training = True
@@ -105,6 +140,7 @@ def _faults():
     batch = {**TORCHSCRIPT, "input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
     offsets = torch.tensor([[1, 5, 7, 10, 2, 3]])
     rows = torch.randn(5, 3)
+    older = {torch.ops.aten.upsample_bilinear2d.vec: bilinear_of_older_exporters}
     inner = "self.body(self.stem(x))"
     return {
         "adaptive_pool": Fault(
@@ -133,7 +169,7 @@ def _faults():
         ),
         "resize_to_one_pixel": Fault(
             Around(nn.Upsample(size=1, mode="bilinear")),
-            *((image(),), "body.1", "Resize", inner, DYNAMO),
+            *((image(),), "body.1", "Resize", inner, {"custom_translation_table": older}),
         ),
         "frozen_batch": Fault(
             Around(BatchMean()),

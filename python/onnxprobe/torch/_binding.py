@@ -54,6 +54,19 @@ def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
         return []
 
 
+def make_call(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | None) -> Call:
+    """As in torch.onnx.export, a dict that ends the arguments holds keywords, if it can."""
+    args = args if isinstance(args, tuple) else (args,)
+    if kwargs or not args or not isinstance(args[-1], dict):
+        return Call(args, dict(kwargs or {}))
+    try:
+        if parameters := _parameters(module):
+            inspect.Signature(parameters).bind(*args[:-1], **args[-1])
+    except TypeError:
+        return Call(args, {})
+    return Call(args[:-1], dict(args[-1]))
+
+
 def _sources(module: torch.nn.Module, call: Call) -> list[Source]:
     parameters = _parameters(module)
     names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -102,7 +115,8 @@ def _align(
     inputs: Sequence[Declared], sources: Sequence[Source], names: Sequence[str], used: set[int]
 ) -> tuple[int, list[Source]]:
     """The likeliest way to feed the inputs from the sources in their order, and its score."""
-    best: list[tuple[int, list[Source]]] = [(0, [])] + [(-1, [])] * len(inputs)
+    best: list[tuple[int, list[Source]]] = [(-1, [])] * (len(inputs) + 1)
+    best[0] = 0, []
     for position, source in enumerate(sources):
         for count in range(min(position, len(inputs) - 1), -1, -1):
             declared, (score, chosen) = inputs[count], best[count]
@@ -128,11 +142,18 @@ def bind_inputs(
     recording: Recording,
     about: Mapping[str, Any],
     names: Sequence[str],
+    by_position: bool = False,
 ) -> list[Source]:
-    """A source for each of the file's inputs. `names` are the input_names of the export."""
+    """A source for each of the file's inputs. `names` are the input_names of the export.
+
+    Inputs that bear the names of the arguments are fed by name, as the file's users will do.
+    """
     inputs, sources = about["inputs"], _sources(module, call)
     by_name = {source.name: source for source in sources}
-    if all(i["name"] in by_name and _fits(by_name[i["name"]], i) for i in inputs) and not names:
+    if (
+        all(i["name"] in by_name and _fits(by_name[i["name"]], i) for i in inputs)
+        and not by_position
+    ):
         return [by_name[declared["name"]] for declared in inputs]
 
     read = {parent for step in recording.steps for parent in step.parents}
@@ -153,13 +174,15 @@ def bind_inputs(
     )
 
 
-def bind_outputs(recording: Recording, outputs: Sequence[Declared]) -> list[int]:
+def bind_outputs(recording: Recording, outputs: Sequence[Declared], by_position: bool) -> list[int]:
     """Places in recording.outputs: one for each of the file's outputs, if the counts allow it."""
     everything = range(len(recording.outputs))
     tensors = [i for i in everything if isinstance(recording.outputs[i][1], torch.Tensor)]
     by_key = {recording.outputs[i][0][-1:]: i for i in tensors}
-    if len(by_key) == len(tensors) and all(
-        (output["name"],) in by_key and not output["name"].isdigit() for output in outputs
+    if (
+        not by_position
+        and len(by_key) == len(tensors)
+        and all((output["name"],) in by_key and not output["name"].isdigit() for output in outputs)
     ):
         return [by_key[(output["name"],)] for output in outputs]
     return list(everything) if len(tensors) < len(outputs) == len(everything) else tensors

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from .._graph import Node
-from ._record import Step
+from ._record import Origin, Step
 
 _MODE_DEPENDENT = ("batch_norm", "instance_norm", "dropout", "rrelu")
 
@@ -55,10 +55,10 @@ def _suspects(region: list[Step], root: torch.nn.Module) -> list[Step]:
     )
 
 
-def _source(step: Step) -> str | None:
-    if not step.origin.line:
+def _source(origin: Origin) -> str | None:
+    if not origin.line:
         return None
-    file, number = step.origin.line
+    file, number = origin.line
     code = linecache.getline(file, number).strip()
     return f"{file}:{number}: {code}" if code else f"{file}:{number}"
 
@@ -78,7 +78,7 @@ def _place(steps: list[Step], root: torch.nn.Module) -> Place:
         computation += f", calling {', '.join(calls[:6])}{' and more' * (len(calls) > 6)}"
     if steps[0].through_alias:
         computation += ", in place on a view of the tensor that is read later"
-    return Place(path, computation, _source(steps[0]), steps)
+    return Place(path, computation, _source(steps[0].origin), steps)
 
 
 def _by_scope(label: str, root: torch.nn.Module) -> Place | None:

@@ -21,6 +21,10 @@ _TYPES = {
     *(torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.bool),
     *(torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8),
 }
+_READS_VALUES = {
+    *("item", "tolist", "numpy", "__array__", "equal", "allclose", "is_nonzero", "__contains__"),
+    *("__bool__", "__int__", "__float__", "__index__"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Step:
 class Recording:
     steps: list[Step] = field(default_factory=list)
     inputs: list[Step | None] = field(default_factory=list)  # for each leaf of the arguments
+    # The steps whose values went into Python, where tracing cannot follow, by where that happened.
+    escapes: dict[Origin, list[Step]] = field(default_factory=dict)
     outputs: list[tuple[tuple[str, ...], Any]] = field(default_factory=list)
     output_steps: list[Step | None] = field(default_factory=list)
 
@@ -77,6 +83,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
     def __init__(self, root: torch.nn.Module) -> None:
         super().__init__()
         self.steps: list[Step] = []
+        self.escapes: dict[Origin, list[Step]] = {}
         self._paths = {id(module): path for path, module in root.named_modules()}
         self._thread = threading.get_ident()
         self._in_hook = False
@@ -90,7 +97,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
                 self._known[tensor] = _version(tensor), None
 
     def _origin(self, call: str, accumulates: bool = False, module: str | None = None) -> Origin:
-        """The innermost method of a module that is running, and the innermost line of the user's."""
+        """The innermost running method of a module, and the innermost line of the user's."""
         frame: FrameType | None = sys._getframe(1)
         line = None
         while frame and frame.f_code is not _call.__code__ and (module is None or not line):
@@ -145,14 +152,16 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         result = function(*args, **kwargs)
         written = [t for t, old in zip(operands, versions, strict=True) if _version(t) != old]
         made = [t for t in tensors_in(result) if not any(t is given for given in operands)]
+        name = getattr(function, "__name__", "")
         if not parents:
             for tensor in written + made:
                 self._known[tensor] = _version(tensor), None
+        elif name in _READS_VALUES:
+            self.escapes.setdefault(self._origin(name), []).extend(parents)
         elif written or made:
-            name = getattr(function, "__name__", "")
             if name == "__get__":  # a property, such as .T
                 name = getattr(getattr(function, "__self__", None), "__name__", "")
-            adds = any(map(kwargs.get, ("accumulate", "reduce"))) or (args[-1:] and args[-1] is True)
+            adds = kwargs.get("accumulate") or kwargs.get("reduce") or (args and args[-1] is True)
             origin = self._origin(name, bool(adds))
             for tensor in written:
                 self._last_write[_base(tensor)] = self.add(tensor, origin, parents)
@@ -204,7 +213,7 @@ def record(
             watchers.enter_context(recorder.hooks())
             watchers.enter_context(recorder)
         result = _call(module, args, kwargs)
-    recording = Recording(recorder.steps, inputs)
+    recording = Recording(recorder.steps, inputs, recorder.escapes)
     for path, leaf in leaves(result):
         is_tensor = isinstance(leaf, torch.Tensor)
         # A copy, since the module may have returned a buffer that is about to be restored.

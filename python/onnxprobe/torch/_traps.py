@@ -1,5 +1,6 @@
 """Other inputs, on which an export that is right for the example may be wrong."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import torch
 
 from ._binding import Declared, Source
-from ._record import Recording, Step
+from ._record import Origin, Recording, Step
 
 Changes = dict[int, torch.Tensor]  # by the place among the call's leaves
 
+_MOST_ESCAPES = 8
 _SIGN_MATTERS = {
     *("floordiv", "rfloordiv", "ifloordiv", "floor_divide", "div", "divide"),
     *("mod", "rmod", "imod", "remainder", "fmod", "rshift", "irshift", "bitwise_right_shift"),
@@ -34,6 +36,7 @@ class Trial:
     untried: str | None = None  # the note when PyTorch accepts none
     # A mismatch counts only at such a step: elsewhere it shows that the input made no sense.
     concerns: Callable[[Step], bool] | None = None
+    tells: Callable[[Recording], bool] = lambda _: True  # whether an attempt is worth a check
 
 
 def _call_of(step: Step) -> str:
@@ -107,7 +110,7 @@ def integer_trials(sources: Sequence[Source], recording: Recording) -> Iterator[
                 iter([(f"negative values in {name}", {place: _with_negatives(values)})]),
                 f"the example's {name} is never negative, which hides a fault"
                 "; with {} the file computes something else than PyTorch, as shown here"
-                "; if there can be none, pass vary=('sizes', 'repeated')",
+                "; if there can be none, pass vary=('sizes', 'values', 'repeated')",
                 concerns=_minds_sign,
             )
         repeated = _with_repeats(values)
@@ -121,9 +124,57 @@ def integer_trials(sources: Sequence[Source], recording: Recording) -> Iterator[
                 iter([(f"repeated values in {name}", {place: repeated})]),
                 f"the example's {name} has no repeated values that collide, which hides a fault"
                 "; with {} the file computes something else than PyTorch, as shown here"
-                "; if there can be none, pass vary=('sizes', 'negative')",
+                "; if there can be none, pass vary=('sizes', 'values', 'negative')",
                 concerns=_minds_repeats,
             )
+
+
+def _shrunk(values: torch.Tensor) -> torch.Tensor:
+    """Integers only in the later half of the last axis, so that a mask still leaves something."""
+    if values.is_floating_point():
+        factors = torch.rand(values.shape, generator=torch.Generator().manual_seed(0))
+        return values * (0.25 + factors / 2).to(values)
+    result = values.clone()
+    tail = result[..., values.shape[-1] // 2 :] if values.ndim else result
+    tail.copy_(tail.long() // 2)
+    return result
+
+
+def _value_attempts(sources: Sequence[Source]) -> Iterator[tuple[str, Changes]]:
+    floats = [source for source in sources if source.value.is_floating_point()]
+    for word, change, chosen in (
+        ("smaller", _shrunk, sources),
+        ("negated", torch.neg, floats),
+        ("larger", lambda values: values * 16, floats),
+    ):
+        if changes := {s.place: change(s.value.detach()) for s in chosen if s.place is not None}:
+            yield f"{word} values in {', '.join(source.name for source in chosen)}", changes
+
+
+def _reads_otherwise(origin: Origin, before: Recording, after: Recording) -> bool:
+    old, new = before.escapes[origin], after.escapes.get(origin, [])
+    return any(not torch.equal(a.value, b.value) for a, b in zip(old, new, strict=False))
+
+
+def value_trials(sources: Sequence[Source], recording: Recording) -> Iterator[Trial]:
+    """One for each place at which Python reads a tensor that is computed from the inputs."""
+    for origin, steps in list(recording.escapes.items())[:_MOST_ESCAPES]:
+        behind = set(steps)
+        for step in reversed(recording.steps):
+            behind.update(step.parents if step in behind else ())
+        feeding = [
+            s for s in sources if s.place is not None and recording.inputs[s.place] in behind
+        ]
+        where = f"Python reads a tensor's value, with {origin.call}"
+        where += " at {}:{}".format(*origin.line) if origin.line else ""
+        yield Trial(
+            "frozen value",
+            _value_attempts(feeding),
+            "the file is right for the example, but wrong with {}, as shown here"
+            f"; {where}; tracing keeps the example's number, or only the branch that it took",
+            f"{where}; no input was found that changes it, so another branch there is not checked",
+            tells=functools.partial(_reads_otherwise, origin, recording),
+        )
 
 
 @dataclass
@@ -194,5 +245,5 @@ def size_trials(
             "the file is right at the example's size, but wrong at another, as shown here: {}"
             "; most likely a size was frozen into a constant by tracing: look for int(), len(),"
             " .item(), or a Python loop or branch on a shape",
-            f"the axis {axis.name} is dynamic, but PyTorch accepted no other size, so none was tried",
+            f"the axis {axis.name} is dynamic, but PyTorch accepted no other size to try",
         )

@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from ctypes import c_char_p, c_size_t, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,11 @@ from .._inspect import inspect as inspect_model
 from .._model import Model, ModelLike, as_model, load
 from .._native import Error, Handle, c_string, declare_checked
 from .._options import Options, StrPath
-from ._binding import Call, Source, as_fed, bind_inputs, bind_outputs
+from ._binding import Call, Source, as_fed, bind_inputs, bind_outputs, make_call
 from ._origin import Pairing, Place, acts_on_training, find_place
 from ._record import Recording, record
 from ._state import Snapshot
-from ._traps import Trial, integer_trials, size_trials
+from ._traps import Trial, integer_trials, size_trials, value_trials
 
 _set_origin = declare_checked(
     "oxp_check_set_origin", c_void_p, c_size_t, c_char_p, c_char_p, c_char_p
@@ -31,6 +31,7 @@ _add_note = declare_checked("oxp_check_add_note", c_void_p, c_char_p, c_char_p)
 
 _VARIATIONS = {
     "sizes": "frozen size",
+    "values": "frozen value",
     "negative": "negative integers",
     "repeated": "repeated integers",
 }
@@ -57,8 +58,11 @@ class _Subject:
 
     def export(self, call: Call, path: StrPath, options: Mapping[str, Any]) -> None:
         call = call.copied()
+        # The exporter takes a dict at the end for keywords, unless an empty one follows it.
+        ends_in_dict = not call.kwargs and call.args and isinstance(call.args[-1], dict)
+        args = (*call.args, {}) if ends_in_dict else call.args
         with self._snapshot.restored():
-            torch.onnx.export(self.module, call.args, path, kwargs=call.kwargs or None, **options)
+            torch.onnx.export(self.module, args, path, kwargs=call.kwargs or None, **options)
 
     def run(self, call: Call, watch: bool = True, evaluating: bool = False) -> Recording:
         call = call.copied()
@@ -84,6 +88,7 @@ class _Comparison:
     about: Mapping[str, Any]
     sources: list[Source]
     options: Mapping[str, Any]
+    by_position: bool = False
 
     def check(self, call: Call, recording: Recording, example: _Outcome | None = None) -> _Outcome:
         """Where the file cannot run at all, the outcome for the `example` places its nodes."""
@@ -92,7 +97,7 @@ class _Comparison:
             declared["name"]: as_fed(s.value if s.place is None else leaves[s.place], declared)
             for s, declared in zip(self.sources, self.about["inputs"], strict=True)
         }
-        results = bind_outputs(recording, outputs)
+        results = bind_outputs(recording, outputs, self.by_position)
         if not results:
             raise Error("the module returns no tensor that could be compared", "argument")
         values = [recording.outputs[place][1] for place in results]
@@ -120,11 +125,37 @@ class _Comparison:
             outcome.note(f"the module returns {len(results)} tensors, and the file {len(outputs)}")
         return outcome
 
+    def crossed_names(self, call: Call, recording: Recording, names: Sequence[str]) -> str | None:
+        """Explains a mismatch that goes away when tensors are paired by position, not by name."""
+        sources = bind_inputs(self.subject.module, call, recording, self.about, names, True)
+        crossed = [
+            f"the input {declared['name']} is really {source.name}"
+            for declared, source, fed in zip(
+                self.about["inputs"], sources, self.sources, strict=True
+            )
+            if source.place != fed.place
+        ]
+        outputs = self.about["outputs"]
+        places = (bind_outputs(recording, outputs, by_position) for by_position in (True, False))
+        crossed += [
+            f"the output {declared['name']} is really {'.'.join(recording.outputs[place][0])}"
+            for declared, place, compared in zip(outputs, *places, strict=False)
+            if place != compared
+        ]
+        in_order = replace(self, sources=sources, by_position=True)
+        if not crossed or in_order.check(call, recording).verdict != "match":
+            return None
+        return (
+            f"the file is right by position, but wrong by name: {', '.join(crossed)}"
+            "; list input_names and output_names in the order of forward's parameters and results"
+        )
+
     def _accepted(self, call: Call, trial: Trial) -> tuple[str, Call, Recording] | None:
         for description, changes in trial.attempts:
             changed = call.copied(changes)
             with contextlib.suppress(Exception):  # any refusal of an input that we made up
-                return description, changed, self.subject.run(changed)
+                if trial.tells(recording := self.subject.run(changed)):
+                    return description, changed, recording
         return None
 
     def try_others(self, call: Call, trials: Sequence[Trial], outcome: _Outcome) -> _Outcome:
@@ -199,14 +230,6 @@ def _describe(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
     return about
 
 
-def _make_call(args: Any, kwargs: Mapping[str, Any] | None) -> Call:
-    args = args if isinstance(args, tuple) else (args,)
-    # As in torch.onnx.export, a dict at the end of the arguments holds keyword arguments.
-    if not kwargs and args and isinstance(args[-1], dict):
-        return Call(args[:-1], dict(args[-1]))
-    return Call(args, dict(kwargs or {}))
-
-
 def _wanted_traps(vary: bool | str | Collection[str]) -> set[str]:
     names = _VARIATIONS if vary is True else [vary] if isinstance(vary, str) else vary or ()
     if unknown := set(names) - set(_VARIATIONS):
@@ -234,8 +257,8 @@ def verify(
 
     Keywords of torch.onnx.export go there, and the others, such as decimal=5, to onnxprobe.check.
     When the example matches, `vary` chooses what else is tried: other "sizes" of the dynamic axes,
-    and "negative" and "repeated" values in integer inputs. The module and the arguments are left
-    as they were.
+    other "values" where Python reads a tensor, and "negative" and "repeated" values in integer
+    inputs. The module and the arguments are left as they were.
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"verify takes a torch.nn.Module, not a {type(module).__name__}")
@@ -251,13 +274,17 @@ def verify(
     # Tensors made in inference mode do not count the writes to them.
     with torch.inference_mode(False), _destination(path) as destination:
         subject = _Subject(module)
-        call = _make_call(args, kwargs)
+        call = make_call(module, args, kwargs)
         recording, handicap = subject.first_run(call)
         if exported is None:
             subject.export(call, destination, exporting)
-        model = exported if isinstance(exported, Model) else load(exported or destination)
+        # torch.onnx.export returns a program, which holds the model.
+        model = load(
+            destination if exported is None else getattr(exported, "model_proto", exported)
+        )
         about = _describe(model, options)
-        sources = bind_inputs(module, call, recording, about, options.get("input_names") or ())
+        names = options.get("input_names") or ()
+        sources = bind_inputs(module, call, recording, about, names)
         if training := _training_trap(subject, call, recording):
             checking.setdefault("search_time", 0)  # the cure is known, and it is no attribute
         comparison = _Comparison(subject, model, about, sources, checking)
@@ -265,10 +292,13 @@ def verify(
         if outcome.verdict != "mismatch":
             limits = _size_limits(options.get("dynamic_shapes"))
             trials = (
+                *value_trials(sources, recording),
                 *size_trials(sources, about["inputs"], limits),
                 *integer_trials(sources, recording),
             )
             outcome = comparison.try_others(call, [t for t in trials if t.kind in traps], outcome)
+        elif crossed := comparison.crossed_names(call, recording, names):
+            outcome.note(crossed, "crossed names")
         if training:
             outcome.note(training, "training mode")
         if handicap:
