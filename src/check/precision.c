@@ -29,7 +29,7 @@ static oxp_status extents_along(extent **out, arena *memory, const oxp_tensor *t
     OXP_TRY(ARENA_NEW(out, memory, size));
     for (size_t i = 0; i < size; i++)
         (*out)[i] = (extent){INFINITY, -INFINITY};
-    for (size_t at = 0; at < t->count; at++) {
+    for (size_t at = 0; size && at < t->count; at++) {
         extent *e = &(*out)[at / inner % size];
         double value = tensor_double_at(t, at);
         *e = (extent){MIN(e->low, value), MAX(e->high, value)};
@@ -164,21 +164,46 @@ static oxp_status name_saturation(const precision_job *job)
                                                                  : findings_add_note(c->found, f);
 }
 
+/* The reference's tensor that takes on the entry's error. A Gemm adds only its bias to the product
+ * that is listed as a step inside it. */
+static oxp_value *carrier_of(const catalog_entry *entry)
+{
+    return !entry->value && entry->node && node_is(entry->node, "Gemm")
+               ? node_output(entry->node, 0)
+               : entry->value;
+}
+
+/* What the carrier would be with our value in the entry's place. */
+static oxp_status carried_value(oxp_tensor **out, const precision_job *job, const sweep_pair *pair)
+{
+    const oxp_tensor *theirs = pair->entry->tensor;
+    const oxp_tensor *biased =
+        pair->entry->value ? NULL : frame_get(job->other_values, carrier_of(pair->entry));
+    if (!biased)
+        return tensor_convert(out, pair->own, theirs->type);
+    OXP_TRY(tensor_new(out, NULL, theirs->type, FORM_WIDE, theirs->rank, theirs->dims));
+    for (size_t i = 0; i < theirs->count; i++)
+        (*out)->f[i] =
+            dtype_round(theirs->type, tensor_double_at(biased, i) - tensor_double_at(theirs, i) +
+                                          tensor_double_at(pair->own, i));
+    return OXP_OK;
+}
+
 /* Runs the reference on from our value of one tensor. */
 static oxp_status measure_effect(const precision_job *job, const sweep_pair *pair)
 {
     const catalog_entry *entry = pair->entry;
-    const oxp_graph *graph = entry->value->graph;
+    const oxp_graph *graph = carrier_of(entry)->graph;
     size_t next = entry->node ? entry->node->order + 1 : 0;
     window rest = {graph, graph->nodes.items + next, graph->nodes.count - next};
     frame scope = {.outer = job->other_values}, results = {0};
     envelope none = {job->other};
     oxp_tensor *typed = NULL, *shaped = NULL;
-    oxp_status status = tensor_convert(&typed, pair->own, entry->tensor->type);
+    oxp_status status = carried_value(&typed, job, pair);
     if (!status)
         status = tensor_reshaped(&shaped, typed, entry->tensor->rank, entry->tensor->dims);
     if (!status)
-        status = frame_put(&scope, entry->value, shaped);
+        status = frame_put(&scope, carrier_of(entry), shaped);
     if (!status)
         status =
             envelope_simulate_part(&none, &rest, &scope, &graph->outputs, frame_sink(&results));
@@ -214,7 +239,8 @@ static oxp_status rank_layers(const precision_job *job)
         if (!pair->own || !pair->layer || !(pair->loss > 0))
             continue;
         pair->layer->lower_precision = true;
-        if (pair->entry->value && !pair->entry->value->graph->parent &&
+        const oxp_value *carrier = carrier_of(pair->entry);
+        if (carrier && !carrier->graph->parent && frame_get(job->other_values, carrier) &&
             tensor_holds_numbers(pair->own) && pair->own->count == pair->entry->tensor->count)
             OXP_TRY(VEC_PUSH(&c->memory, &ranked, pair));
     }
