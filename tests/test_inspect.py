@@ -69,6 +69,9 @@ def test_selectors(path, selector, indices):
         ("", "is not a term"),
         ("index=two", "takes a number"),
         ("name~(", "not a regular expression"),
+        ("name~a" + "+" * 40, "not a regular expression"),
+        ("name~((a{9999}){9999}){9999}", "too large"),
+        ("name~(*LIMIT_MATCH=1)(.|a)+v", "gives no answer"),
     ],
 )
 def test_a_bad_selector_is_refused(path, selector, complaint):

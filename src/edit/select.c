@@ -2,8 +2,10 @@
 
 #include "edit/attr_text.h"
 #include <fnmatch.h>
-#include <regex.h>
 #include <string.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
 
 typedef enum term_key {
     KEY_OP,
@@ -24,7 +26,7 @@ typedef struct term {
     const char *attr_name;
     const char *text;
     int64_t index;
-    regex_t *pattern; /* for `~` */
+    pcre2_code *pattern; /* for `~` */
 } term;
 
 typedef struct selection {
@@ -34,6 +36,8 @@ typedef struct selection {
     arena *memory;
     arena scratch;
     buffer subject;
+    pcre2_match_data *match;
+    int trouble; /* what kept a pattern from an answer, or 0 */
 } selection;
 
 static size_t key_length(const char *text)
@@ -69,33 +73,25 @@ static const char *term_end(const char *text)
     return text;
 }
 
-/* POSIX has no \d, which everyone types. */
+static oxp_status pattern_error(const char *what, int problem)
+{
+    PCRE2_UCHAR why[160] = "";
+    pcre2_get_error_message(problem, why, sizeof why);
+    return error_new(OXP_E_ARGUMENT, "%s (%s)", what, (const char *)why);
+}
+
+/* Over bytes, since names need not be UTF-8. */
 static oxp_status compile_pattern(selection *s, term *t)
 {
-    buffer_clear(&s->subject);
-    bool in_brackets = false;
-    for (const char *c = t->text; *c; c++) {
-        if (c[0] == '\\' && c[1] == 'd') {
-            buffer_puts(&s->subject, in_brackets ? "0-9" : "[0-9]");
-            c++;
-            continue;
-        }
-        in_brackets = *c == '[' || (in_brackets && *c != ']');
-        if (c[0] == '\\' && c[1])
-            buffer_putc(&s->subject, *c++);
-        buffer_putc(&s->subject, *c);
-    }
-    OXP_TRY(buffer_status(&s->subject));
-    regex_t *pattern;
-    OXP_TRY(ARENA_NEW(&pattern, &s->scratch, 1));
-    int failure = regcomp(pattern, buffer_text(&s->subject), REG_EXTENDED | REG_NOSUB);
-    if (!failure) {
-        t->pattern = pattern;
-        return OXP_OK;
-    }
-    char why[128];
-    regerror(failure, pattern, why, sizeof why);
-    return error_new(OXP_E_ARGUMENT, "\"%s\" is not a regular expression (%s)", t->text, why);
+    if (!s->match && !(s->match = pcre2_match_data_create(1, NULL)))
+        return error_memory();
+    int problem;
+    PCRE2_SIZE offset;
+    t->pattern = pcre2_compile((PCRE2_SPTR)t->text, PCRE2_ZERO_TERMINATED,
+                               PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY, &problem, &offset, NULL);
+    return t->pattern ? OXP_OK
+                      : error_context(pattern_error("not a regular expression", problem), "\"%s\"",
+                                      t->text);
 }
 
 static oxp_status parse_term(selection *s, term *t, const char *text, const char *end)
@@ -139,12 +135,16 @@ static void start_subject(selection *s, str text)
     buffer_add(&s->subject, text.data, text.size);
 }
 
-static bool subject_matches(const selection *s, const term *t)
+static bool subject_matches(selection *s, const term *t)
 {
     const char *subject = buffer_text(&s->subject);
-    if (t->pattern)
-        return !regexec(t->pattern, subject, 0, NULL, 0);
-    return str_is(buffer_str(&s->subject), t->text) || !fnmatch(t->text, subject, 0);
+    if (!t->pattern)
+        return str_is(buffer_str(&s->subject), t->text) || !fnmatch(t->text, subject, 0);
+    int found = pcre2_match(t->pattern, (PCRE2_SPTR)subject, buffer_str(&s->subject).size, 0, 0,
+                            s->match, NULL);
+    if (found < PCRE2_ERROR_NOMATCH)
+        s->trouble = found;
+    return found >= 0;
 }
 
 static bool text_matches(selection *s, const term *t, str text)
@@ -227,18 +227,20 @@ static oxp_status visit(void *context, oxp_node *node)
     selection *s = context;
     if (s->definitions && lies_in_call(node))
         return OXP_OK;
-    for (size_t i = 0; i < s->terms.count; i++)
-        if (term_holds(s, &s->terms.items[i], node) == s->terms.items[i].negated)
-            return buffer_status(&s->subject);
+    bool holds = true;
+    for (size_t i = 0; holds && i < s->terms.count; i++)
+        holds = term_holds(s, &s->terms.items[i], node) != s->terms.items[i].negated;
     OXP_TRY(buffer_status(&s->subject));
-    return VEC_PUSH(s->memory, s->nodes, node);
+    if (s->trouble)
+        return pattern_error("the selector's regular expression gives no answer", s->trouble);
+    return holds ? VEC_PUSH(s->memory, s->nodes, node) : OXP_OK;
 }
 
 static void selection_free(selection *s)
 {
     for (size_t i = 0; i < s->terms.count; i++)
-        if (s->terms.items[i].pattern)
-            regfree(s->terms.items[i].pattern);
+        pcre2_code_free(s->terms.items[i].pattern);
+    pcre2_match_data_free(s->match);
     buffer_free(&s->subject);
     arena_free(&s->scratch);
 }
