@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -21,21 +22,27 @@ import onnxslim
 from polygraphy.comparator import IterationResult, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 
+from common import ONNXPROBE, network
+
+# isort: split
+# These lie in tests/, which `common` puts on the path.
 import faults
 import zoo
-from common import ONNXPROBE, network
 
 G_LOGGER.module_severity = G_LOGGER.CRITICAL
 
+Tally = Counter[str | tuple[str, str]]
+Files = list[tuple[Path, Path, Path]]
 
-def check(*arguments):
+
+def check(*arguments: str | Path) -> dict[str, Any]:
     done = subprocess.run(
         [ONNXPROBE, "check", *arguments, "--json"], capture_output=True, check=False
     )
-    return {"verdict": "error", "culprits": []} | json.loads(done.stdout)
+    return {"verdict": "error", "culprits": [], **json.loads(done.stdout)}
 
 
-def polygraphy_flags(subject, tensors):
+def polygraphy_flags(subject: faults.Subject, tensors: dict[str, Any]) -> list[str]:
     """The nodes whose results fail its default comparison of all layers, in the graph's order."""
     with np.errstate(all="ignore"):
         outcome = SimpleCompareFunc()(IterationResult(subject.tensors), IterationResult(tensors))
@@ -43,14 +50,16 @@ def polygraphy_flags(subject, tensors):
     return [node.name for node in nodes if not outcome.get(node.output[0], True)]
 
 
-def score(tally, row, found, guilty, label):
+def score(tally: Tally, row: str, found: set[str], guilty: set[str], label: str | None) -> None:
     tally[row, "planted"] += len(guilty)
     tally[row, "named"] += len(found)
     if found != guilty and label:
         print(f"  missed, {row}: {label}", flush=True)
 
 
-def try_faults(tally, folder, files, subject, group, seed):
+def try_faults(
+    tally: Tally, folder: Path, files: Files, subject: faults.Subject, group: list[Any], seed: str
+) -> None:
     (right, inputs, _), (other, _, _) = files
     model = faults.planted(subject, group)
     size = "alone" if len(group) == 1 else "three at once"
@@ -74,7 +83,7 @@ def try_faults(tally, folder, files, subject, group, seed):
     score(tally, f"two exporters, {size}", faults.named(report, guilty, 3), guilty, label)
 
 
-def right_rewrites(folder, path):
+def right_rewrites(folder: Path, path: Path) -> list[Path]:
     onnx.save(onnxslim.slim(onnx.load(path)), folder / "slim.onnx")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
@@ -84,7 +93,7 @@ def right_rewrites(folder, path):
     return [folder / "slim.onnx", folder / "optimised.onnx"]
 
 
-def try_right_pairs(tally, folder, files, subject):
+def try_right_pairs(tally: Tally, folder: Path, files: Files, subject: faults.Subject) -> None:
     (right, inputs, _), (other, _, _) = files
     for model in [other, *right_rewrites(folder, right)]:
         report = check(model, "-i", inputs, "--against", right)
@@ -99,12 +108,12 @@ def try_right_pairs(tally, folder, files, subject):
     )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("architectures", nargs="*", default=[*zoo.COMPACT, "tiny_bert"])
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    tally = Counter()
+    tally: Tally = Counter()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for number, architecture in enumerate(arguments.architectures):
