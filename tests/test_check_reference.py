@@ -116,6 +116,32 @@ def test_a_scale_moved_across_many_layers_is_no_fault(against):
     assert against(chain(4), chain(1), status=0)["culprits"] == []
 
 
+def test_a_fault_that_fades_before_the_output_is_named(against):
+    def network(activation):
+        lines = ["t0 = Identity x"]
+        for k in range(12):
+            lines += [f"m{k} = MatMul t{k} w", f"a{k} = Add m{k} b"]
+            lines += [f"t{k + 1} = {activation if k == 1 else 'Tanh'} a{k}"]
+        weights = {"w": DENSE["w"] / 12, "b": random_array(16, seed=2)}
+        return graph(";".join([*lines, "y = Neg t12"]), weights)
+
+    report = against(network("Softsign"), network("Tanh"))
+    assert report["outputs"][0]["agrees"]
+    assert culprits(report) == [["t2"]]
+
+
+def test_a_roll_that_does_not_roll_is_its_concats_fault(against):
+    def network(parts):
+        ends = {name: np.array([at]) for name, at in [("zero", 0), ("two", 2), ("end", 4)]}
+        return graph(
+            "h = MatMul x w; head = Slice h zero two; tail = Slice h two end;"
+            f"rolled = Concat {parts} axis=0; t = Tanh rolled; y = MatMul t v",
+            DENSE | ends,
+        )
+
+    assert culprits(against(network("head tail"), network("tail head"))) == [["rolled"]]
+
+
 def test_a_wrong_shape_is_the_reshapes_fault(against):
     def model(*middle):
         weights = DENSE | {"s": np.array(middle), "back": np.array([4, 16])}

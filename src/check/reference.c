@@ -131,7 +131,10 @@ static oxp_status before_node(void *context, bool *done, oxp_tensor **outputs, c
 {
     reference_link *link = context;
     const size_t *spare = map_get(&link->our_operators, node->op_type);
-    if (spare && *spare && !pointer_get(&link->catalog.by_node, node))
+    /* A quantised product is ranked by running the reference on from it, which takes a tensor that
+     * the reference really has. */
+    bool stays_whole = link->c->referee.roles.quantised && node_multiplies(node);
+    if (spare && *spare && !stays_whole && !pointer_get(&link->catalog.by_node, node))
         OXP_TRY(expand_into_catalog(&link->catalog, link->referee.sim, (oxp_node *)node, scope));
     return referee_stand_in(done, outputs, &link->referee, node, scope);
 }

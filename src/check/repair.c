@@ -16,6 +16,11 @@ enum {
     MOST_CANDIDATES = 4, /* entries for one value */
 };
 
+#define NEAR_GAP 0.05
+#define UNRELATED_GAP 0.6
+/* A miss that has shrunk by this factor, and lies within it of rounding, is fading. */
+#define FADING 16
+
 typedef struct lookahead {
     sweep *s;
     oxp_value *from;
@@ -113,18 +118,23 @@ static bool tells_something(const lookahead *l, const oxp_node *node, const fram
            !tensor_is_uniform(frame_own(results, value));
 }
 
-/* The entry that a result is the same as, if nothing has claimed that entry yet. */
-static oxp_status fresh_match(catalog_match *out, const lookahead *l, const frame *results,
-                              const oxp_value *value)
+/* The entry within `widest` of a result, if nothing has claimed that entry yet. */
+static oxp_status near_match(catalog_match *out, const lookahead *l, const frame *results,
+                             const oxp_value *value, double widest)
 {
     oxp_tensor *reals;
     OXP_TRY(sweep_reals(&reals, results, value));
-    *out = catalog_nearest(l->s->setup->catalog, reals, sweep_place(l->s, l->from),
-                           sweep_same_gap(l->s));
+    *out = catalog_nearest(l->s->setup->catalog, reals, sweep_place(l->s, l->from), widest);
     tensor_unref(reals);
     if (out->entry && out->entry->paired)
         out->entry = NULL;
     return OXP_OK;
+}
+
+static oxp_status fresh_match(catalog_match *out, const lookahead *l, const frame *results,
+                              const oxp_value *value)
+{
+    return near_match(out, l, results, value, sweep_same_gap(l->s));
 }
 
 static oxp_status gap_to(double *out, const frame *results, const oxp_value *value,
@@ -245,8 +255,10 @@ static void consider(shortlist *list, catalog_entry *entry, double distance)
     if (theirs->count != own->count &&
         !(theirs->rank == own->rank && (same_operator || !entry->node)))
         return;
-    double gap =
-        theirs->count == own->count ? fingerprint_gap(&list->print, &entry->print, 1) : 1.2;
+    /* Values of the opposite sign are no less likely a counterpart than unrelated ones. */
+    double gap = theirs->count == own->count
+                     ? fmin(fingerprint_gap(&list->print, &entry->print, 1), UNRELATED_GAP)
+                     : 2 * UNRELATED_GAP;
     candidate next = {entry, gap + 0.04 * distance - 0.25 * same_operator -
                                  0.05 * shape_equal(own, theirs)};
     for (size_t i = 0; i < MOST_CANDIDATES && next.entry; i++) {
@@ -361,11 +373,13 @@ static oxp_status try_suspect(bool *repaired, sweep *s, oxp_value *value)
     return *repaired ? sweep_settle(s, value, guess) : status;
 }
 
-/* Whether the results pair again by themselves a little further on. */
+/* Whether the results pair again by themselves a little further on. Another way to the same end
+ * arrives there in one step. An error that shrinks from layer to layer is a fault that fades. */
 static oxp_status recovers(bool *out, sweep *s, oxp_value *stalled)
 {
     lookahead l = {s, stalled, .plain = {.outer = &s->current}};
     oxp_status status = plan_lookahead(&l);
+    double same = sweep_same_gap(s), largest_miss = 0, last_miss = 1;
     *out = false;
     for (size_t n = 0; !status && !*out && n < l.window.count; n++) {
         const oxp_node *node = l.window.nodes[n];
@@ -373,10 +387,15 @@ static oxp_status recovers(bool *out, sweep *s, oxp_value *stalled)
         for (size_t i = 0; !status && !*out && i < node->outputs.count; i++) {
             catalog_match match = {0};
             if (tells_something(&l, node, &l.plain, i))
-                status = fresh_match(&match, &l, &l.plain, node_output(node, i));
-            *out = match.entry && match.gap < sweep_same_gap(s) / 4;
+                status = near_match(&match, &l, &l.plain, node_output(node, i), NEAR_GAP);
+            *out = match.entry && match.gap < same / 4;
+            if (match.entry && !*out) {
+                last_miss = match.gap;
+                largest_miss = fmax(largest_miss, match.gap);
+            }
         }
     }
+    *out &= last_miss > FADING * same || largest_miss < FADING * last_miss;
     lookahead_free(&l);
     return status;
 }

@@ -146,6 +146,13 @@ static catalog_entry *entry_before_quantising(const sweep *s, const oxp_value *v
     return source ? source->entry : NULL;
 }
 
+/* Whether moving data has only brought back a tensor that the other side had before. */
+static bool undoes(const sweep *s, const oxp_value *value, catalog_match match)
+{
+    return match.gap == 0 && match.entry->order < sweep_place(s, value) && !value->is_output &&
+           node_among(value->producer, "Concat Gather Slice Transpose");
+}
+
 static oxp_status pair_by_value(sweep *s, oxp_value *value)
 {
     oxp_tensor *reals;
@@ -162,6 +169,9 @@ static oxp_status pair_by_value(sweep *s, oxp_value *value)
     /* A framework's steps each have one counterpart. A second that is merely near, such as the
      * result of a fresh BatchNormalization, would pass its own fault on to the node after it. */
     if (s->c->options->steps && match.entry->paired && match.gap > 0)
+        return OXP_OK;
+    /* So would steps that only undo one another, such as a roll whose parts were never swapped. */
+    if (s->setup->other && undoes(s, value, match))
         return OXP_OK;
     region_verdict verdict;
     oxp_status status = region_compare(&verdict, s, value, match.entry);
