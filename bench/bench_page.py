@@ -10,9 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import browser
 from common import ONNXPROBE, measure
-from page_cases import write_long_pair
 
 NODES = 10_000
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
@@ -30,6 +28,9 @@ def seconds_to_open(chromium: Any, path: Path) -> float:
 
 
 if __name__ == "__main__":
+    import browser
+    from page_cases import write_long_pair
+
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "report.html"
         command = [ONNXPROBE, *write_long_pair(Path(scratch), NODES)[0]]
