@@ -61,6 +61,14 @@ static oxp_status put_tensor(excerpt_writer *w, json_at list, const oxp_value *v
     return OXP_OK;
 }
 
+/* A weight that comes through a hidden Identity goes by both names. */
+static void put_weight_names(json_at list, const oxp_value *value)
+{
+    put_name(list, NULL, value->name);
+    if (value->producer && node_is(value->producer, "Identity"))
+        put_name(list, NULL, node_input(value->producer, 0)->name);
+}
+
 static oxp_status put_drawn_node(excerpt_writer *w, json_at at, const oxp_node *node)
 {
     put_node(at, "name", node);
@@ -72,9 +80,9 @@ static oxp_status put_drawn_node(excerpt_writer *w, json_at at, const oxp_node *
     json_at weights = put_array(at, "weights");
     for (size_t i = 0; i < MIN(drawing_read_count(node), (size_t)MOST_EDGES); i++) {
         const oxp_value *value = drawing_read(node, i);
-        if (value && value->initializer)
-            put_name(weights, NULL, value->name);
-        else if (value && !drawing_constant(value))
+        if (value && (value->initializer || drawing_constant(value)))
+            put_weight_names(weights, value);
+        else if (value)
             OXP_TRY(put_tensor(w, inputs, value));
     }
     for (size_t i = 0; i < MIN(node->outputs.count, (size_t)MOST_EDGES); i++)

@@ -1,6 +1,6 @@
 // Values along the layers, in panels that share one axis. A series is one path, whatever its length.
 
-const CHART = {left: 58, right: 14, title: 24, bottom: 24, gutter: 12};
+const CHART = {left: 58, right: 20, title: 24, bottom: 24, gutter: 12};
 
 // A logarithmic scale, with a row of its own for zero and one for infinity.
 function logScale(values, limit, top, height) {

@@ -68,7 +68,8 @@ function layerColumns(layers, culpritAt) {
   return [
     {title: '#', numeric: true, value: (layer) => layer.place, show: (layer) => layer.place},
     {title: 'node', name: true, value: (layer) => layer.node,
-      show: (layer) => [layer.node, culpritAt(layer)?.nodes.includes(layer.node) && h('span.chip.bad', 'culprit')]},
+      show: (layer) => [wrappable(layer.node),
+        culpritAt(layer)?.nodes.includes(layer.node) && h('span.chip.bad', 'culprit')]},
     {title: 'operator', value: (layer) => layer.op},
     {title: 'tensor', name: true, value: (layer) => layer.tensor},
     measure('own ÷ limit', 'own'), measure('optimised ÷ limit', 'optimised'),
@@ -147,7 +148,7 @@ function checkLists(report) {
     rest: [
       list('outputs', 'Outputs', report.outputs, [
         text('name', 'name', true),
-        {title: 'type', value: (o) => `${o.dtype ?? ''} ${shapeText(o.shape)}`},
+        {title: 'type', short: true, value: (o) => `${o.dtype ?? ''} ${shapeText(o.shape)}`},
         {title: 'verdict', value: (o) => (!o.compared ? 'not compared' : o.agrees ? 'agrees' : 'differs')},
         measure('max error', 'max_abs'), measure('max relative', 'max_rel'),
         {...measure('cosine', 'cosine'), show: (o) => number(o.cosine, 7)},

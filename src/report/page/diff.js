@@ -1,95 +1,159 @@
 // The page of `diff`.
 
 const CHANGE_SIGNS = {added: '+', removed: '−', changed: '~', renamed: '='};
-const MOST_CHANGE_LINES = 30;
+const SUMMARY_ROWS = {nodes: 'nodes', initializers: 'weights', inputs: 'inputs', outputs: 'outputs',
+  graph_misc: 'graph fields', model_misc: 'model fields'};
+const MOST_CHANGE_LINES = 12;
 
-const fieldValue = (value) =>
-  (value === null ? '(none)' : typeof value === 'string' ? value : JSON.stringify(value));
+// Attributes are float32, so nine digits would only show how they were rounded.
+function fieldValue(value) {
+  if (Array.isArray(value)) return `[${value.map(fieldValue)}]`;
+  if (typeof value !== 'number') return value === null ? '(unset)' : String(value) || '""';
+  if (Number.isInteger(value)) return Number.isSafeInteger(value) ? String(value) : `≈${number(value, 7)}`;
+  let digits = 1;
+  while (digits < 17 && Math.fround(Number(value.toPrecision(digits))) !== value) digits++;
+  return number(value, digits);
+}
+
+const transition = (a, b) => [h('del', code(a)), ' → ', h('ins', code(b))];
+
+function weightsText({differing, count, max_abs: most, relative, relation}) {
+  const measured = differing !== undefined &&
+    `${counted(differing)} of ${plural(count, 'value')} differ, by up to ${number(most)}` +
+    (Number.isNaN(real(relative)) ? '' : `, relative ${number(relative)}`);
+  return [measured, relation].filter(Boolean).join('; ');
+}
 
 function changeLines(change) {
-  const {a, b, weights} = change;
-  const details = (change.fields ?? []).map((field) => h('li', `${field.field}: `,
-    h('del', code(fieldValue(field.a))), ' → ', h('ins', code(fieldValue(field.b)))));
-  if (weights) {
-    details.push(h('li', `${counted(weights.differing)} of ${plural(weights.count, 'value')} differ, ` +
-      `by up to ${number(weights.max_abs)}`, weights.relation && `; ${weights.relation}`));
-  }
+  const {a, b, fields, weights, count} = change, whole = a === null ? change.b_text : b === null && change.a_text;
+  const shown = fields.filter((field) => field.a !== null || field.b !== null).slice(0, MOST_CHANGE_LINES);
+  const unshown = fields.length > MOST_CHANGE_LINES || count ? (count ?? fields.length) - shown.length : 0;
+  const details = [
+    whole && code(whole),
+    ...shown.map((field) => [`${field.field}: `, transition(fieldValue(field.a), fieldValue(field.b))]),
+    unshown > 0 && `and ${counted(unshown)} more`,
+    weights && weightsText(weights),
+    change.context,
+  ].filter(Boolean);
   return h('div.change',
     h('div.line', h(`span.chip.${change.kind}`, `${CHANGE_SIGNS[change.kind]} ${change.kind}`),
-      h('b', change.op ?? change.what), names([...new Set([a, b])].filter((name) => name !== null))),
-    details.length > 0 && h('ul', details));
+      h('b', change.op ?? change.what), h('span', names([...new Set([a, b])].filter((name) => name !== null))),
+      change.inside && h('span.hint', 'in ', code(change.inside))),
+    details.length > 0 && h('ul', details.map((detail) => h('li', detail))));
+}
+
+// The nodes of one model that the changes concern, by name, with the kind of change.
+function changedNodes(graph, side, changes) {
+  const marks = new Map();
+  for (const change of changes) {
+    const node = change.what !== 'metadata' &&
+      (change.what === 'node' ? graph.named : graph.touching).get(change[side]);
+    if (node && change.what === 'node') marks.set(node.name, change.kind);
+    else if (node && !marks.has(node.name)) marks.set(node.name, change.kind === 'renamed' ? 'renamed' : 'changed');
+  }
+  return marks;
+}
+
+// Where the nodes that only `there` has would lie in `here`: at the tensors that both name.
+function samePlace(here, there, marks) {
+  const touched = [...marks.keys()].map((name) => there.named.get(name))
+    .flatMap((node) => [...node.inputs, ...node.outputs]);
+  const node = touched.map((t) => here.touching.get(there.tensors[t].name)).find(Boolean);
+  return node ? [node.name] : [];
 }
 
 // One place where the models differ, with the graph of each around it.
 function hunkView(report, graphs, changes) {
-  const figures = ['a', 'b'].map((side) => {
-    const marks = new Map();
-    for (const change of changes) {
-      const index = change.what === 'node' ? graphs[side].named : graphs[side].touching;
-      const node = change.what !== 'metadata' && index.get(change[side]);
-      if (node && !marks.has(node.name)) marks.set(node.name, change.what === 'node' ? change.kind : 'changed');
-    }
-    return {side, marks, centres: [...marks.keys()]};
-  });
-  // A side that lacks the nodes is drawn at the tensors that they touch in the other.
-  for (const [here, there] of [figures, [...figures].reverse()]) {
-    if (here.marks.size) continue;
-    const other = graphs[there.side];
-    const touched = [...there.marks.keys()].flatMap((name) => other.named.get(name).inputs);
-    const nodes = touched.map((t) => graphs[here.side].touching.get(other.tensors[t].name));
-    here.centres = nodes.filter(Boolean).slice(0, 2).map((node) => node.name);
-  }
-  const drawn = figures.map(({side, marks, centres}) => {
-    const drawing = graphAround(graphs[side], centres,
-      {markOf: (node) => marks.get(node.name) ?? '', radius: marks.size ? 1 : 2});
-    return drawing && h('figure', h('figcaption', side.toUpperCase(), h('span.hint', baseName(report[side]))), drawing);
+  const marks = {a: changedNodes(graphs.a, 'a', changes), b: changedNodes(graphs.b, 'b', changes)};
+  const figures = [['a', 'b'], ['b', 'a']].map(([side, other]) => {
+    const own = marks[side];
+    const centres = own.size ? [...own.keys()] : samePlace(graphs[side], graphs[other], marks[other]);
+    const drawing = graphAround(graphs[side], centres, {markOf: (node) => own.get(node.name) ?? '', radius: 1});
+    return drawing &&
+      h('figure', h('figcaption', side.toUpperCase(), h('span.hint', baseName(report[side] ?? ''))), drawing);
   });
   const more = changes.length - MOST_CHANGE_LINES;
   return h('div.figures', h('div.changes', changes.slice(0, MOST_CHANGE_LINES).map(changeLines),
-    more > 0 && h('p.hint', `and ${counted(more)} more, in the table below`)), drawn);
+    more > 0 && h('p.hint', `and ${counted(more)} more, in the table below`)), figures);
 }
 
+// A repeated edit shows one place at a time, and of weights first the one that moved most.
 function groupCard(report, graphs, group) {
-  const body = h('div'), status = h('span.hint', {role: 'status'}), count = group.hunks.length;
+  const severity = (hunk) => Math.min(real(hunk[0].weights?.relative) || 0, Number.MAX_VALUE);
+  const hunks = group.hunks.map((hunk) => hunk.map((i) => report.changes[i]))
+    .sort((a, b) => severity(b) - severity(a));
+  const body = h('div'), status = h('span.hint', {role: 'status'});
   let place = 0;
   function turn(by) {
-    place = (place + by + count) % count;
-    fill(status, `${place + 1} of ${counted(count)}`);
-    fill(body, hunkView(report, graphs, group.hunks[place].map((i) => report.changes[i])));
+    place = (place + by + hunks.length) % hunks.length;
+    fill(status, `${counted(place + 1)} of ${counted(hunks.length)}`);
+    fill(body, hunkView(report, graphs, hunks[place]));
   }
-  turn(0);
+  const {cosmetic, what} = hunks[0][0], listed = what === 'metadata';
+  if (listed) fill(body, hunkView(report, graphs, hunks.flat()));
+  else turn(0);
   return h('article.card.group', h('div.line', h('span.title', group.title),
-    count > 1 && [h('span.chip', plural(count, 'place')), h('span.grow'), status,
-      button('Previous', () => turn(-1)), button('Next', () => turn(1))]), body);
+    hunks.length > 1 && !listed && h('span.chip', plural(hunks.length, 'place')),
+    cosmetic && h('span.chip', 'does not alter the results'),
+    hunks.length > 1 && !listed &&
+      [h('span.grow'), status, button('Previous', () => turn(-1)), button('Next', () => turn(1))]), body);
+}
+
+function diffBanner(report) {
+  const {changes, scope, within_threshold: within} = report, narrowed = scope !== 'all' || within > 0;
+  const [mood, word] = report.error ? ['unsure', 'incomplete']
+    : report.identical ? ['good', narrowed ? 'same' : 'identical']
+      : report.equivalent ? ['unsure', 'equivalent'] : ['bad', 'different'];
+  const kinds = Object.keys(CHANGE_SIGNS).map((kind) => [kind, changes.filter((c) => c.kind === kind).length]);
+  return banner(mood, word, [
+    report.error,
+    word === 'equivalent' && 'Only names, order, storage or descriptions differ.',
+    changes.length > 0 && `${plural(changes.length, 'change')}, of ${plural(report.groups.length, 'kind')}.`,
+    {'weights-only': 'Only weights are listed.', 'ignore-weights': 'The weights’ values were not compared.'}[scope],
+    within > 0 && `${plural(within, 'weight')} within the threshold of ${number(report.threshold)}.`,
+  ], [
+    // Rounded down, so that 1 means the same computation.
+    ['similarity', (Math.floor(1000 * report.similarity) / 1000).toFixed(3)],
+    ...kinds.map(([kind, count]) => count > 0 && [kind, counted(count)]),
+  ]);
+}
+
+function summaryTable(summary) {
+  const row = (title, key) => [title, ...Object.keys(SUMMARY_ROWS).map((part) => {
+    const counts = summary[part], differs = key === 'same' && counts.same < Math.max(counts.a, counts.b);
+    return differs ? h('del', h('b', counted(counts.same))) : counted(counts[key]);
+  })];
+  return h('div.card.drawing',
+    plainTable(['', ...Object.values(SUMMARY_ROWS)], [row('in A', 'a'), row('in B', 'b'), row('the same', 'same')]));
 }
 
 function diffPage(report) {
-  const {changes, groups} = report;
+  const {changes, groups, unchecked} = report;
   const graphs = {a: indexGraph(report.graphs?.a), b: indexGraph(report.graphs?.b)};
-  const tally = (kind) => [kind, counted(changes.filter((change) => change.kind === kind).length)];
-  const text = (key, name) => ({title: name ? key.toUpperCase() : key, name, value: (row) => row[key]});
+  const text = (title, key, name) => ({title, name, value: (row) => row[key]});
   const chosen = h('div.card.inspector', {hidden: ''});
   const table = dataTable(changes, [
-    text('kind'), text('what'), text('op'), text('a', true), text('b', true),
-    {title: 'fields', value: (change) => (change.fields ?? []).map((field) => field.field).join(', ')},
-  ], {label: 'changes', onPick(change) {
+    text('change', 'kind'), text('what', 'what'), text('operator', 'op'), text('in A', 'a', true),
+    text('in B', 'b', true),
+    {title: 'fields', value: (change) => change.fields.slice(0, 4).map((field) => field.field).join(', ')},
+    changes.some((change) => change.weights) &&
+      {title: 'relative change', numeric: true, value: (change) => change.weights?.relative},
+  ].filter(Boolean), {label: 'changes', onPick(change) {
     table.reveal(change);
     fill(chosen, hunkView(report, graphs, [change])).hidden = false;
-  }});
-  const word = report.identical ? 'identical' : report.equivalent ? 'equivalent' : 'different';
-  const unchecked = report.unchecked ?? [];
+    chosen.scrollIntoView({block: 'nearest'});
+  }, filter: {label: 'only what alters the results', keep: (change) => !change.cosmetic}});
   return {
-    subject: report.a,
-    context: `against ${report.b}`,
+    subject: report.a ?? 'A',
+    context: ['(A) against ', code(report.b ?? 'B'), ' (B)'],
     parts: [
-      banner(report.error ? 'unsure' : word === 'different' ? 'bad' : 'good', report.error ? 'incomplete' : word,
-        [report.error, `The models are ${percent(report.similarity)} alike.`],
-        Object.keys(CHANGE_SIGNS).map(tally)),
+      diffBanner(report),
+      h('section', {id: 'summary', 'aria-label': 'Summary'}, summaryTable(report.summary)),
       unchecked.length > 0 && section('unchecked', 'Not compared', null,
-        dataTable(unchecked, [text('name'), text('why')], {label: 'not compared'}).element),
-      groups.length > 0 && section('groups', 'What changed', null,
+        dataTable(unchecked, [text('name', 'name', true), text('why', 'why')], {label: 'not compared'}).element),
+      groups.length > 0 && section('groups', 'What changed', !report.graphs && 'pictures=True adds the graphs.',
         gradually(groups, 10, (group) => groupCard(report, graphs, group))),
-      changes.length > 0 && section('changes', 'Every change', 'Click one for the graph around it.',
+      changes.length > 0 && section('changes', 'Every change', 'Click one for its details.',
         h('div.stack', table.element, chosen)),
     ],
   };

@@ -74,6 +74,9 @@ const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const code = (text) => h('code', text);
 const joined = (items, between) => items.flatMap((item, i) => (i ? [between, item] : [item]));
 
+// A long name wraps between its scopes.
+const wrappable = (text) => text && joined(text.split(/(?<=\/)/), null).map((part) => part ?? h('wbr'));
+
 // The end of a name tells it from its neighbours.
 function shortened(text, most) {
   const letters = [...text];

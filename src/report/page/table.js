@@ -51,7 +51,8 @@ function dataTable(rows, allColumns, {label, onPick, rowClass, filter} = {}) {
   function drawRow(row, i, all) {
     const cells = columns.map((column) => {
       const value = column.value(row);
-      const content = column.show ? column.show(row) : column.numeric ? number(value) : value;
+      const content = column.show ? column.show(row)
+        : column.numeric ? number(value) : column.name ? wrappable(value) : value;
       return h(column.numeric ? 'td.number' : column.name ? 'td.name' : column.short ? 'td.short' : 'td', content);
     });
     const stop = row === picked || (i === 0 && !all.includes(picked));

@@ -29,6 +29,11 @@ function span(first, step, size) {
   return last > first ? `${first}–${last}` : String(first);
 }
 
+function seams(rows, columns) {
+  const lines = (count, draw) => Array.from({length: count - 1}, (_, i) => draw(i + 1)).join('');
+  return lines(rows, (y) => `M0 ${y}H${columns}`) + lines(columns, (x) => `M${x} 0V${rows}`);
+}
+
 // Cells in rows of `columns`, which tell `readout` what the pointer is on.
 function cellGrid({levels, columns, width, height, colour, readout, place, label}) {
   const rows = Math.ceil(levels.length / columns), paths = [];
@@ -37,7 +42,8 @@ function cellGrid({levels, columns, width, height, colour, readout, place, label
     paths[level] = `${paths[level] ?? ''}M${i % columns} ${Math.floor(i / columns)}h1v1h-1z`;
   }
   const grid = canvas('cells', columns, rows, label,
-    paths.map((d, level) => svg('path', {d, style: {fill: colour(level)}})));
+    paths.map((d, level) => svg('path', {d, style: {fill: colour(level)}})),
+    width / columns >= 14 && svg('path.seams', {d: seams(rows, columns)}));
   grid.setAttribute('preserveAspectRatio', 'none');
   Object.assign(grid.style, {width: `${width}px`, height: `${height}px`});
   grid.addEventListener('pointermove', (event) => {
@@ -88,10 +94,10 @@ function histogram(counts, colour) {
     svg('rect', {x: x(level) + 1, y: base - tall(count), width: pitch - 2, height: tall(count), rx: 1.5,
       style: {fill: colour(level)}}, svg('title', `${plural(count, 'element')}: ${levelText(level)}`)));
   const label = (at, text) => svg('text.middle', {x: at, y: base + 15}, text);
-  const limit = x(LIMIT_LEVEL + 1), peak = counts.indexOf(most);
+  const limit = x(LIMIT_LEVEL + 1), peak = counts.indexOf(most), half = 3.5 * counted(most).length;
   return canvas('plot.histogram', width, base + 20, 'A histogram of the error',
     svg('path.grid', {d: `M0 ${base}H${width}`}), bars, svg('path.limit', {d: `M${limit} 4V${base}`}),
-    svg('text.middle', {x: clamp(x(peak) + pitch / 2, 26, width - 26), y: 12}, counted(most)),
+    svg('text.middle', {x: clamp(x(peak) + pitch / 2, half, width - half), y: 12}, counted(most)),
     label(x(0) + pitch / 2, '0'), label(x(INFINITE_LEVEL) + pitch / 2, '∞'),
     [-2, 0, 2, 4, 6].map((power) => label(limit + 2 * power * pitch, power ? decade(power) : 'limit')));
 }
@@ -100,7 +106,8 @@ function histogram(counts, colour) {
 function worstRow({index, got, right, error, limit}) {
   let digits = 4;
   while (digits < 17 && got !== right && number(got, digits) === number(right, digits)) digits++;
-  return [`[${index}]`, number(got, digits), number(right, digits), number(error, 2), number(limit, 2)];
+  return [`[${index}]`, number(got, digits), number(right, digits), number(error, 2),
+    number(error === 'inf' ? null : limit, 2)];
 }
 
 function tensorFigures(picture) {
