@@ -22,8 +22,11 @@ static oxp_status enter(scope **at, scope_tree *tree, str path, str kind)
         *at = found ? found : parent;
         return OXP_OK;
     }
-    OXP_TRY(ARENA_NEW(at, tree->memory, 1));
-    **at =
+    scope *fresh = arena_alloc(tree->memory, 1, sizeof *fresh);
+    if (!fresh)
+        return error_memory();
+    *at = fresh;
+    *fresh =
         (scope){path, kind, parent, tree->all.count, parent ? parent->depth + 1 : 0, .open = true};
     OXP_TRY(VEC_PUSH(tree->memory, &tree->all, *at));
     OXP_TRY(map_put(tree->memory, &tree->by_path, path, *at));
