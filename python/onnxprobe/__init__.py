@@ -3,6 +3,8 @@
 from ._check import CheckReport as CheckReport
 from ._check import Culprit as Culprit
 from ._check import check as check
+from ._diff import DiffReport as DiffReport
+from ._diff import diff as diff
 from ._evaluate import evaluate as evaluate
 from ._graph import Node as Node
 from ._graph import Tensor as Tensor

@@ -40,7 +40,6 @@ OXP_CHECKED oxp_status parse_nodes(loader *l, oxp_graph *graph, uint32_t number)
 OXP_CHECKED oxp_status parse_value_infos(oxp_graph *graph, uint32_t number);
 /* The value that `name` means in `graph`; a new one that nothing defines if there is none. */
 OXP_CHECKED oxp_status resolve_value(oxp_value **out, oxp_graph *graph, str name);
-OXP_CHECKED oxp_status parse_type(value_type *out, arena *memory, str message);
 /* Adds the attribute to the node, unless it refers to one that the caller does not give. */
 OXP_CHECKED oxp_status parse_attr(loader *l, oxp_node *node, str message);
 /* A tensor that cannot be read is no error: *out is then NULL and *damage says why. */

@@ -251,6 +251,8 @@ OXP_CHECKED oxp_status attr_to_tensor(oxp_tensor **out, const oxp_attr *attr);
 
 /* The element type and shape of `t`, with the sizes kept in `memory`. */
 OXP_CHECKED oxp_status type_of_tensor(value_type *out, arena *memory, const oxp_tensor *t);
+/* From a TypeProto. */
+OXP_CHECKED oxp_status parse_type(value_type *out, arena *memory, str message);
 /* For a person: `float32[batch,3,?,?]`, `sequence of int64`. */
 void type_format(buffer *out, const value_type *type);
 

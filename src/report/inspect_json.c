@@ -71,31 +71,34 @@ static void put_ops(json_at at, const model_census *census, bool nested)
     }
 }
 
-/* Numbers and strings as themselves; tensors, graphs and types as a description. */
+void put_attr_value(json_at at, const char *key, const oxp_attr *attr, size_t longest)
+{
+    dtype type = attr_element_type(attr->type);
+    if (!type || attr->reference.size || attr->count > longest) {
+        buffer text = {0};
+        attr_format(&text, attr);
+        put_buffer(at, key, &text);
+        buffer_free(&text);
+        return;
+    }
+    if (attr_is_list(attr->type)) {
+        at = put_array(at, key);
+        key = NULL;
+    }
+    for (size_t i = 0; i < attr->count; i++) {
+        if (type == DT_FLOAT32)
+            put_number(at, key, attr->floats[i]);
+        else if (type == DT_INT64)
+            put_int(at, key, attr->ints[i]);
+        else
+            put_name(at, key, attr->strings[i]);
+    }
+}
+
 static void put_attr(json_at at, const oxp_attr *attr)
 {
     json_doc doc;
-    json_at holder = doc_start(&doc);
-    bool reals = attr->type == ATTR_FLOAT || attr->type == ATTR_FLOATS;
-    bool ints = attr->type == ATTR_INT || attr->type == ATTR_INTS;
-    bool strings = attr->type == ATTR_STRING || attr->type == ATTR_STRINGS;
-    if (reals || ints || strings) {
-        const char *key = attr_is_list(attr->type) ? NULL : "value";
-        json_at into = key ? holder : put_array(holder, "value");
-        for (size_t i = 0; i < attr->count; i++) {
-            if (reals)
-                put_number(into, key, attr->floats[i]);
-            else if (ints)
-                put_int(into, key, attr->ints[i]);
-            else
-                put_name(into, key, attr->strings[i]);
-        }
-    } else {
-        buffer text = {0};
-        attr_format(&text, attr);
-        put_buffer(holder, "value", &text);
-        buffer_free(&text);
-    }
+    put_attr_value(doc_start(&doc), "value", attr, SIZE_MAX);
     json_t *root = doc_finish(&doc);
     put_json_named(at, attr->name, json_incref(json_object_get(root, "value")));
     json_decref(root);

@@ -18,6 +18,8 @@ void inspect_print(buffer *out, const json_t *root, bool colour);
 /* "inputs", without those that have an initializer, and "outputs". */
 void put_interface(json_at at, const oxp_graph *graph);
 void text_interface(text_out t, const json_t *root);
+/* Up to `longest` numbers or strings as themselves; anything else as a description. */
+void put_attr_value(json_at at, const char *key, const oxp_attr *attr, size_t longest);
 /* "problems". */
 void put_problems(json_at at, const problem_list *problems);
 void text_problems(text_out t, const json_t *root);

@@ -16,8 +16,8 @@ enum {
 static void add_styled(text_out t, text_style style, str text)
 {
     static const char *const codes[] = {
-        [STYLE_BOLD] = "1",   [STYLE_DIM] = "2",      [STYLE_GOOD] = "32",
-        [STYLE_BAD] = "1;31", [STYLE_WARNING] = "33", [STYLE_NAME] = "36",
+        [STYLE_BOLD] = "1",     [STYLE_DIM] = "2",   [STYLE_GOOD] = "32",    [STYLE_BAD] = "1;31",
+        [STYLE_WARNING] = "33", [STYLE_NAME] = "36", [STYLE_REMOVED] = "31",
     };
     bool coloured = t.colour && style != STYLE_PLAIN && text.size > 0;
     if (coloured)

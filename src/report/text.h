@@ -14,6 +14,7 @@ typedef enum text_style {
     STYLE_BAD,
     STYLE_WARNING,
     STYLE_NAME,
+    STYLE_REMOVED,
 } text_style;
 
 /* In a report_printer: text_out t = {out, colour}; */
