@@ -1,5 +1,5 @@
-/* Puts any bytes through the loader, the validator, the writer and the editor. Shared by the fuzz
- * target and the unit test. */
+/* Puts any bytes through the loader, the validator, the writer, the editor and plot. Shared by the
+ * fuzz target and the unit test. */
 #ifndef OXP_TESTS_MODEL_EXERCISE_H
 #define OXP_TESTS_MODEL_EXERCISE_H
 
@@ -8,6 +8,7 @@
 #include "edit/steps.h"
 #include "model/census.h"
 #include "model/save.h"
+#include "report/diagram.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -121,6 +122,18 @@ static inline bool exercise_editor(const oxp_model *model, uint64_t seed)
     return sound;
 }
 
+static inline void exercise_plot(buffer *dot, const oxp_model *model, size_t depth)
+{
+    const node_list *nodes = &model->graph->nodes;
+    for (size_t around = 0; around <= MIN(nodes->count, (size_t)1); around++) {
+        diagram d;
+        diagram_options options = {{nodes->items, around, around}, 2, depth};
+        if (succeeded(diagram_make(&d, model, &options)))
+            diagram_write_dot(dot, &d);
+        arena_free(&d.memory);
+    }
+}
+
 /* Returns what went wrong, or NULL. */
 static inline const char *exercise_model(const void *data, size_t size)
 {
@@ -137,6 +150,7 @@ static inline const char *exercise_model(const void *data, size_t size)
         succeeded(model_validate(&problems, &memory, model));
         succeeded(model_take_census(&census, &memory, model));
         succeeded(graph_walk(model->graph, format_attrs, &text));
+        exercise_plot(&text, model, size % 3);
         buffer_free(&text);
         arena_free(&memory);
         if (succeeded(model_copy(&copy, model, "copy")) &&

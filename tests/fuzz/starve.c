@@ -20,7 +20,7 @@ static const struct {
     job_function run;
 } jobs[] = {
     {"inspect", oxp_inspect}, {"run", oxp_run},         {"trace", oxp_trace}, {"check", oxp_check},
-    {"edit", oxp_edit},       {"extract", oxp_extract}, {"eval", oxp_eval},
+    {"edit", oxp_edit},       {"extract", oxp_extract}, {"eval", oxp_eval},   {"plot", oxp_plot},
 };
 
 static oxp_status add_option(oxp_options *options, const char *word)
@@ -45,7 +45,7 @@ static int attempt(job_function job, char **words, bool quiet)
     if (!status)
         status = job(&report, model, options);
     const char *text;
-    for (oxp_format format = OXP_FORMAT_TEXT; !status && format <= OXP_FORMAT_JSON; format += 2)
+    for (oxp_format format = OXP_FORMAT_TEXT; !status && format <= OXP_FORMAT_HTML; format++)
         status = oxp_report_render(&text, report, format);
     int outcome = status ? FAILED : (int)oxp_report_outcome(report);
     if (status && !quiet)
