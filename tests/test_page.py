@@ -5,12 +5,15 @@ import json
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from PIL import Image
 
 import browser
 import onnxprobe
-from helpers import OLD_ORT, ROOT, cli, cli_json, make_model, node, random_array, save
-from page_cases import HOSTILE, write_hostile, write_long_pair, write_two_faults
+from helpers import cli, cli_json, make_model, node, parse_model, random_array, save
+from page_cases import HOSTILE, stack, write_hostile, write_long_pair, write_two_faults
+from test_check_cases import arguments as case
+from test_check_cases import cases
 
 CHOSEN_ROW = "#layers tr[aria-current=true]"
 
@@ -53,13 +56,6 @@ def selection(page):
         int(page.text_content(f"{CHOSEN_ROW} td")),
         int(page.get_attribute("[role=slider]", "aria-valuenow")),
     )
-
-
-def case(name, library=OLD_ORT):
-    folder = ROOT / "tests/cases" / name
-    against = ["--against", folder / "reference.onnx"] if name.startswith("trf") else []
-    inputs = ["-i", folder / "inputs.npz", "--ort-library", library]
-    return ["check", folder / "model.onnx", *inputs, *against]
 
 
 def test_a_click_anywhere_moves_the_one_selection(show, two_faults):
@@ -143,6 +139,19 @@ def test_an_overflow_shows_where_it_is_first_compared(show):
         assert page.text_content(".tabs [aria-pressed=true]") == "Model against reference"
         assert page.get_attribute(CHOSEN_ROW, "class") == "fault"
         assert column(page, "inspector", 2)[0] == "∞"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", cases(""))
+def test_the_page_of_each_real_fault(chromium, tmp_path, name):
+    report = cli_json(*case(name), "--html", tmp_path / "report.html", status=None)
+    with browser.visit(chromium, tmp_path / "report.html") as page:
+        assert page.text_content("h1") == report["verdict"]
+        for number, culprit in enumerate(report["culprits"][:3]):
+            page.locator(".culprit").nth(number).click()
+            assert texts(page, "#inspector .title code") == culprit["nodes"][:8]
+            assert page.locator("#inspector .node.bad").count() >= len(culprit["nodes"])
+        assert "undefined" not in page.text_content("main")
 
 
 def test_what_was_not_checked_is_no_match(show, tmp_path):
@@ -236,6 +245,66 @@ def test_eval(show, tmp_path):
         assert (page.text_content("h1"), texts(page, ".bars .number")[0]) == ("measured", "100%")
     with show("eval", bad, "--against", good, *data, status=None) as page:
         assert len(column(page, "flipped", 1)) == len(flipped)
+
+
+def test_diff(show, tmp_path):
+    model = stack(6, prefix="")
+    a = save(tmp_path / "a.onnx", model)
+    nodes = model.graph.node
+    for block in (1, 4):
+        nodes[5 * block + 2].op_type = "Elu"
+    nodes.insert(1, node("LeakyRelu", nodes[0].output, "leaked", "leak", alpha=0.3))
+    nodes[2].input[0] = "leaked"
+    weight = next(t for t in model.graph.initializer if t.name == "b3")
+    values = numpy_helper.to_array(weight).copy()
+    values[5] += 0.5
+    weight.CopyFrom(numpy_helper.from_array(values, "b3"))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 8
+    b = save(tmp_path / "b.onnx", model)
+
+    with show("diff", a, b, status=1) as page:
+        assert page.text_content("h1") == "different"
+        added = page.locator(".group:has-text('LeakyRelu added')")
+        assert texts(added, "figure:last-child .node.added text")[1:] == ["leak", "alpha = 0.3"]
+        assert "MatMul" in texts(added, "figure:nth-child(2) .op")
+        assert texts(page, ".port.changed text") == ["x", "x"]
+
+        swapped = page.locator(".group:has-text('Tanh became Elu')")
+        for block in (1, 4, 1):
+            assert texts(swapped, ".node.changed .op") == ["Tanh", "Elu"]
+            assert swapped.locator(".change code").first.text_content() == nodes[5 * block + 3].name
+            swapped.locator("button:text('Next')").click()
+
+        page.click("#changes td:text-is('initializer')")
+        assert "1 of 16 values differ, by up to 0.5" in page.text_content("#changes .inspector")
+        assert texts(page, "#changes .node.changed .op") == ["Add", "Add"]
+
+    with show("diff", a, a, "--ignore-weights") as page:
+        assert page.text_content("h1") == "same"
+        assert "values were not compared" in page.text_content(".words")
+
+
+def test_a_diff_finds_its_place_when_no_name_is_shared(show, tmp_path):
+    a = parse_model("""g (float[4] x) => (float[4] y) {
+        [one] k = Constant<value_float = 2.0>()  [two] t = Mul(x, k)  [three] y = Tanh(t) }""")
+    b = parse_model("""g (float[4] x) => (float[4] y) {
+        [p] c = Constant<value_float = 3.0>()  [q] u = Mul(x, c)  [r] v = Abs(u)
+        [s] y = Tanh(v) }""")
+    with show("diff", save(tmp_path / "a.onnx", a), save(tmp_path / "b.onnx", b), status=1) as page:
+        added = page.locator(".group:has-text('Abs added') figure")
+        assert [sorted(texts(side, ".op")) for side in added.all()] == [
+            ["Mul", "Tanh"],
+            ["Abs", "Mul", "Tanh"],
+        ]
+        assert texts(page, ".group .node.changed text:last-of-type")[:2] == ["B = 2", "B = 3"]
+        assert "Constant" not in texts(page, ".op")
+
+
+def test_names_stay_text_in_a_diff(show, tmp_path):
+    nodes = [node("Relu", "x", "y")]
+    plain = save(tmp_path / "plain.onnx", make_model(nodes, {"x": [4]}, {"y": [4]}))
+    with show("diff", plain, write_hostile(tmp_path / "b.onnx"), status=1) as page:
+        assert_only_text(page)
 
 
 SHOWN = [name.decode() for name in HOSTILE if name.isascii() and name.decode().isprintable()]

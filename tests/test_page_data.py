@@ -91,6 +91,16 @@ def test_a_page_that_would_do_harm_is_refused_first(tmp_path, target, message):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_only_a_page_adds_the_graphs_to_a_diff(tmp_path):
+    (_, a, _, b, *_), _ = write_long_pair(tmp_path, 10)
+    page = tmp_path / "report.html"
+    report = cli_json("diff", a, b, "--html", page, status=1)
+    assert report == embedded(page)
+    assert [len(side["nodes"]) for side in report.pop("graphs").values()] == [10, 10]
+    assert report == cli_json("diff", a, b, status=1)
+    assert "--git" in cli_error("diff", "--git", "--html", page, "path")
+
+
 def test_a_full_disk_does_not_cost_the_text(tmp_path):
     arguments, _, _ = write_two_faults(tmp_path)
     result = cli(*arguments, "--html", "/dev/full", status=2)

@@ -1,12 +1,14 @@
 #include "api/options.h"
 #include "report/diff_report.h"
+#include "report/excerpt.h"
 #include <float.h>
 #include <onnxprobe/diff.h>
 
 static oxp_status read_options(diff_options *out, diff_view *view, const oxp_options *options)
 {
     OXP_TRY(options_accept(options,
-                           "threshold weights-only ignore-weights all classic threads label "));
+                           "threshold weights-only ignore-weights all classic threads label "
+                           "pictures "));
     int64_t threads = 0;
     OXP_TRY(option_double(&out->threshold, options, "threshold", 0, DBL_MAX));
     OXP_TRY(option_int(&threads, options, "threads", 1, 1024));
@@ -45,7 +47,8 @@ static oxp_status diff(oxp_report **out, arena *memory, const oxp_model *a, cons
         OXP_TRY(diff_classic(&classic, memory, a, b, settings.watcher));
         view.classic = &classic;
     }
-    return diff_report(out, &found, &view);
+    OXP_TRY(diff_report(out, &found, &view));
+    return option_switch(options, "pictures") ? report_add_change_graphs(*out, a, b) : OXP_OK;
 }
 
 oxp_status oxp_diff(oxp_report **out, const oxp_model *a, const oxp_model *b,
@@ -55,5 +58,9 @@ oxp_status oxp_diff(oxp_report **out, const oxp_model *a, const oxp_model *b,
     arena memory = {0};
     oxp_status status = diff(out, &memory, a, b, options);
     arena_free(&memory);
+    if (status) {
+        oxp_report_free(*out);
+        *out = NULL;
+    }
     return status;
 }

@@ -1,4 +1,5 @@
 #include "command.h"
+#include "page_flag.h"
 #include <onnxprobe/check.h>
 #include <onnxprobe/model.h>
 
@@ -40,8 +41,7 @@ static const cli_example examples[] = {
 
 static oxp_status run(oxp_report **out, cli_call *call)
 {
-    oxp_status status =
-        cli_value(call, "html") ? oxp_options_add(call->options, "pictures", NULL) : OXP_OK;
+    oxp_status status = page_flag_want_pictures(call);
     return status ? status : cli_run_on_model(out, call, oxp_check);
 }
 

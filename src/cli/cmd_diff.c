@@ -1,5 +1,6 @@
 #include "command.h"
 #include "console.h"
+#include "page_flag.h"
 #include <onnxprobe/diff.h>
 #include <onnxprobe/inspect.h>
 #include <stdlib.h>
@@ -25,6 +26,7 @@ static const cli_flag flags[] = {
      .local = true},
     {"label", "NAME", "what the report calls A; given again, what it calls B"},
     {"threads", "N", "how many threads compare weights (default: one for each CPU)"},
+    CLI_HTML_FLAG,
     {0},
 };
 
@@ -126,6 +128,9 @@ static oxp_status run_for_git(cli_call *call)
 
 static oxp_status run(oxp_report **out, cli_call *call)
 {
+    if (cli_value(call, "git") && cli_value(call, "html"))
+        return cli_refuse(call,
+                          "--html does not go with --git, which may be called for many files");
     if (cli_value(call, "git"))
         return run_for_git(call);
     if (call->operand_count < 2)
@@ -133,7 +138,8 @@ static oxp_status run(oxp_report **out, cli_call *call)
     if (call->operand_count > 2)
         return cli_refuse(call, "unexpected argument \"%.200s\"; usage: onnxprobe diff A B",
                           call->operands[2]);
-    return diff_files(out, call->operands[0], call->operands[1], call->options);
+    oxp_status status = page_flag_want_pictures(call);
+    return status ? status : diff_files(out, call->operands[0], call->operands[1], call->options);
 }
 
 const cli_command cmd_diff = {

@@ -48,6 +48,11 @@ oxp_status page_flag_check(cli_call *call)
     return OXP_OK;
 }
 
+oxp_status page_flag_want_pictures(cli_call *call)
+{
+    return cli_value(call, "html") ? oxp_options_add(call->options, "pictures", NULL) : OXP_OK;
+}
+
 oxp_status page_flag_write(const cli_call *call, oxp_report *report)
 {
     const char *path = cli_value(call, "html");

@@ -134,6 +134,11 @@ static oxp_status index_node(void *context, oxp_node *node)
     return map_put(index->memory, &index->nodes, node_label(node), node);
 }
 
+static const oxp_node *first_reader(const oxp_value *value)
+{
+    return value && value->uses.count ? value->uses.items[0].node : NULL;
+}
+
 /* A weight, an input or an output is shown by a node that touches it. */
 static const oxp_node *place_of(const json_t *change, const char *side, const label_index *index,
                                 const oxp_model *model)
@@ -145,9 +150,10 @@ static const oxp_node *place_of(const json_t *change, const char *side, const la
     if (strcmp(what, "node") == 0)
         return map_get(&index->nodes, name);
     const oxp_value *value = graph_find_value(model->graph, name);
-    if (!value || value->producer)
-        return value ? value->producer : NULL;
-    return value->uses.count ? value->uses.items[0].node : NULL;
+    if (value && value->producer && !drawing_hides(value->producer))
+        return value->producer;
+    const oxp_node *reader = first_reader(value);
+    return reader && drawing_hides(reader) ? first_reader(node_output(reader, 0)) : reader;
 }
 
 static void put_changed_side(json_at graphs, const json_t *root, const char *side,

@@ -3,7 +3,7 @@
 const CHANGE_SIGNS = {added: '+', removed: '−', changed: '~', renamed: '='};
 const SUMMARY_ROWS = {nodes: 'nodes', initializers: 'weights', inputs: 'inputs', outputs: 'outputs',
   graph_misc: 'graph fields', model_misc: 'model fields'};
-const MOST_CHANGE_LINES = 12;
+const MOST_CHANGE_LINES = 8;
 
 // Attributes are float32, so nine digits would only show how they were rounded.
 function fieldValue(value) {
@@ -15,7 +15,11 @@ function fieldValue(value) {
   return number(value, digits);
 }
 
-const transition = (a, b) => [h('del', code(a)), ' → ', h('ins', code(b))];
+function fieldLine(field, change) {
+  const [a, b] = [field.a, field.b].map(fieldValue);
+  return [field.field !== (change.a ?? change.b) && `${field.field}: `,
+    a === b ? code(a) : [h('del', code(a)), ' → ', h('ins', code(b))]];
+}
 
 function weightsText({differing, count, max_abs: most, relative, relation}) {
   const measured = differing !== undefined &&
@@ -24,16 +28,17 @@ function weightsText({differing, count, max_abs: most, relative, relation}) {
   return [measured, relation].filter(Boolean).join('; ');
 }
 
-function changeLines(change) {
+// `drawn` says that a graph beside it shows what the node reads and what reads it.
+function changeLines(change, drawn) {
   const {a, b, fields, weights, count} = change, whole = a === null ? change.b_text : b === null && change.a_text;
   const shown = fields.filter((field) => field.a !== null || field.b !== null).slice(0, MOST_CHANGE_LINES);
   const unshown = fields.length > MOST_CHANGE_LINES || count ? (count ?? fields.length) - shown.length : 0;
   const details = [
-    whole && code(whole),
-    ...shown.map((field) => [`${field.field}: `, transition(fieldValue(field.a), fieldValue(field.b))]),
+    !drawn && whole && code(whole),
+    ...shown.map((field) => fieldLine(field, change)),
     unshown > 0 && `and ${counted(unshown)} more`,
     weights && weightsText(weights),
-    change.context,
+    !drawn && change.context && h('span.hint', 'before ', code(change.context)),
   ].filter(Boolean);
   return h('div.change',
     h('div.line', h(`span.chip.${change.kind}`, `${CHANGE_SIGNS[change.kind]} ${change.kind}`),
@@ -42,38 +47,53 @@ function changeLines(change) {
     details.length > 0 && h('ul', details.map((detail) => h('li', detail))));
 }
 
-// The nodes of one model that the changes concern, by name, with the kind of change.
+// The nodes of one model that the changes concern, by name, with the class to draw them in.
 function changedNodes(graph, side, changes) {
   const marks = new Map();
   for (const change of changes) {
     const node = change.what !== 'metadata' &&
       (change.what === 'node' ? graph.named : graph.touching).get(change[side]);
     if (node && change.what === 'node') marks.set(node.name, change.kind);
-    else if (node && !marks.has(node.name)) marks.set(node.name, change.kind === 'renamed' ? 'renamed' : 'changed');
+    else if (node && !marks.has(node.name)) marks.set(node.name, change.what === 'initializer' ? 'changed' : '');
   }
   return marks;
 }
 
-// Where the nodes that only `there` has would lie in `here`: at the tensors that both name.
+// Where the nodes that only `there` has would lie in `here`: at the twin of a neighbour.
 function samePlace(here, there, marks) {
-  const touched = [...marks.keys()].map((name) => there.named.get(name))
-    .flatMap((node) => [...node.inputs, ...node.outputs]);
-  const node = touched.map((t) => here.touching.get(there.tensors[t].name)).find(Boolean);
-  return node ? [node.name] : [];
+  const nodes = [...marks.keys()].map((name) => there.named.get(name));
+  const neighbours = [
+    ...nodes.flatMap((node) => node.outputs.flatMap((t) => there.readers.get(t) ?? [])),
+    ...nodes.flatMap((node) => node.inputs.flatMap((t) => there.maker.get(t) ?? []))];
+  return neighbours.map(({name}) => (there.twins.has(name) ? there.twins.get(name) : name))
+    .filter((name) => here.named.has(name)).slice(0, 1);
+}
+
+// `twins` gives a node's name in the other model, or null, unless it is the same.
+function sideGraph(report, side, other) {
+  const nodes = report.changes.filter((change) => change.what === 'node');
+  return {...indexGraph(report.graphs?.[side]), twins: new Map(nodes.map((c) => [c[side], c[other]]))};
 }
 
 // One place where the models differ, with the graph of each around it.
-function hunkView(report, graphs, changes) {
+function hunkView(report, graphs, hunk) {
+  // The weights of nodes that came or went are written on those nodes.
+  const changes = hunk[0].what === 'node' ? hunk.filter((change) => change.what === 'node') : hunk;
   const marks = {a: changedNodes(graphs.a, 'a', changes), b: changedNodes(graphs.b, 'b', changes)};
   const figures = [['a', 'b'], ['b', 'a']].map(([side, other]) => {
     const own = marks[side];
     const centres = own.size ? [...own.keys()] : samePlace(graphs[side], graphs[other], marks[other]);
-    const drawing = graphAround(graphs[side], centres, {markOf: (node) => own.get(node.name) ?? '', radius: 1});
-    return drawing &&
-      h('figure', h('figcaption', side.toUpperCase(), h('span.hint', baseName(report[side] ?? ''))), drawing);
+    const portChange = ({name}) => changes.find((c) => ['input', 'output'].includes(c.what) && c[side] === name);
+    const drawing = graphAround(graphs[side], centres, {radius: 1,
+      markOf: (node) => own.get(node.name) ?? '', markOfPort: (tensor) => portChange(tensor)?.kind ?? ''});
+    const width = Math.max(200, drawing?.firstChild.getAttribute('width'));
+    return drawing && h('figure', {style: {flex: `${width / 300} 1 ${0.8 * width}px`}},
+      h('figcaption', side.toUpperCase(), h('span.hint', baseName(report[side] ?? ''))), drawing);
   });
+  const lines = changes.slice(0, MOST_CHANGE_LINES).map((change) =>
+    changeLines(change, change.what === 'node' && (marks.a.has(change.a) || marks.b.has(change.b))));
   const more = changes.length - MOST_CHANGE_LINES;
-  return h('div.figures', h('div.changes', changes.slice(0, MOST_CHANGE_LINES).map(changeLines),
+  return h('div.figures', h('div.changes', lines,
     more > 0 && h('p.hint', `and ${counted(more)} more, in the table below`)), figures);
 }
 
@@ -89,7 +109,7 @@ function groupCard(report, graphs, group) {
     fill(status, `${counted(place + 1)} of ${counted(hunks.length)}`);
     fill(body, hunkView(report, graphs, hunks[place]));
   }
-  const {cosmetic, what} = hunks[0][0], listed = what === 'metadata';
+  const cosmetic = hunks.flat().every((change) => change.cosmetic), listed = hunks[0][0].what === 'metadata';
   if (listed) fill(body, hunkView(report, graphs, hunks.flat()));
   else turn(0);
   return h('article.card.group', h('div.line', h('span.title', group.title),
@@ -129,7 +149,7 @@ function summaryTable(summary) {
 
 function diffPage(report) {
   const {changes, groups, unchecked} = report;
-  const graphs = {a: indexGraph(report.graphs?.a), b: indexGraph(report.graphs?.b)};
+  const graphs = {a: sideGraph(report, 'a', 'b'), b: sideGraph(report, 'b', 'a')};
   const text = (title, key, name) => ({title, name, value: (row) => row[key]});
   const chosen = h('div.card.inspector', {hidden: ''});
   const table = dataTable(changes, [
@@ -142,7 +162,7 @@ function diffPage(report) {
     table.reveal(change);
     fill(chosen, hunkView(report, graphs, [change])).hidden = false;
     chosen.scrollIntoView({block: 'nearest'});
-  }, filter: {label: 'only what alters the results', keep: (change) => !change.cosmetic}});
+  }, filter: {label: 'only what may alter the results', keep: (change) => !change.cosmetic}});
   return {
     subject: report.a ?? 'A',
     context: ['(A) against ', code(report.b ?? 'B'), ' (B)'],

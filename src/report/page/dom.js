@@ -83,9 +83,11 @@ function shortened(text, most) {
   return letters.length > most ? `…${letters.slice(1 - most).join('')}` : text;
 }
 
+const clipped = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join('')}…` : text);
+
 function names(list, most = 8, between = ' → ') {
   const more = list.length > most ? ` and ${counted(list.length - most)} more` : '';
-  return [joined(list.slice(0, most).map(code), between), more];
+  return [joined(list.slice(0, most).map((name) => code(wrappable(name))), between), more];
 }
 
 function section(id, title, hint, ...children) {

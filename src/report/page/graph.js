@@ -47,7 +47,7 @@ function boxesAndEdges(index, near, centres) {
   };
   for (const node of near) {
     const caption = centres.includes(node) ? node.caption.split('\n').filter(Boolean) : [];
-    const lines = [shortened(node.op, 24), ...[node.name, ...caption].map((t) => shortened(t, 30))];
+    const lines = [shortened(node.op, 24), shortened(node.name, 30), ...caption.map((t) => clipped(t, 30))];
     boxes.push(newBox(lines, {node}));
     boxOf.set(node, boxes.at(-1));
   }
@@ -144,15 +144,16 @@ function drawBox(box, mark, onPick) {
   const first = y - (box.lines.length * GRAPH.line) / 2 + 10;
   const pickable = node && onPick && {tabindex: 0, role: 'button', onclick: () => onPick(node),
     onkeydown: (event) => event.key === 'Enter' && onPick(node)};
-  return svg('g', {class: node ? `node ${mark}` : box.open ? 'port open' : 'port', ...pickable},
+  return svg('g', {class: `${node ? 'node' : box.open ? 'port open' : 'port'} ${mark}`, ...pickable},
     svg('title', node ? `${node.name}\n${node.caption}` : tensor.name),
     svg('rect', {x: x - width / 2, y: y - height / 2, width, height, rx: node ? 6 : 8}),
     box.lines.map((line, i) =>
       svg(node && !i ? 'text.op' : 'text', {x, y: first + i * GRAPH.line}, line)));
 }
 
-// `markOf` gives a node's classes. Returns null when the report lacks these nodes.
-function graphAround(index, centreNames, {markOf, onPick, radius = 2}) {
+// `markOf` gives a node's classes, and `markOfPort` those of an input or output.
+// Returns null when the report lacks these nodes.
+function graphAround(index, centreNames, {markOf, markOfPort, onPick, radius = 2}) {
   const centres = [...new Set(centreNames)].map((name) => index.named.get(name)).filter(Boolean);
   if (!centres.length) return null;
   const near = neighbourhood(index, centres, centres.length > 2 ? 1 : radius);
@@ -160,9 +161,12 @@ function graphAround(index, centreNames, {markOf, onPick, radius = 2}) {
   const {width, height} = layOut(intoRanks(boxes, edges));
   const types = [...new Map(edges.map((edge) => [edge.from, edge.tensor.type]))].map(([box, type]) =>
     svg('text.type', {x: box.x + 7, y: box.y + box.height / 2 + 13}, shortened(type, 18)));
+  const markFor = (box) => (box.node ? markOf(box.node) : markOfPort?.(box.tensor) ?? '');
   const picture = canvas('graph', width, height, `The graph around ${centreNames[0]}`,
-    edges.map(drawEdge), types, boxes.map((box) => drawBox(box, box.node && markOf(box.node), onPick)));
+    edges.map(drawEdge), types, boxes.map((box) => drawBox(box, markFor(box), onPick)));
   picture.setAttribute('role', 'group');
   picture.style.minWidth = `${0.7 * width}px`;
-  return h('div.drawing', picture);
+  const frame = h('div.drawing', picture), middle = boxes.find((box) => box.node === centres[0]).x / width;
+  requestAnimationFrame(() => (frame.scrollLeft = middle * frame.scrollWidth - frame.clientWidth / 2));
+  return frame;
 }

@@ -29,7 +29,7 @@ function tracePage(report) {
   const first = tensors.find(broken);
   const lines = [
     first ? ['The first NaN or infinity is in ', code(first.name), ', from ', code(first.node)]
-      : 'No tensor holds a NaN or an infinity.',
+      : 'No traced tensor holds a NaN or an infinity.',
     report.not_executed > 0 && `Not executed: ${counted(report.not_executed)}`,
   ];
   return {
