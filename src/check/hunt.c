@@ -11,6 +11,7 @@ enum {
     OVERLAP_NODES = 16,  /* more than any fusion spans, but that of a whole attention block */
     MOST_HANGING = 1024, /* nodes; more may keep a sound optimiser busy for seconds */
     PANE_BYTES = 256 << 20,
+    RESERVED_BYTES = 160 << 20, /* for the runtime itself, and what the allocators keep */
 };
 
 static oxp_status is_wrong(bool *out, const hunt *h, oxp_node *const *nodes, size_t count)
@@ -447,7 +448,8 @@ static oxp_status search_panes(size_t *windows, graph_hunt *g, const footprint *
     checker *c = g->hunt.c;
     size_t limit = c->options->max_memory;
     pane_list panes = {0};
-    OXP_TRY(panes_plan(&panes, &g->memory, &g->hunt, sizes, limit ? limit / 4 : PANE_BYTES));
+    size_t usable = MAX(limit - MIN(limit, RESERVED_BYTES), limit / 4);
+    OXP_TRY(panes_plan(&panes, &g->memory, &g->hunt, sizes, limit ? usable / 4 : PANE_BYTES));
     *windows = panes.count;
     for (size_t i = 0; i < panes.count; i++) {
         const pane *at = &panes.items[i];

@@ -117,10 +117,13 @@ static bool is_optional(const oxp_value *value, const oxp_tensor *t)
 {
     bool optional =
         value->type.optional || t->kind == KIND_NONE || node_is(value->producer, "Optional");
-    for (size_t i = 0; i < value->uses.count; i++) {
+    for (size_t i = 0; !optional && i < value->uses.count; i++) {
         const oxp_node *user = value->uses.items[i].node;
-        optional |= user->opset < 18 &&
-                    (node_is(user, "OptionalHasElement") || node_is(user, "OptionalGetElement"));
+        /* Most operators take no optional, which settles it for a value with many readers. */
+        if (node_is(user, "OptionalHasElement") || node_is(user, "OptionalGetElement"))
+            optional = user->opset < 18;
+        else if (!user->body && !node_is(user, "Identity") && !node_is(user, "Loop"))
+            break;
     }
     return optional;
 }

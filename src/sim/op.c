@@ -85,11 +85,36 @@ oxp_status op_doubles(double **out, op_call *call, size_t count)
     return OXP_OK;
 }
 
+typedef struct widening {
+    const oxp_tensor *from;
+    double *to;
+} widening;
+
+static void widen_range(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    const widening *job = context;
+    tensor_read(job->to + begin, job->from, begin, end - begin);
+}
+
+static oxp_status widen(oxp_tensor **out, const op_call *call, const oxp_tensor *t)
+{
+    enum {
+        GRAIN = 1 << 14
+    };
+    if (t->kind != KIND_TENSOR || t->form == FORM_WIDE || !dtype_is_float(t->type) ||
+        t->type == DT_FLOAT64)
+        return tensor_to_form(out, call->cache, t, FORM_WIDE);
+    OXP_TRY(tensor_new(out, call->cache, t->type, FORM_WIDE, t->rank, t->dims));
+    pool_for(call->pool, t->count, GRAIN, widen_range, &(widening){t, (*out)->f});
+    return OXP_OK;
+}
+
 oxp_status op_widen(const oxp_tensor **out, op_call *call, const oxp_tensor *tensor)
 {
     oxp_tensor *wide = NULL;
     if (tensor) {
-        OXP_TRY(tensor_to_form(&wide, call->cache, tensor, FORM_WIDE));
+        OXP_TRY(widen(&wide, call, tensor));
         OXP_TRY(op_keep(call, wide));
     }
     *out = wide;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define ROWS_AHEAD 8
+
 static bool holds_doubles(const matrix *m)
 {
     return m->form == FORM_WIDE ? m->type == DT_FLOAT32 || dtype_is_float(m->type)
@@ -58,6 +60,16 @@ void pack_left(double *out, const kernel_set *kernels, const matrix *a, matrix_p
         memset(out + r * LEFT_STRIDE, 0, part.columns * sizeof *out);
 }
 
+/* A block's rows lie a page or more apart, where the hardware does not foresee them. */
+static void prefetch_row(const matrix *b, size_t index, size_t columns)
+{
+    size_t size = matrix_element_size(b);
+    const char *row = (const char *)b->data + index * size;
+    for (size_t offset = 0; offset < columns * size; offset += CACHE_LINE)
+        __builtin_prefetch(row + offset, 0, 2);
+    __builtin_prefetch(row + columns * size - 1, 0, 2);
+}
+
 static void pack_by_rows(double *out, size_t panel_stride, const kernel_set *kernels,
                          const matrix *b, matrix_part part)
 {
@@ -66,6 +78,8 @@ static void pack_by_rows(double *out, size_t panel_stride, const kernel_set *ker
     size_t index = matrix_corner(b, part);
     for (size_t r = 0; r < part.rows; r++, index += b->at.row_stride) {
         double *to = out + r * kernels->tile_columns;
+        if ((floats || doubles) && r + ROWS_AHEAD < part.rows)
+            prefetch_row(b, index + ROWS_AHEAD * b->at.row_stride, part.columns);
         if (floats) {
             kernels->deal_float32(to, panel_stride, (const loose_float *)b->data + index,
                                   part.columns);
