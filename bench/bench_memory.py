@@ -7,7 +7,9 @@ from pathlib import Path
 
 from common import ONNXPROBE, Command, measure
 
-from large_models import write_stack  # isort: skip (common sets the path)
+# isort: split
+# This lies in tests/, which `common` puts on the path.
+from large_models import write_stack
 
 BLOCKS, WIDTH, LIMIT_MIB = 38, 4096, 1024
 

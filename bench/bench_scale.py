@@ -13,9 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from common import ONNXPROBE
+from common import ONNXPROBE, Command
 
-from large_models import write_stack  # isort: skip (common sets the path)
+# isort: split
+# This lies in tests/, which `common` puts on the path.
+from large_models import write_stack
 
 JOBS = {
     "inspect": "inspect model.onnx",
@@ -37,7 +39,7 @@ JOBS = {
 def seconds(words: str, folder: Path) -> tuple[float, float]:
     """Of the whole process, and on the processor in the command's main thread."""
     started = time.perf_counter()
-    command = [ONNXPROBE, *words.split()]
+    command: Command = [ONNXPROBE, *words.split()]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         whole = time.perf_counter() - started
