@@ -1,11 +1,14 @@
 """What onnxprobe.torch.verify adds to the export of ResNet-50, with every layer compared.
 
-With --peer, torch.onnx.verification compares the layers of the same export, for up to 150 seconds.
+The peer, torch.onnx.verification, compares the layers of the same export, and is stopped after
+PEER_LIMIT seconds.
 """
 
+import functools
+import multiprocessing
+import os
 import signal
 import statistics
-import sys
 import tempfile
 import time
 import warnings
@@ -18,9 +21,10 @@ import torch
 
 import common  # noqa: F401 (points the package at this build)
 import zoo_modules
+from onnxprobe.testing import assert_match
 from onnxprobe.torch import verify
 
-PEER_LIMIT = 150
+PEER_LIMIT = 100
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -29,53 +33,73 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def measure_verify(module: Any, args: tuple[Any, ...], path: Path, dynamo: bool) -> None:
+def processor_seconds() -> float:
+    """Of this process and of the runtime's workers."""
+    return sum(os.times()[:4])
+
+
+def resnet50() -> tuple[Any, tuple[Any, ...]]:
+    warnings.simplefilter("ignore")
+    example = zoo_modules.build("resnet50")
+    return example.module, tuple(example.inputs.values())
+
+
+def measure_verify(module: Any, args: tuple[Any, ...], path: Path, dynamo: bool) -> float:
     """The export is timed inside the call, because its own time varies by more than is added."""
     export, exports = torch.onnx.export, []
 
+    @functools.wraps(export)
     def timed_export(*given: Any, **options: Any) -> None:
         exports.append(seconds(lambda: export(*given, **options)))
 
     def job(**options: Any) -> None:
-        report = verify(module, args, dynamo=dynamo, **options)
-        if not report.ok:
-            raise RuntimeError(str(report))
+        assert_match(verify(module, args, dynamo=dynamo, **options))
 
-    timed_export.__wrapped__ = export  # type: ignore[attr-defined]
     with mock.patch("torch.onnx.export", timed_export):
-        whole = seconds(lambda: job(path=path))
+        added = seconds(lambda: job(path=path)) - exports[0]
+    started = processor_seconds()
     again = statistics.median(seconds(lambda: job(exported=path)) for _ in range(3))
     print(
         f"verify ResNet-50, {'dynamo' if dynamo else 'TorchScript'} exporter:"
-        f" the export {exports[0]:.3g} s, and verify adds {whole - exports[0]:.3g} s;"
-        f" on the file already exported {again:.3g} s",
+        f" the export {exports[0]:.3g} s, and verify adds {added:.3g} s;"
+        f" on the file already exported {again:.3g} s,"
+        f" or {(processor_seconds() - started) / 3:.3g} s of processor time",
         flush=True,
+    )
+    return added
+
+
+def run_peer(taken: Any) -> None:
+    """In a process of its own, which the alarm ends even inside native code."""
+    from torch.onnx.verification import verify_onnx_program
+
+    module, args = resnet50()
+    program = torch.onnx.export(module, args, verbose=False)
+    signal.alarm(PEER_LIMIT)
+    taken.value = seconds(lambda: verify_onnx_program(program, args, compare_intermediates=True))
+
+
+def measure_peer(ours: float) -> None:
+    context = multiprocessing.get_context("spawn")
+    taken = context.Value("d", PEER_LIMIT)
+    peer = context.Process(target=run_peer, args=(taken,))
+    peer.start()
+    peer.join()
+    if peer.exitcode not in (0, -signal.SIGALRM):
+        raise RuntimeError(f"the peer ended with {peer.exitcode}")
+    over = "over " if peer.exitcode else ""
+    print(
+        f"torch.onnx.verification on the same layers: {over}{taken.value:.3g} s;"
+        f" verify is {over}{taken.value / ours:.1f} times as fast"
     )
 
 
-def measure_peer(module: Any, args: tuple[Any, ...]) -> None:
-    from torch.onnx.verification import verify_onnx_program
-
-    program = torch.onnx.export(module, args, verbose=False)
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.alarm(PEER_LIMIT)
-    try:
-        taken = seconds(lambda: verify_onnx_program(program, args, compare_intermediates=True))
-        print(f"torch.onnx.verification on the same layers: {taken:.3g} s")
-    except KeyboardInterrupt:
-        print(f"torch.onnx.verification had not finished after {PEER_LIMIT} s")
-    signal.alarm(0)
-
-
 def main() -> None:
-    warnings.simplefilter("ignore")
-    example = zoo_modules.build("resnet50")
-    args = tuple(example.inputs.values())
+    module, args = resnet50()
     with tempfile.TemporaryDirectory() as folder:
-        for dynamo in False, True:
-            measure_verify(example.module, args, Path(folder, f"{dynamo}.onnx"), dynamo)
-    if "--peer" in sys.argv:
-        measure_peer(example.module, args)
+        measure_verify(module, args, Path(folder, "torchscript.onnx"), dynamo=False)
+        added = measure_verify(module, args, Path(folder, "dynamo.onnx"), dynamo=True)
+    measure_peer(added)
 
 
 if __name__ == "__main__":

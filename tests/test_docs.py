@@ -25,11 +25,12 @@ def files_that_the_examples_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_python_page():
+@pytest.mark.parametrize("page", ["python.md", "pytorch.md"])
+def test_python_pages(page):
     """The examples build on one another, as they would at a prompt."""
     names = {"__name__": "manual"}
-    for number, code in enumerate(examples("python.md", "python")):
-        exec(compile(code, f"docs/python.md, example {number + 1}", "exec"), names)
+    for number, code in enumerate(examples(page, "python")):
+        exec(compile(code, f"docs/{page}, example {number + 1}", "exec"), names)
     for name, value in list(names.items()):
         if name.startswith("test_"):
             value()

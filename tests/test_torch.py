@@ -127,6 +127,7 @@ def test_a_hugging_face_bert_passes_with_keywords_and_other_sizes(dynamo):
     assert len(report.to_dict()["outputs"]) == 4
     assert "also matches with batch = 3" in notes(report)
     assert "also matches with sequence = 13" in notes(report)
+    assert "not checked" not in notes(report)
 
 
 @each_exporter
@@ -136,6 +137,28 @@ def test_a_detector_passes(dynamo):
     assert [output["dtype"] for output in report.to_dict()["outputs"]] == [
         *("float32", "float32", "int64")
     ]
+
+
+def test_a_mask_rcnn_passes():
+    from torchvision.models.detection import MaskRCNN, rpn
+    from torchvision.ops import MultiScaleRoIAlign
+
+    backbone = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.ReLU(), nn.Conv2d(8, 16, 3, 2, 1))
+    backbone.out_channels = 16
+    module = MaskRCNN(
+        backbone,
+        num_classes=3,
+        min_size=64,
+        max_size=96,
+        rpn_anchor_generator=rpn.AnchorGenerator(((8, 16),), ((0.5, 1.0),)),
+        rpn_post_nms_top_n_test=20,
+        box_roi_pool=MultiScaleRoIAlign(["0"], 3, 2),
+        mask_roi_pool=MultiScaleRoIAlign(["0"], 3, 2),
+        box_detections_per_img=5,
+    )
+    report = verify(module.eval(), [torch.rand(3, 50, 60)], dynamo=False)  # dynamo cannot export it
+    assert_all_checked(report)
+    assert report.to_dict()["outputs"][0]["shape"] == [5, 4]
 
 
 def test_scores_that_tie_within_rounding_are_no_fault(tmp_path):
@@ -204,3 +227,12 @@ def test_well_known_architectures_pass(name, exporter):
     example = zoo_modules.build(name)
     path = zoo.get(name, exporter).model
     assert_all_checked(verify(example.module, tuple(example.inputs.values()), exported=path))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("exporter", zoo.EXPORTERS)
+@pytest.mark.parametrize("name", ["compact_convnext", "compact_swin", "compact_llama"])
+def test_a_stale_weight_is_placed_in_larger_networks(name, exporter):
+    found = {where: named(report) for where, report in spoiled_in_turn(name, exporter, every=2)}
+    assert len(found) > 5
+    assert found == {where: [where] for where in found}

@@ -222,6 +222,16 @@ def test_a_step_that_the_file_lacks_is_placed_before_the_node_that_shows_it():
     assert "the file lacks a step" in report.culprits[0].detail
 
 
+def test_a_compiled_module_is_recorded_layer_by_layer():
+    module = torch.compile(Around(off_by(0.1)).eval(), backend="eager")
+    assert named(verify(module, image())) == ["_orig_mod.body.1"]
+
+
+def test_the_module_of_an_exported_program_passes():
+    program = torch.export.export(Around(nn.GELU()).eval(), (image(),))
+    assert_match(verify(program.module(), image()))
+
+
 def test_layers_with_a_fused_path_pass():
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
     module = Forward(

@@ -130,6 +130,11 @@ def bilinear_of_older_exporters(x, output_size, align_corners, scale_factors):
     return op.Resize(x, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
 
 
+class Phase(nn.Module):
+    def forward(self, x):
+        return torch.atan2(x, x.flip(1) - 0.25)  # pi where x is 0, but exported as -pi
+
+
 def in_training(block):
     module = Around(block)
     module.stays_in_training = True
@@ -170,6 +175,18 @@ def _faults():
         "resize_to_one_pixel": Fault(
             Around(nn.Upsample(size=1, mode="bilinear")),
             *((image(),), "body.1", "Resize", inner, {"custom_translation_table": older}),
+        ),
+        "sum_pool": Fault(
+            Around(nn.AvgPool2d(2, divisor_override=1)),
+            (image(),),
+            "body.1",
+            "AveragePool",
+            inner,
+            {},
+        ),
+        "atan2_of_zero": Fault(Around(Phase()), (image(),), "body.1", "Atan", "atan2", {}),
+        "softplus_threshold": Fault(
+            Around(nn.Softplus(threshold=0.5)), (image(),), "body.1", "Softplus", inner
         ),
         "frozen_batch": Fault(
             Around(BatchMean()),

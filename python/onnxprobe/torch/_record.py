@@ -209,6 +209,9 @@ def record(
         for _, leaf in leaves((args, kwargs))
     ]
     with torch.no_grad(), contextlib.ExitStack() as watchers:
+        # The compiler would trace the recorder too. If it was never imported, nothing is compiled.
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            watchers.enter_context(torch.compiler.set_stance("force_eager"))
         if watch:
             watchers.enter_context(recorder.hooks())
             watchers.enter_context(recorder)

@@ -146,6 +146,7 @@ def _value_attempts(sources: Sequence[Source]) -> Iterator[tuple[str, Changes]]:
         ("smaller", _shrunk, sources),
         ("negated", torch.neg, floats),
         ("larger", lambda values: values * 16, floats),
+        ("equal", lambda values: values.max().expand_as(values).contiguous(), sources),
     ):
         if changes := {s.place: change(s.value.detach()) for s in chosen if s.place is not None}:
             yield f"{word} values in {', '.join(source.name for source in chosen)}", changes
@@ -163,7 +164,9 @@ def value_trials(sources: Sequence[Source], recording: Recording) -> Iterator[Tr
         for step in reversed(recording.steps):
             behind.update(step.parents if step in behind else ())
         feeding = [
-            s for s in sources if s.place is not None and recording.inputs[s.place] in behind
+            s
+            for s in sources
+            if s.place is not None and recording.inputs[s.place] in behind and s.value.numel()
         ]
         where = f"Python reads a tensor's value, with {origin.call}"
         where += " at {}:{}".format(*origin.line) if origin.line else ""

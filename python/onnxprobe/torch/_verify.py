@@ -67,8 +67,10 @@ class _Subject:
     def run(self, call: Call, watch: bool = True, evaluating: bool = False) -> Recording:
         call = call.copied()
         with self._snapshot.restored():
-            if evaluating:
-                self.module.eval()
+            # What torch.export gives has its mode built in, and refuses another.
+            with contextlib.suppress(NotImplementedError):
+                if evaluating:
+                    self.module.eval()
             return record(self.module, call.args, call.kwargs, watch and self._watch)
 
     def first_run(self, call: Call) -> tuple[Recording, str | None]:
