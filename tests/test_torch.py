@@ -235,4 +235,5 @@ def test_well_known_architectures_pass(name, exporter):
 def test_a_stale_weight_is_placed_in_larger_networks(name, exporter):
     found = {where: named(report) for where, report in spoiled_in_turn(name, exporter, every=2)}
     assert len(found) > 5
-    assert found == {where: [where] for where in found}
+    # Swin's attention uses the weights of its projection, and never calls that module.
+    assert found == {where: [where.removesuffix(".proj")] for where in found}

@@ -222,6 +222,16 @@ def test_a_step_that_the_file_lacks_is_placed_before_the_node_that_shows_it():
     assert "the file lacks a step" in report.culprits[0].detail
 
 
+def test_a_missing_step_with_several_readers_is_one_culprit():
+    def forward(self, x):
+        y = self.skipped(x)
+        return self.a(y), self.b(y), x.sin()
+
+    skipped = Forward(lambda self, x: x if exporting() else x.clamp(max=0.5))
+    module = Forward(forward, skipped=skipped, a=nn.Linear(4, 3), b=nn.Linear(4, 3))
+    assert named(verify(module, rows(8), dynamo=False)) == ["skipped"]
+
+
 def test_a_compiled_module_is_recorded_layer_by_layer():
     module = torch.compile(Around(off_by(0.1)).eval(), backend="eager")
     assert named(verify(module, image())) == ["_orig_mod.body.1"]

@@ -290,6 +290,13 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
     }
     const catalog_entry *omitted;
     OXP_TRY(sweep_find_omitted(&omitted, s, verdict, value, entry));
+    /* Every reader shows the same loss, and the first stands for them all. */
+    for (size_t i = 0; omitted && i < c->found->culprits.count; i++) {
+        if (str_equal(c->found->culprits.items[i]->reference_tensor, omitted->name)) {
+            *out = c->found->culprits.items[i];
+            return OXP_OK;
+        }
+    }
     if (omitted) {
         f->reference_tensor = omitted->name;
         OXP_TRY(checker_append(c, f,

@@ -45,11 +45,11 @@ def _region(last: Step, paired: Collection[Step], starts: Collection[Step]) -> l
     return [step for step in ordered if step in reached] or ordered or [last]
 
 
-def _suspects(region: list[Step], root: torch.nn.Module) -> list[Step]:
+def _suspects(region: list[Step], root: torch.nn.Module, in_file: bool) -> list[Step]:
     """What an export is known to leave out goes before the step at which the loss shows."""
     return (
-        [step for step in region if acts_on_training(step, root)]
-        or [step for step in region if step.through_alias]
+        [step for step in region if in_file and acts_on_training(step, root)]
+        or [step for step in region if in_file and step.through_alias]
         or [step for step in region if not step.is_view]
         or region
     )
@@ -142,5 +142,5 @@ def find_place(
     """By the first of `pairings` that knows the culprit. `nodes` are the model's, by name."""
     for pairing in pairings:
         if region := pairing.region(culprit, nodes):
-            return _place(_suspects(region, root), root)
+            return _place(_suspects(region, root, culprit["blame"] == "model"), root)
     return _by_scope(culprit["nodes"][-1], root) if culprit["nodes"] else None

@@ -142,11 +142,12 @@ def _shrunk(values: torch.Tensor) -> torch.Tensor:
 
 def _value_attempts(sources: Sequence[Source]) -> Iterator[tuple[str, Changes]]:
     floats = [source for source in sources if source.value.is_floating_point()]
+    integers = [source for source in sources if not source.value.is_floating_point()]
     for word, change, chosen in (
         ("smaller", _shrunk, sources),
         ("negated", torch.neg, floats),
         ("larger", lambda values: values * 16, floats),
-        ("equal", lambda values: values.max().expand_as(values).contiguous(), sources),
+        ("equal", lambda values: values.max().expand_as(values).contiguous(), integers),
     ):
         if changes := {s.place: change(s.value.detach()) for s in chosen if s.place is not None}:
             yield f"{word} values in {', '.join(source.name for source in chosen)}", changes
