@@ -16,7 +16,8 @@ bool node_is_stored(const oxp_node *node)
 {
     const oxp_value *result = node_output(node, 0);
     return result && result->constant && node->outputs.count == 1 && !node->inputs.count &&
-           node->attrs.count == 1 && !node->attrs.items[0].reference.size && !node->damage;
+           node->attrs.count == 1 && !node->attrs.items[0].reference.size && !node->damage &&
+           !node->overload.size;
 }
 
 bool value_is_stored(const oxp_value *value)

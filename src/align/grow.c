@@ -42,8 +42,7 @@ typedef struct wiring {
     bool crossed; /* both have paired neighbours, and none in common */
 } wiring;
 
-/* 2 for an edge from `v` to `to` through these ports, 1 through others, else 0. */
-static int joined(const vertex *v, int way, const vertex *to, uint64_t ports)
+int vertices_joined(const vertex *v, int way, const vertex *to, uint64_t ports)
 {
     if (v->edges[way].count > to->edges[!way].count) {
         const vertex *busier = v;
@@ -51,10 +50,11 @@ static int joined(const vertex *v, int way, const vertex *to, uint64_t ports)
         to = busier;
         way = !way;
     }
-    int best = 0;
+    int best = NOT_JOINED;
     for (size_t i = 0; i < MIN(v->edges[way].count, (size_t)LONG_REACH); i++)
         if (v->edges[way].items[i].to == to)
-            best = MAX(best, v->edges[way].items[i].ports == ports ? 2 : 1);
+            best =
+                MAX(best, v->edges[way].items[i].ports == ports ? JOINED_ALIKE : JOINED_OTHERWISE);
     return best;
 }
 
@@ -71,9 +71,9 @@ static wiring compare_wiring(const vertex *a, const vertex *b, int way)
     wiring w = {0};
     for (size_t i = 0; i < MIN(a->edges[way].count, (size_t)EDGES_WEIGHED); i++) {
         const edge *e = &a->edges[way].items[i];
-        int join = e->to->partner ? joined(b, way, e->to->partner, e->ports) : 0;
-        w.same += join == 2;
-        w.loose += join == 1;
+        int join = e->to->partner ? vertices_joined(b, way, e->to->partner, e->ports) : NOT_JOINED;
+        w.same += join == JOINED_ALIKE;
+        w.loose += join == JOINED_OTHERWISE;
     }
     w.crossed = !w.same && !w.loose && has_only_paired(a, way) && has_only_paired(b, way);
     return w;
@@ -82,7 +82,7 @@ static wiring compare_wiring(const vertex *a, const vertex *b, int way)
 static int evidence(const vertex *a, const vertex *b)
 {
     static const int view_worth[VIEWS] = {1, 2, 2, 2, 1, 1};
-    bool same_weights = a->has_weights && a->values == b->values;
+    bool same_weights = a->is_distinct && b->is_distinct && a->values == b->values;
     int sum = 2 + 2 * (a->attrs == b->attrs) + 2 * (a->sizes == b->sizes);
     sum += same_weights ? 8 : a->values && a->values == b->values ? 2 : 0;
     bool supported = same_weights, crossed = false;
@@ -141,6 +141,7 @@ typedef enum key_kind {
     KEY_NEAR,     /* the forms around it */
     KEY_WEIGHTS,  /* its weights alone */
     KEY_LAYERS,   /* the layers around it */
+    KEY_RESULT,   /* all that it depends on, whoever reads it */
     KEY_OPERATOR, /* only good among the neighbours of a pair */
     KEY_KINDS
 } key_kind;
@@ -148,6 +149,8 @@ typedef enum key_kind {
 static uint64_t key_of(const vertex *v, key_kind kind)
 {
     static const int views[] = {VIEW_EXACT, VIEW_FAR, VIEW_ADJACENT, VIEW_NEAR, 0, VIEW_TWO_LAYERS};
+    if (kind == KEY_RESULT)
+        return hash_mix(v->form + v->values, v->views[UP][VIEW_EXACT]);
     if (kind == KEY_OPERATOR || kind == KEY_WEIGHTS)
         return hash_mix(v->kind, kind == KEY_WEIGHTS ? v->values : 0);
     uint64_t own = v->form + (kind == KEY_EXACT || kind == KEY_PLACED ? v->values : 0);
@@ -206,6 +209,21 @@ static oxp_status propose_anywhere(grower *g, key_kind kind, bool only_unique)
         for (size_t i = 0; i < g->sketches[side]->count; i++)
             OXP_TRY(list_vertex(g, side, &g->sketches[side]->vertices[i], kind));
     return propose_listed(g, only_unique);
+}
+
+static oxp_status find_distinct(grower *g, int side)
+{
+    for (size_t i = 0; i < g->sketches[side]->count; i++)
+        OXP_TRY(list_vertex(g, side, &g->sketches[side]->vertices[i], KEY_WEIGHTS));
+    keyed *items = g->lists[side].items;
+    if (g->lists[side].count)
+        qsort(items, g->lists[side].count, sizeof *items, by_key);
+    for (size_t i = 0, run; i < g->lists[side].count; i += run) {
+        run = run_length(g, side, i, items[i].key);
+        items[i].vertex->is_distinct = run == 1;
+    }
+    g->lists[side].count = 0;
+    return OXP_OK;
 }
 
 /* For neighbours too many to try each against each. */
@@ -316,30 +334,61 @@ static oxp_status propose_around_pairs(grower *g, size_t reach)
     return OXP_OK;
 }
 
+/* The edges of `a` to a node that waits for a partner, where one of its form waits beside `b`. */
+static size_t count_waiting(const vertex *a, const vertex *b, int way)
+{
+    size_t count = 0, edges = MIN(a->edges[way].count, (size_t)EDGES_WEIGHED);
+    for (size_t i = 0; i < edges; i++) {
+        const vertex *x = a->edges[way].items[i].to;
+        bool found = false;
+        for (size_t k = 0; k < edges && !x->partner && !found; k++) {
+            const vertex *y = b->edges[way].items[k].to;
+            found = !y->partner && y->form == x->form && y->values == x->values;
+        }
+        count += found;
+    }
+    return count;
+}
+
 static bool same_place(const vertex *a, const vertex *b)
 {
     for (int way = 0; way < DIRECTIONS; way++) {
         size_t count = a->edges[way].count;
+        if (count != b->edges[way].count)
+            return false;
         wiring w = compare_wiring(a, b, way);
-        /* An output's port is its position, which dropping another output shifts. */
-        size_t kept = (size_t)w.same + (way == DOWN ? (size_t)w.loose : 0);
-        if (count != b->edges[way].count || kept != MIN(count, (size_t)EDGES_WEIGHED))
+        size_t kept = (size_t)w.same + (size_t)w.loose + count_waiting(a, b, way);
+        if (kept != MIN(count, (size_t)EDGES_WEIGHED))
             return false;
     }
     return true;
 }
 
+static vertex *find_in_place(const vertex *a, int way)
+{
+    const vertex *beside = NULL;
+    for (size_t i = 0; i < MIN(a->edges[way].count, (size_t)EDGES_WEIGHED) && !beside; i++)
+        beside = a->edges[way].items[i].to->partner;
+    for (size_t i = 0; beside && i < MIN(beside->edges[!way].count, (size_t)LONG_REACH); i++) {
+        vertex *b = beside->edges[!way].items[i].to;
+        if (!b->partner && same_place(a, b))
+            return b;
+    }
+    return NULL;
+}
+
 /* A node that stands exactly where another stood is that node with another operator. */
-static void pair_in_place(vertex *a)
+static oxp_status pair_in_place(grower *g, vertex *a)
 {
     for (int way = 0; way < DIRECTIONS && !a->partner; way++) {
-        const vertex *beside = a->edges[way].count ? a->edges[way].items[0].to->partner : NULL;
-        for (size_t i = 0; beside && i < MIN(beside->edges[!way].count, (size_t)LONG_REACH); i++) {
-            vertex *b = beside->edges[!way].items[i].to;
-            if (!a->partner && !b->partner && same_place(a, b))
-                join(a, b);
+        vertex *b = find_in_place(a, way);
+        if (b) {
+            join(a, b);
+            OXP_TRY(propose_nearby(g, a, UP, REACH));
+            OXP_TRY(propose_nearby(g, a, DOWN, REACH));
         }
     }
+    return grow(g);
 }
 
 static bool is_complete(const grower *g)
@@ -356,11 +405,13 @@ oxp_status sketch_pair(sketch *a, sketch *b, arena *memory, const monitor *watch
     } rounds[] = {
         {KEY_EXACT, true, false},  {KEY_SHAPED, true, false}, {KEY_PLACED, true, false},
         {KEY_WEIGHTS, true, true}, {KEY_NEAR, true, false},   {KEY_LAYERS, true, true},
-        {KEY_EXACT, false, true},  {KEY_NEAR, false, true},
+        {KEY_EXACT, false, true},  {KEY_NEAR, false, true},   {KEY_RESULT, false, true},
     };
     grower g = {.sketches = {a, b}, .memory = memory, .watcher = watcher};
     join(&a->source, &b->source);
     join(&a->sink, &b->sink);
+    OXP_TRY(find_distinct(&g, SIDE_A));
+    OXP_TRY(find_distinct(&g, SIDE_B));
     OXP_TRY(propose_around_pairs(&g, REACH));
     for (size_t i = 0; i < COUNT_OF(rounds) && !is_complete(&g); i++) {
         OXP_TRY(propose_anywhere(&g, rounds[i].key, rounds[i].only_unique));
@@ -371,7 +422,8 @@ oxp_status sketch_pair(sketch *a, sketch *b, arena *memory, const monitor *watch
         OXP_TRY(propose_around_pairs(&g, LONG_REACH));
         OXP_TRY(grow(&g));
     }
+    sketch_mend(a);
     for (size_t i = 0; i < a->count; i++)
-        pair_in_place(&a->vertices[i]);
+        OXP_TRY(pair_in_place(&g, &a->vertices[i]));
     return OXP_OK;
 }

@@ -38,7 +38,9 @@ struct vertex {
     uint64_t form;    /* those three */
     uint64_t values;  /* its weights' values, and the operators in its subgraphs or its function */
     bool has_weights; /* more than a scalar */
+    bool is_distinct; /* no other node of its graph has weights with these values */
     uint64_t views[DIRECTIONS][VIEWS];
+    size_t trial; /* the last in which mend.c moved it */
 };
 
 typedef struct sketch {
@@ -61,5 +63,15 @@ bool sketch_pair_in_order(sketch *a, sketch *b);
 OXP_CHECKED oxp_status sketch_views(sketch *s, arena *memory);
 /* Sets the partners, for which it needs the views. */
 OXP_CHECKED oxp_status sketch_pair(sketch *a, sketch *b, arena *memory, const monitor *watcher);
+/* Gives nodes other partners where that keeps more edges whole. */
+void sketch_mend(sketch *a);
+
+enum {
+    NOT_JOINED,
+    JOINED_OTHERWISE, /* through other ports */
+    JOINED_ALIKE,
+};
+/* Whether an edge leads that way from `v` to `to`. Of many edges only the first few are seen. */
+int vertices_joined(const vertex *v, int way, const vertex *to, uint64_t ports);
 
 #endif

@@ -10,7 +10,7 @@ enum {
 uint32_t attr_handled_fields(const oxp_attr *attr)
 {
     return FIELD_BIT(ATTRIBUTE_NAME) | FIELD_BIT(ATTRIBUTE_TYPE) | FIELD_BIT(ATTRIBUTE_REFERENCE) |
-           (attr ? FIELD_BIT(attr_value_field((int)attr->type)) : 0);
+           (attr && !attr->reference.size ? FIELD_BIT(attr_value_field((int)attr->type)) : 0);
 }
 
 static diff_value show_attr(const oxp_attr *attr)

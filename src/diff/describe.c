@@ -2,7 +2,8 @@
 #include "diff/differ.h"
 
 enum {
-    SHOWN_INPUTS = 8
+    SHOWN_INPUTS = 8,
+    SHOWN_REALS = 4,
 };
 
 static void add_qualified(buffer *out, str domain, str name, str overload)
@@ -31,7 +32,9 @@ str describe_function(differ *d, const oxp_function *function)
 static void add_stored(buffer *out, const oxp_value *value)
 {
     oxp_tensor *t = value_constant(value);
-    if (t)
+    if (t && dtype_is_float(t->type) && t->count > SHOWN_REALS)
+        buffer_printf(out, "%s%s", dtype_name(t->type), SHAPE_OF(t));
+    else if (t)
         attr_format(out, &(oxp_attr){.type = ATTR_TENSOR, .count = 1, .tensors = &t});
     else
         type_format(out, &value->type);

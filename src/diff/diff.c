@@ -7,13 +7,26 @@ static oxp_status prepare(differ *d)
     for (int side = 0; side < SIDES; side++) {
         const oxp_model *model = d->pairs.models[side];
         d->digesters[side].model = model;
-        OXP_TRY(ARENA_NEW(&d->entries[side], d->memory, model->value_count));
+        OXP_TRY(ARENA_NEW(&d->listings[side], d->memory, model->value_count));
         OXP_TRY(ARENA_NEW(&d->copied_reads[side], d->memory, model->value_count));
         OXP_TRY(ARENA_NEW(&d->node_changes[side], d->memory, model->node_count));
         OXP_TRY(ARENA_NEW(&d->visits[side], d->memory, model->node_count));
     }
     OXP_TRY(ARENA_NEW(&d->weights, d->memory, d->pairs.models[SIDE_A]->value_count));
     return ARENA_NEW(&d->likenesses, d->memory, d->pairs.models[SIDE_A]->node_count);
+}
+
+static void index_listings(differ *d, graph_pair graphs)
+{
+    for (int side = 0; side < SIDES; side++) {
+        for (entry_kind kind = 0; kind < ENTRY_KINDS; kind++) {
+            const entry_list *list = &graphs.of[side]->entries[kind];
+            for (size_t i = 0; i < list->count; i++)
+                if (list->items[i].value)
+                    d->listings[side][list->items[i].value->id].sources[kind] =
+                        list->items[i].source;
+        }
+    }
 }
 
 static void keep_only_weights(model_diff *out)
@@ -31,7 +44,7 @@ static void keep_only_weights(model_diff *out)
 static oxp_status compare(differ *d)
 {
     static const graph_pass passes[] = {
-        index_stored,   list_unpaired_nodes,  compare_nodes, compare_interface,
+        index_listings, list_unpaired_nodes,  compare_nodes, compare_interface,
         compare_stored, compare_declarations, compare_order, compare_graph_fields,
     };
     model_diff *out = d->out;

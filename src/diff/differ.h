@@ -21,11 +21,10 @@ typedef struct likeness {
     float wiring; /* the share of its inputs that come from where they did */
 } likeness;
 
-/* The messages in which a graph lists an initializer. */
-typedef struct stored_entries {
-    str tensor, input;
-    bool sparse;
-} stored_entries;
+/* The messages in which graphs list a value: the last of each kind. */
+typedef struct listing {
+    str sources[ENTRY_KINDS];
+} listing;
 
 typedef struct differ {
     model_diff *out;
@@ -34,7 +33,7 @@ typedef struct differ {
     digester digesters[SIDES];
     size_t graph;                      /* the position in pairs.graphs of the pair being compared */
     weight_comparison **weights;       /* by id of a value of A, where they were compared */
-    stored_entries *entries[SIDES];    /* by value id */
+    listing *listings[SIDES];          /* by value id */
     diff_change **node_changes[SIDES]; /* by node id */
     size_t *copied_reads[SIDES];       /* by value id: reads of an equal tensor on the other side */
     size_t *visits[SIDES], visit;      /* by node id: the last search that came by */
@@ -129,7 +128,6 @@ void compare_nodes(differ *d, graph_pair graphs);
 #define INFO_HANDLED (FIELD_BIT(INFO_NAME) | FIELD_BIT(INFO_TYPE))
 
 /* stored.c */
-void index_stored(differ *d, graph_pair graphs);
 OXP_CHECKED oxp_status measure_weights(differ *d);
 /* Whether two stored values are the same, as far as the options ask. */
 bool stored_agree(differ *d, const oxp_value *const values[SIDES]);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    NAMED_OPERATORS = 5,
+    NAMED_OPERATORS = 6,
     NAMED_FIELDS = 4,
     SHORT_VALUE = 24, /* bytes that a title may quote */
 };

@@ -173,14 +173,15 @@ void compare_interface(differ *d, graph_pair graphs)
 }
 
 /* Whether a value_info only says again what a stored tensor, an input or an output says. */
-static bool is_redundant(differ *d, const graph_entry *entry)
+static bool is_redundant(differ *d, int side, const graph_entry *entry)
 {
     const oxp_value *value = entry->value;
     const oxp_tensor *t = value && value_is_stored(value) ? value_constant(value) : NULL;
     str declared = message_bytes(entry->source, INFO_TYPE);
     if (!t) {
-        bool listed = value && (value->is_input || value->is_output);
-        return listed && str_equal(declared, value->type.source);
+        const str *listed = value ? d->listings[side][value->id].sources : NULL;
+        return listed && (str_equal(declared, message_bytes(listed[ENTRY_INPUT], INFO_TYPE)) ||
+                          str_equal(declared, message_bytes(listed[ENTRY_OUTPUT], INFO_TYPE)));
     }
     value_type type = {0};
     absorb(d, parse_type(&type, d->memory, declared));
@@ -215,7 +216,7 @@ void compare_declarations(differ *d, graph_pair graphs)
         diff_change rest = {0};
         diff_value types[SIDES];
         if (declared_types_differ(d, types, infos) &&
-            ((a && !is_redundant(d, a)) || (b && !is_redundant(d, b))))
+            ((a && !is_redundant(d, SIDE_A, a)) || (b && !is_redundant(d, SIDE_B, b))))
             gather_field(d, &d->declarations, (str){0}, name, types[SIDE_A], types[SIDE_B]);
         compare_rest(d, &rest, name, MESSAGE_INFO, infos, INFO_HANDLED);
         for (const diff_field *f = rest.fields.items; rest.fields.count--; f++)

@@ -149,14 +149,16 @@ void compare_rest(differ *d, diff_change *change, str owner, message_kind kind,
 void compare_tensor_rest(differ *d, diff_change *change, str owner, const str messages[SIDES],
                          const bool sparse[SIDES])
 {
-    str outer[SIDES] = {0}, dense[SIDES];
+    const uint32_t read = ~(FIELD_BIT(TENSOR_DOC_STRING) | FIELD_BIT(TENSOR_METADATA));
+    str outer[SIDES] = {0}, indices[SIDES], values[SIDES];
     for (int side = 0; side < SIDES; side++) {
         outer[side] = sparse[side] ? messages[side] : (str){0};
-        dense[side] = sparse[side] ? message_bytes(messages[side], SPARSE_VALUES) : messages[side];
+        indices[side] = message_bytes(outer[side], SPARSE_INDICES);
+        values[side] = sparse[side] ? message_bytes(outer[side], SPARSE_VALUES) : messages[side];
     }
     compare_rest(d, change, owner, MESSAGE_SPARSE, outer, UINT32_MAX);
-    compare_rest(d, change, owner, MESSAGE_TENSOR, dense,
-                 ~(FIELD_BIT(TENSOR_DOC_STRING) | FIELD_BIT(TENSOR_METADATA)));
+    compare_rest(d, change, owner, MESSAGE_TENSOR, indices, read);
+    compare_rest(d, change, owner, MESSAGE_TENSOR, values, read);
 }
 
 bool declared_types_differ(differ *d, diff_value out[SIDES], const str infos[SIDES])

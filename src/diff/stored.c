@@ -117,24 +117,11 @@ static holding holding_of(const differ *d, int side, const oxp_value *value)
             h.tensor = message_bytes(attr->source, attr_value_field((int)attr->type));
         return h;
     }
-    const stored_entries *entries = &d->entries[side][value->id];
-    return (holding){entries->sparse ? "sparse initializer" : "initializer",
-                     .tensor = entries->tensor, .input = entries->input, .sparse = entries->sparse};
-}
-
-void index_stored(differ *d, graph_pair graphs)
-{
-    for (int side = 0; side < SIDES; side++) {
-        for (entry_kind kind = 0; kind < ENTRY_KINDS; kind++) {
-            const entry_list *list = &graphs.of[side]->entries[kind];
-            for (size_t i = 0; i < list->count && kind != ENTRY_OUTPUT && kind != ENTRY_VALUE_INFO;
-                 i++) {
-                stored_entries *entries = &d->entries[side][list->items[i].value->id];
-                *(kind == ENTRY_INPUT ? &entries->input : &entries->tensor) = list->items[i].source;
-                entries->sparse |= kind == ENTRY_SPARSE_INITIALIZER;
-            }
-        }
-    }
+    const str *listed = d->listings[side][value->id].sources;
+    bool sparse = listed[ENTRY_SPARSE_INITIALIZER].data;
+    return (holding){sparse ? "sparse initializer" : "initializer",
+                     .tensor = listed[sparse ? ENTRY_SPARSE_INITIALIZER : ENTRY_INITIALIZER],
+                     .input = listed[ENTRY_INPUT], .sparse = sparse};
 }
 
 static void compare_text(differ *d, diff_change *change, const char *field, str a, str b)

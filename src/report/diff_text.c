@@ -10,7 +10,8 @@ enum {
     VALUE_BYTES = 60,
     SHOWN_GROUPS = 40,
     SHOWN_NODES = 3,   /* on each side of a hunk */
-    SHOWN_ENTRIES = 4, /* of a group that is not about nodes */
+    SHOWN_ENTRIES = 8, /* of a group that is not about nodes */
+    FEW_GROUPS = 4,    /* with more than these, one weight stands for its group too */
     SHOWN_UNCHECKED = 3,
 };
 
@@ -314,7 +315,8 @@ static void print_group(printer *p, const json_t *group)
     text_styled(p->t, STYLE_NAME, "@@ %s%s @@\n", buffer_text(&p->line), get_text(group, "title"));
     buffer_clear(&p->line);
     /* One example stands for a repeated edit. */
-    bool repeats = is(first, "what", "node") || (get_bool(first, "cosmetic") && !listed);
+    bool repeats = is(first, "what", "node") || (get_bool(first, "cosmetic") && !listed) ||
+                   (is(first, "what", "initializer") && get_count(p->root, "groups") > FEW_GROUPS);
     size_t shown = repeats && !p->unfolded ? 1 : at_most(p, count, SHOWN_ENTRIES);
     for (size_t i = 0; i < count && shown == count; i++)
         print_hunk(p, json_array_get(hunks, i));
