@@ -421,6 +421,24 @@ def test_an_edit_says_whether_a_broken_model_is_still_broken(tmp_path):
     assert_reads_right(tmp_path / "out.onnx")
 
 
+def test_the_documented_rank_and_nesting_are_reached():
+    x = random_array(*[1] * 31, 5)
+    call = node("Neg", "x", "t0").SerializeToString()
+    for level in range(64):
+        result = helper.make_tensor_value_info(f"t{level}", TensorProto.FLOAT, None)
+        taken = field(1, call) + field(12, result.SerializeToString())
+        other = helper.make_graph(
+            [node("Abs", "x", f"e{level}")], "", [], [onnx.ValueInfoProto(name=f"e{level}")]
+        )
+        call = node("If", "c", f"t{level + 1}", else_branch=other).SerializeToString()
+        call += field(5, field(1, b"then_branch") + field(6, taken) + b"\xa0\x01\x05")
+    ends = make_model([], {"x": x}, {"t64": x}, {"c": np.array(True)})
+    graph = field(1, call) + ends.graph.SerializeToString()
+    ends.ClearField("graph")
+    outputs = onnxprobe.run(ends.SerializeToString() + field(7, graph), {"x": x}, engine="sim")
+    np.testing.assert_array_equal(outputs["t64"], -x)
+
+
 def test_a_folder_is_not_a_model(tmp_path):
     assert "is a folder" in cli_error("inspect", tmp_path)
 
