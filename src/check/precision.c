@@ -23,18 +23,21 @@ typedef struct extent {
     double low, high;
 } extent;
 
-static oxp_status extents_along(extent **out, arena *memory, const oxp_tensor *t, int axis)
+/* NULL when memory runs out. */
+static extent *extents_along(arena *memory, const oxp_tensor *t, int axis)
 {
     size_t size = (size_t)t->dims[axis], inner = shape_span(t, axis + 1, t->rank);
-    OXP_TRY(ARENA_NEW(out, memory, size));
+    extent *all = arena_alloc(memory, size, sizeof *all);
+    if (!all || !size)
+        return all;
     for (size_t i = 0; i < size; i++)
-        (*out)[i] = (extent){INFINITY, -INFINITY};
-    for (size_t at = 0; size && at < t->count; at++) {
-        extent *e = &(*out)[at / inner % size];
+        all[i] = (extent){INFINITY, -INFINITY};
+    for (size_t at = 0; at < t->count; at++) {
+        extent *e = &all[at / inner % size];
         double value = tensor_double_at(t, at);
         *e = (extent){MIN(e->low, value), MAX(e->high, value)};
     }
-    return OXP_OK;
+    return all;
 }
 
 /* The slices that are one value in `ours`, and vary by more than `least` in `theirs`. */
@@ -49,14 +52,16 @@ static oxp_status find_flat_slices(flat_slice *out, const oxp_tensor *ours,
     OXP_TRY(tensor_reshaped(&shaped, ours, theirs->rank, theirs->dims));
     arena memory = {0};
     oxp_status status = OXP_OK;
-    for (int axis = 0; !status && !out->count && axis < theirs->rank; axis++) {
-        extent *a, *b;
+    for (int axis = 0; !out->count && axis < theirs->rank; axis++) {
         if (theirs->count < SMALLEST_SLICE * (size_t)theirs->dims[axis] || !theirs->count)
             continue;
-        status = extents_along(&a, &memory, shaped, axis);
-        if (!status)
-            status = extents_along(&b, &memory, theirs, axis);
-        for (size_t i = 0; !status && i < (size_t)theirs->dims[axis]; i++) {
+        const extent *a = extents_along(&memory, shaped, axis),
+                     *b = extents_along(&memory, theirs, axis);
+        if (!a || !b) {
+            status = error_memory();
+            break;
+        }
+        for (size_t i = 0; i < (size_t)theirs->dims[axis]; i++) {
             if (a[i].low != a[i].high || !(b[i].high - b[i].low > least))
                 continue;
             if (!out->count++)
