@@ -13,7 +13,7 @@ from PIL import Image
 import test_model_files
 import test_tensor_files as tensors
 from edit_cases import network
-from helpers import parse_model
+from helpers import ROOT, parse_model
 from standard_cases import newer_cases, shipped_cases
 from test_edit import LOOP
 from test_edit_python import START
@@ -98,6 +98,20 @@ def model():
     yield from itertools.islice(simulator(), 0, None, 7)
 
 
+def jobs():
+    def message(*payloads):
+        return b"".join(test_model_files.field(i, text) for i, text in enumerate(payloads, 1))
+
+    for each in [*small_models(), *itertools.islice(simulator(), 0, None, 9)]:
+        yield message(*[each.SerializeToString()] * 2)
+    for path in sorted(ROOT.glob("tests/cases/*/model.onnx")):
+        other = path.with_name("reference.onnx")
+        yield message(path.read_bytes(), (other if other.exists() else path).read_bytes())
+    open_sizes = parse_model("g (float[n,3,h,2] x) => (float y) { y = Relu(x) }")
+    options = b"x=2,3,4,2", b"n=2", b"x=-1:0.5", b"7", b"0.5,0.4,0.3", b"4x2"
+    yield message(*[open_sizes.SerializeToString()] * 2, *options)
+
+
 def tensor_files(ending):
     yield from (content for name, (content, _) in tensors.BROKEN.items() if name.endswith(ending))
     values = [tensors.sample(code, (2, 3)) for code in (*tensors.NUMPY_TYPES, "bfloat16", "int4")]
@@ -162,7 +176,7 @@ def text():
 SOURCES = {
     "safetensors": lambda: tensor_files(".safetensors"),
     "polygraphy": lambda: tensor_files(".json"),
-    **{make.__name__: make for make in (model, simulator, npy, npz, pb, image, lists, text)},
+    **{make.__name__: make for make in (jobs, model, simulator, npy, npz, pb, image, lists, text)},
 }
 
 

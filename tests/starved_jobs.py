@@ -36,22 +36,23 @@ JOBS = {
     "run external": (0, f"run external.onnx {SIM} output=y.json"),
     "trace": (0, f"trace good.onnx {SIM} output=all.safetensors write-shapes=shapes.onnx"),
     "check equal": (0, f"check good.onnx {SIM} against=good.onnx samples=1"),
-    "check faulty": (1, f"check bad.onnx {SIM} against=good.onnx input=x.npz"),
-    "check pictured": (1, f"check bad.onnx {SIM} against=good.onnx input=x.npz pictures"),
+    "check faulty": (1, f"check other.onnx {SIM} against=good.onnx input=x.npz"),
+    "check pictured": (1, f"check other.onnx {SIM} against=good.onnx input=x.npz pictures"),
     "plot": (0, f"plot good.onnx {SIM} output=graph.dot depth=1"),
     "plot around": (0, "plot functions.onnx no-run around=op=*"),
     "check saved": (1, f"check good.onnx {SIM} against=wrong.npz input=x.npz"),
     "check recording": (1, "check good.onnx threads=1 recording=wrong.npz input=x.npz"),
     "edit": (0, f"edit good.onnx {SIM} output=out.onnx select=name=act remove"),
     "extract": (0, f"extract good.onnx {SIM} output=out.onnx from=c to=f"),
-    "eval": (0, f"eval good.onnx {SIM} data=x.npz against=bad.onnx"),
+    "diff": (1, "diff good.onnx threads=1"),
+    "eval": (0, f"eval good.onnx {SIM} data=x.npz against=other.onnx"),
 }
 
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_failed_allocation_is_an_error_and_never_another_outcome(tmp_path, name):
     save(tmp_path / "good.onnx", parse_model(NETWORK % "Relu", WEIGHTS))
-    save(tmp_path / "bad.onnx", parse_model(NETWORK % "Elu", WEIGHTS))
+    save(tmp_path / "other.onnx", parse_model(NETWORK % "Elu", WEIGHTS))
     save(tmp_path / "functions.onnx", parse_model(FUNCTIONS))
     save_external(tmp_path / "external.onnx")
     save(tmp_path / "x.npz", {"x": random_array(2, 2, 4, 4)})

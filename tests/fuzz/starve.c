@@ -4,6 +4,7 @@
  * trial must end in an error, in an incomplete report, or in the outcome of an undisturbed run. The
  * sanitizers look for crashes and leaks. tests/starved_jobs.py gives it its work. */
 #include "allocations.h"
+#include "base/error.h"
 #include "base/random.h"
 #include <jansson.h>
 #include <onnxprobe/onnxprobe.h>
@@ -15,12 +16,23 @@
 
 typedef oxp_status (*job_function)(oxp_report **, const oxp_model *, const oxp_options *);
 
+static oxp_status diff_with_other(oxp_report **out, const oxp_model *model,
+                                  const oxp_options *options)
+{
+    oxp_model *other;
+    OXP_TRY(oxp_model_load(&other, "other.onnx", NULL));
+    oxp_status status = oxp_diff(out, model, other, options);
+    oxp_model_free(other);
+    return status;
+}
+
 static const struct {
     const char *name;
     job_function run;
 } jobs[] = {
-    {"inspect", oxp_inspect}, {"run", oxp_run},         {"trace", oxp_trace}, {"check", oxp_check},
-    {"edit", oxp_edit},       {"extract", oxp_extract}, {"eval", oxp_eval},   {"plot", oxp_plot},
+    {"inspect", oxp_inspect}, {"run", oxp_run},   {"trace", oxp_trace},
+    {"check", oxp_check},     {"edit", oxp_edit}, {"extract", oxp_extract},
+    {"eval", oxp_eval},       {"plot", oxp_plot}, {"diff", diff_with_other},
 };
 
 static oxp_status add_option(oxp_options *options, const char *word)
