@@ -5,6 +5,7 @@ PEER_LIMIT seconds.
 """
 
 import functools
+import logging
 import multiprocessing
 import os
 import signal
@@ -40,6 +41,7 @@ def processor_seconds() -> float:
 
 def resnet50() -> tuple[Any, tuple[Any, ...]]:
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     example = zoo_modules.build("resnet50")
     return example.module, tuple(example.inputs.values())
 
@@ -81,7 +83,7 @@ def run_peer(taken: Any) -> None:
 
 def measure_peer(ours: float) -> None:
     context = multiprocessing.get_context("spawn")
-    taken = context.Value("d", PEER_LIMIT)
+    taken = context.Value("d", PEER_LIMIT, lock=False)
     peer = context.Process(target=run_peer, args=(taken,))
     peer.start()
     peer.join()
