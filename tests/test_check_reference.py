@@ -344,6 +344,114 @@ def test_a_fault_is_still_seen_at_lower_precision(form, tmp_path):
     assert faults.named(report, {conv.name}, 3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("trained_resnet18", "QDQ"),
+        ("trained_resnet18", "QOperator"),
+        ("minilm", "float16"),
+        ("minilm", "dynamic"),
+    ],
+)
+def test_an_honest_conversion_of_a_trained_network_passes(name, form, tmp_path):
+    network = zoo.get(name)
+    path = save(tmp_path / "low.onnx", lowered(network, form, tmp_path))
+    cli_json("check", path, "-i", network.inputs, "--against", network.model, "--search-time", 0)
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_a_quantised_fault_gets_a_reproducer(form, tmp_path):
+    network = zoo.get("tiny_cnn", "torchscript")
+    model = lowered(network, form, tmp_path)
+    conv = [n for n in model.graph.node if n.op_type.endswith("Conv")][1]
+    next(a for a in conv.attribute if a.name == "pads").ints[:] = [0, 0, 2, 2]
+    flags = "-i", network.inputs, "--against", network.model, "--reproducer", tmp_path / "bug"
+    report = cli_json("check", save(tmp_path / "low.onnx", model), *flags, status=1)
+    assert [culprit["reproducer"]["confirmed"] for culprit in report["culprits"]] == [True]
+    onnx.checker.check_model(tmp_path / "bug/model.onnx", full_check=True)
+
+
+def quantised_dense(read_step=0.05, weight_step=2**-6):
+    integers = np.rint(DENSE["v"] * 2**6).astype("i1")
+    steps = {"step": 0.05, "read": read_step, "fine": weight_step}
+    weights = DENSE | {name: np.float32(step) for name, step in steps.items()}
+    return graph(
+        "h = MatMul x w; q = QuantizeLinear h step zero; d = DequantizeLinear q read zero;"
+        "u = DequantizeLinear integers fine zero; p = MatMul d u; y = Tanh p",
+        weights | {"zero": np.int8(0), "integers": integers},
+    )
+
+
+@pytest.mark.parametrize(
+    ("steps", "named"), [({}, []), ({"read_step": 0.1}, ["d"]), ({"weight_step": 2**-5}, ["p"])]
+)
+def test_a_wrong_scale_is_no_rounding(against, steps, named):
+    original = graph("h = MatMul x w; p = MatMul h v; y = Tanh p", DENSE)
+    report = against(quantised_dense(**steps), original, status=len(named))
+    assert [nodes[-1] for nodes in culprits(report)] == named
+
+
+def test_small_weights_of_one_sign_may_all_round_to_zero(against):
+    """Their errors add up, where random ones would cancel."""
+    weight = np.full((1024, 8), 0.004, "f4")
+    weight[:, 0] = np.linspace(-1, 1.27, 1024)
+    weight[:, 1:7] += np.rint(random_array(1024, 6) * 30) / 100
+    weights = {"w": weight, "q": np.rint(weight * 100).astype("i1"), "step": np.float32(0.01)}
+    model, original = (
+        graph(f"a = Abs x; {lines}; y = Neg p", weights, shape=(4, 1024))
+        for lines in ("u = DequantizeLinear q step; p = MatMul a u", "p = MatMul a w")
+    )
+    assert against(model, original, "--engine", "sim", status=0)["culprits"] == []
+
+
+def test_a_weight_that_was_folded_and_then_quantised_passes(against):
+    weight, gain = random_array(8, 3, 3, 3), random_array(8, seed=1) + 4
+    mean, variance = random_array(8, seed=2), np.full(8, 3, "f4")
+    factor = gain / np.sqrt(variance + 1e-5)
+    folded = weight * factor[:, None, None, None]
+    step = np.float32(np.abs(folded).max() / 127)
+    weights = {"w": weight, "g": gain, "m": mean, "v": variance, "b": mean - mean * factor}
+    weights |= {"q": np.rint(folded / step).astype("i1"), "step": step}
+    original = graph(
+        "c = Conv x w; n = BatchNormalization c g m m v; y = Neg n", weights, (1, 3, 8, 8)
+    )
+    model = graph("u = DequantizeLinear q step; c = Conv x u b; y = Neg c", weights, (1, 3, 8, 8))
+    layers = against(model, original, "--engine", "sim", status=0)["layers"]
+    assert layers[0]["own_error"] == pytest.approx(step / 12**0.5 / folded.std(), rel=0.3)
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+def test_a_fault_smaller_than_the_quantisation_noise_is_named(form, tmp_path):
+    network = zoo.get("tiny_bert", "torchscript")
+    model = lowered(network, form, tmp_path)
+    erf = next(n for n in model.graph.node if n.op_type == "Erf")
+    erf.op_type = "Tanh"
+    path = save(tmp_path / "low.onnx", model)
+    report = cli_json("check", path, "-i", network.inputs, "--against", network.model, status=1)
+    assert culprits(report) == [[erf.name]]
+
+
+def test_an_output_that_underflows_in_float16_is_honest(against):
+    factors = np.ones(16, "f4")
+    factors[3] = 1e-30
+    model = graph(
+        "h = Cast x to=10; m = Mul h k; y = Cast m to=1", {"k": factors.astype(np.float16)}
+    )
+    assert against(model, graph("y = Mul x k", {"k": factors}), status=0)["culprits"] == []
+
+
+def test_a_fused_quantised_softmax_may_miss_by_a_step(tmp_path):
+    steps = {"step": np.float32(0.03), "fine": np.float32(1 / 255), "middle": np.uint8(128)}
+    model = graph(
+        "q = QuantizeLinear x step middle; d = DequantizeLinear q step middle; s = Softmax d;"
+        "r = QuantizeLinear s fine zero; y = DequantizeLinear r fine zero",
+        steps | {"zero": np.uint8(0)},
+        shape=(64, 8),
+    )
+    assert cli_json("check", save(tmp_path / "m.onnx", model))["outputs"][0]["max_abs"] < 1.01 / 255
+
+
 def test_a_range_calibrated_far_too_narrow_is_named(against):
     weights = DENSE | {"step": np.float32(0.002), "zero": np.int8(0)}
     model = graph(

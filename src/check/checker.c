@@ -2,6 +2,7 @@
 #include "check/checker.h"
 
 #include "check/describe.h"
+#include "check/ideal.h"
 #include "check/picture.h"
 #include <math.h>
 
@@ -16,6 +17,19 @@ oxp_status checker_finding(finding **out, checker *c, const window *w, blame who
     return OXP_OK;
 }
 
+/* A reproducer runs the real nodes, which take and give integers. */
+static oxp_status quantise_evidence(evidence *shown, checker *c, const oxp_value *output)
+{
+    const ideal_model *ideal = c->referee.ideal;
+    value_list inputs = {0};
+    OXP_TRY(window_inputs(&inputs, &c->memory, &shown->window));
+    for (size_t i = 0; i < inputs.count; i++)
+        OXP_TRY(ideal_put_real(&shown->inputs, ideal, inputs.items[i],
+                               frame_own(&shown->inputs, inputs.items[i])));
+    OXP_TRY(ideal_put_real(&shown->wrong, ideal, output, frame_own(&shown->wrong, output)));
+    return ideal_put_real(&shown->right, ideal, output, frame_own(&shown->right, output));
+}
+
 oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame whose,
                          oxp_value *value, const oxp_tensor *wrong, const oxp_tensor *right,
                          const judgement *j)
@@ -27,7 +41,8 @@ oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame who
     OXP_TRY(picture_fault(c->found, *out, picture_subject_in(e, value, wrong, right, j)));
     OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
     (*out)->shown->file_is_wrong = whose == BLAME_MODEL;
-    return finding_expect(*out, c->found, value, right, wrong);
+    OXP_TRY(finding_expect(*out, c->found, value, right, wrong));
+    return c->referee.ideal ? quantise_evidence((*out)->shown, c, value) : OXP_OK;
 }
 
 static oxp_status run_in_float32(frame *finer, checker *c, const window *w)

@@ -1,8 +1,6 @@
 /* One region of the model against one tensor of the other side. */
 #include "check/sweep.h"
 
-#include "check/quantum.h"
-
 void region_verdict_free(region_verdict *verdict)
 {
     envelope_free(&verdict->envelope);
@@ -41,7 +39,7 @@ static oxp_status prepare_theirs(oxp_tensor **out, const sweep *s, const oxp_val
     }
     const oxp_tensor *like = shape_counts ? theirs : own;
     OXP_TRY(tensor_reshaped(out, theirs, like->rank, like->dims));
-    quantum q = s->setup->model.converted ? quantum_of_reals(value, &s->current) : (quantum){0};
+    quantum q = s->setup->model.converted ? sweep_grid(s, value) : (quantum){0};
     if (!q.step || !dtype_is_float(theirs->type))
         return OXP_OK;
     oxp_tensor *unclamped = *out;
@@ -105,6 +103,7 @@ static oxp_status judge_from_other_side(region_verdict *v, const sweep *s, const
         return OXP_OK;
     envelope e = {s->setup->other, s->setup->model, {0}, s->setup->other_values};
     oxp_tensor *ours = NULL;
+    bool agrees = false;
     oxp_status status = region_of_entry(&e.window, s, &e.memory, entry);
     if (!status)
         status = envelope_add_targets(&e, &entry->value, 1);
@@ -113,11 +112,22 @@ static oxp_status judge_from_other_side(region_verdict *v, const sweep *s, const
     if (!status)
         status = tensor_reshaped(&ours, own, entry->tensor->rank, entry->tensor->dims);
     if (!status)
-        status = envelope_accepts(&v->agrees, &e, entry->value, ours, NULL);
-    v->proves_nothing = !status && v->agrees && envelope_is_void(&e, entry->value);
+        status = envelope_accepts(&agrees, &e, entry->value, ours, v->theirs);
+    if (!status && agrees) {
+        v->agrees = true;
+        v->proves_nothing = envelope_is_void(&e, entry->value);
+    }
     tensor_unref(ours);
     envelope_free(&e);
     return status;
+}
+
+/* The made-up errors of quantised weights are independent, and real ones are not: small weights of
+ * one sign all round to 0. So a few elements may lie somewhat outside the measured spread. */
+static bool only_strays(const sweep *s, const judgement *j)
+{
+    return s->setup->model.converted && s->c->referee.roles.quantised && !j->misshapen &&
+           j->ratio < 2 && j->wrong <= j->count / 100;
 }
 
 oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
@@ -133,9 +143,10 @@ oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
     OXP_TRY(envelope_add_targets(e, &value, 1));
     OXP_TRY(envelope_simulate(e));
     OXP_TRY(envelope_judge(&out->judgement, e, value, out->theirs, NULL));
-    out->agrees = judgement_passes(&out->judgement);
+    out->agrees = judgement_passes(&out->judgement) || only_strays(s, &out->judgement);
     out->proves_nothing = out->agrees && envelope_is_void(e, value);
     if (!out->agrees && !out->judgement.misshapen)
         OXP_TRY(judge_unreplaced(out, s, value));
-    return !out->agrees && s->setup->other ? judge_from_other_side(out, s, value, entry) : OXP_OK;
+    bool open = !out->agrees || out->proves_nothing;
+    return open && s->setup->other ? judge_from_other_side(out, s, value, entry) : OXP_OK;
 }

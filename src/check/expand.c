@@ -1,5 +1,6 @@
 #include "check/expand.h"
 
+#include "check/referee.h"
 #include <string.h>
 
 /* A recipe is a list of steps "name=Operator,operand,operand". An operand is an earlier step, a
@@ -79,15 +80,7 @@ static oxp_status operand(oxp_tensor **out, const kitchen *k, str word)
 /* `step` is "Operator,operand,operand". */
 static oxp_status run_step(oxp_tensor **out, const kitchen *k, str step)
 {
-    oxp_value values[3] = {0}, *ports[] = {&values[0], &values[1], &values[2]};
-    oxp_node made = *k->node;
-    made.op_type = (str){step.data, strcspn(step.data, ",")};
-    made.domain = str_of(NULL);
-    made.opset = RECIPE_OPSET;
-    made.schema = NULL;
-    made.inputs = (value_list){ports, 0, 2};
-    made.outputs = (value_list){ports + 2, 1, 1};
-
+    oxp_node made = node_as(k->node, (str){step.data, strcspn(step.data, ",")}, RECIPE_OPSET);
     int64_t axes[MAX_RANK], axis = node_int(k->node, "axis", -1);
     oxp_attr reduced = {.name = str_of("axes"), .type = ATTR_INTS, .ints = axes};
     bool to_the_end = !str_has_suffix(k->node->op_type, "Softmax") || k->node->opset < 13;
@@ -99,19 +92,18 @@ static oxp_status run_step(oxp_tensor **out, const kitchen *k, str step)
         made.attrs.count = str_starts_with(made.op_type, "Reduce");
     }
 
+    oxp_tensor *inputs[2] = {0};
+    size_t count = 0;
     oxp_status status = OXP_OK;
     for (size_t at = made.op_type.size; !status && at < step.size;) {
         str word = {step.data + at + 1, strcspn(step.data + at + 1, ", ")};
-        status = operand(&values[made.inputs.count++].initializer, k, word);
+        status = operand(&inputs[count++], k, word);
         at += word.size + 1;
     }
-    node_result result = {0};
     if (!status)
-        status = sim_run_node(&result, k->sim, &made, NULL, NULL);
-    *out = status ? NULL : tensor_ref(result.outputs[0]);
-    node_result_free(&result);
-    tensor_unref(values[0].initializer);
-    tensor_unref(values[1].initializer);
+        status = run_on_tensors(out, k->sim, &made, (const oxp_tensor *const *)inputs, count);
+    tensor_unref(inputs[0]);
+    tensor_unref(inputs[1]);
     return status;
 }
 

@@ -325,6 +325,8 @@ static oxp_status settle_region(graph_hunt *g, envelope *e, oxp_value *value)
     window wider = g->pane ? *g->pane : surroundings(&e->window);
     if (!any)
         OXP_TRY(search_all(&any, g, &wider));
+    /* Passes respell sizes, as by a 0 for "the same" in a Reshape. */
+    any |= !roles_have(&c->referee.roles, value, ROLE_DATA);
     return any ? OXP_OK
                : findings_note(
                      c->found, value->producer,

@@ -78,10 +78,18 @@ static bool may_vary(const noise_source *source, const oxp_value *value, const o
            !(source->large_only && tensor->count <= SMALL_TENSOR);
 }
 
+/* Fused with its quantisers, a Softmax works from a table and a whole number of steps. */
+static bool may_miss_a_step(const oxp_value *value)
+{
+    const oxp_value *input =
+        node_is(value->producer, "QuantizeLinear") ? node_input(value->producer, 0) : NULL;
+    return input && node_is(input->producer, "Softmax");
+}
+
 static bool is_quantised(const noise_source *source, const oxp_value *value, const oxp_tensor *t)
 {
-    return source->model.converted && dtype_is_integer(t->type) && dtype_bits(t->type) <= 32 &&
-           roles_have(source->roles, value, ROLE_QUANTISED);
+    return (source->model.converted || may_miss_a_step(value)) && dtype_is_integer(t->type) &&
+           dtype_bits(t->type) <= 32 && roles_have(source->roles, value, ROLE_QUANTISED);
 }
 
 /* The error of storing a value of `type`, where that is coarser than computing it. */
@@ -109,7 +117,7 @@ bool noise_touches_input(const noise_source *source, const oxp_value *value,
     if (!may_vary(source, value, tensor))
         return false;
     if (!dtype_is_float(tensor->type))
-        return is_quantised(source, value, tensor);
+        return source->model.converted && is_quantised(source, value, tensor);
     return dtype_is_coarse(source->model.coarsest) ||
            (source->model.converted && dtype_is_coarse(tensor->type));
 }
@@ -121,7 +129,9 @@ oxp_status noise_on_input(oxp_tensor **out, const noise_source *source, const ox
     if (dtype_is_float(tensor->type)) {
         charge_storing(&job, source, tensor->type);
         job.largest_whole = 1;
-        job.zero_is_exact = true;
+        /* A 0 may be all that rounding has left of the other side's tiny value. */
+        job.zero_is_exact =
+            !source->model.converted || !roles_have(source->roles, value, ROLE_DATA);
     }
     return shake(out, source, value, &job);
 }

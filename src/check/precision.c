@@ -1,7 +1,6 @@
 #include "check/precision.h"
 
 #include "check/describe.h"
-#include "check/quantum.h"
 #include <math.h>
 #include <stdlib.h>
 
@@ -90,7 +89,7 @@ static oxp_status quantiser_finding(finding **out, checker *c, const sweep_pair 
     if (!window_has(&w, pair->value->producer))
         nodes[count++] = pair->value->producer;
     w = window_of_nodes(w.graph, nodes, count);
-    if (dtype_is_float(pair->adopted->type))
+    if (node_among(pair->value->producer, "DequantizeLinear"))
         OXP_TRY(checker_isolate(c, *out, &w, pair->value, pair->adopted));
     return pair->entry->node
                ? VEC_PUSH(&c->found->memory, &(*out)->reference_nodes, pair->entry->node)
@@ -121,7 +120,7 @@ static oxp_status name_flattening(const precision_job *job, const oxp_value *out
     for (size_t i = 0; i < job->count; i++) {
         const sweep_pair *pair = job->pairs[i];
         flat_slice here = {0};
-        if (pair->own && pair->step > 0 && window_produces(&behind, pair->value))
+        if (pair->own && pair->grid.step > 0 && window_produces(&behind, pair->value))
             OXP_TRY(find_flat_slices(&here, pair->own, pair->entry->tensor, VISIBLE_SPAN));
         /* The same slice, if it is as large and as many. */
         if (here.count * (pair->entry->tensor->count /
@@ -134,8 +133,8 @@ static oxp_status name_flattening(const precision_job *job, const oxp_value *out
             c, f,
             "one step of %.3g flattens %zu slice%s of the output \"%.*s\": at index "
             "%zu of axis %d every value is %g, where the reference's run from %.3g to %.3g",
-            pair->step, flat.count, flat.count == 1 ? "" : "s", STR_ARG(output->name), flat.first,
-            flat.axis, flat.value, flat.low, flat.high));
+            pair->grid.step, flat.count, flat.count == 1 ? "" : "s", STR_ARG(output->name),
+            flat.first, flat.axis, flat.value, flat.low, flat.high));
         f->fix =
             "leave this tensor in float, or give the parts with small values a scale of their own";
         OXP_TRY(fail_output(c, output, "quantisation has flattened a slice"));
@@ -150,7 +149,8 @@ static oxp_status name_saturation(const precision_job *job)
     const sweep_pair *worst = NULL;
     for (size_t i = 0; i < job->count; i++) {
         const sweep_pair *pair = job->pairs[i];
-        if (pair->step > 0 && !pair->differs && pair->loss > (worst ? worst->loss : NOTABLE_LOSS))
+        if (pair->grid.step > 0 && !pair->differs &&
+            pair->loss > (worst ? worst->loss : NOTABLE_LOSS))
             worst = pair;
     }
     if (!worst)
@@ -159,11 +159,11 @@ static oxp_status name_saturation(const precision_job *job)
                  theirs = tensor_statistics(worst->entry->tensor);
     finding *f;
     OXP_TRY(quantiser_finding(&f, c, worst));
-    OXP_TRY(
-        checker_append(c, f,
-                       "quantising costs this tensor %.0f%% of its norm: it holds %.3g to %.3g in "
-                       "steps of %.3g, and the reference's values run from %.3g to %.3g",
-                       100 * worst->loss, ours.min, ours.max, worst->step, theirs.min, theirs.max));
+    OXP_TRY(checker_append(
+        c, f,
+        "quantising costs this tensor %.0f%% of its norm: it holds %.3g to %.3g in "
+        "steps of %.3g, and the reference's values run from %.3g to %.3g",
+        100 * worst->loss, ours.min, ours.max, worst->grid.step, theirs.min, theirs.max));
     f->fix = "calibrate on inputs like these, or leave this tensor in float";
     return worst->loss > RUINOUS_LOSS && job->c->disagrees.count ? findings_add_culprit(c->found, f)
                                                                  : findings_add_note(c->found, f);
@@ -273,6 +273,50 @@ static oxp_status review_output(bool *ruined, const precision_job *job, const ox
         return OXP_OK;
     *ruined = true;
     return fail_output(c, output, "the error is more than half of the output's norm");
+}
+
+static oxp_status run_rounded(frame *values, const precision_job *job, const ideal_model *ideal,
+                              const pointer_map *pair_of, const oxp_node *node)
+{
+    node_result result;
+    OXP_TRY(referee_run(&result, &job->c->referee, node, values));
+    oxp_status status = OXP_OK;
+    for (size_t i = 0; !status && i < result.count; i++) {
+        const oxp_value *value = node_output(node, i);
+        const oxp_tensor *own = result.outputs[i];
+        sweep_pair *pair = pointer_get(pair_of, value);
+        if (pair && (pair->grid.step || own->type == pair->adopted->type)) {
+            status = sweep_keep_own(pair, own);
+            if (!status)
+                status = ideal_put_real(values, ideal, value, pair->adopted);
+        } else if (value) {
+            status = frame_put_stored(values, value, own);
+        }
+    }
+    node_result_free(&result);
+    return status;
+}
+
+oxp_status precision_measure(const precision_job *job, const ideal_model *ideal)
+{
+    checker *c = job->c;
+    pointer_map pair_of = {0};
+    for (size_t i = 0; i < job->count; i++)
+        OXP_TRY(pointer_put(&c->memory, &pair_of, job->pairs[i]->value, job->pairs[i]));
+    const node_list *nodes = &c->model->graph->nodes;
+    frame values = {.outer = &c->inputs};
+    oxp_status status = OXP_OK;
+    for (size_t n = 0; !status && n < nodes->count; n++) {
+        status = monitor_tick(c->options->watcher, "measuring the losses", n, nodes->count);
+        if (!status)
+            status = run_rounded(&values, job, ideal, &pair_of, nodes->items[n]);
+    }
+    frame_clear(&values);
+    /* A culprit that changes a shape may leave the nodes after it inputs that do not fit. */
+    if (!simulator_declined(status) || !c->found->faults)
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
 }
 
 oxp_status precision_review(const precision_job *job)

@@ -2,6 +2,7 @@
 #ifndef OXP_CHECK_PRECISION_H
 #define OXP_CHECK_PRECISION_H
 
+#include "check/ideal.h"
 #include "check/sweep.h"
 
 typedef struct precision_job {
@@ -13,6 +14,8 @@ typedef struct precision_job {
     size_t count;
 } precision_job;
 
+/* After a sweep of the ideal model, runs the real one region by region for what each pair loses. */
+OXP_CHECKED oxp_status precision_measure(const precision_job *job, const ideal_model *ideal);
 /* Ranks the layers, and names a range that saturates and a slice that was flattened. Does nothing
  * for a model of full precision. */
 OXP_CHECKED oxp_status precision_review(const precision_job *job);

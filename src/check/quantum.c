@@ -3,18 +3,27 @@
 #include "check/roles.h"
 #include <math.h>
 
-/* An operand of a quantised operator is followed by its scale and its zero point. */
-static quantum quantum_at(const oxp_node *node, size_t slot, const frame *scope)
+quantum quantum_at(const oxp_node *node, size_t slot, dtype type, const frame *scope)
 {
-    const oxp_tensor *integers = frame_get(scope, node_input(node, slot));
-    const oxp_tensor *scale = frame_get(scope, node_input(node, slot + 1));
-    const oxp_tensor *zero = frame_get(scope, node_input(node, slot + 2));
-    if (!integers || !dtype_is_integer(integers->type) || dtype_bits(integers->type) > 16 ||
-        !scale || scale->count != 1 || !dtype_is_float(scale->type) || (zero && zero->count != 1))
+    const oxp_value *zero_point = node_input(node, slot + 1);
+    const oxp_tensor *scale = frame_get(scope, node_input(node, slot));
+    const oxp_tensor *zero = frame_get(scope, zero_point);
+    type = zero ? zero->type : type;
+    if (!dtype_is_integer(type) || dtype_bits(type) > 16 || !scale || scale->count != 1 ||
+        !dtype_is_float(scale->type) || (zero_point && !(zero && zero->count == 1)))
         return (quantum){0};
     double step = tensor_double_at(scale, 0);
     return (quantum){step > 0 && isfinite(step) ? step : 0, zero ? tensor_double_at(zero, 0) : 0,
-                     integers->type};
+                     type};
+}
+
+/* An operand of a quantised operator is followed by its scale and its zero point. */
+static quantum of_operand(const oxp_node *node, size_t slot, const frame *scope)
+{
+    const oxp_tensor *integers = frame_get(scope, node_input(node, slot));
+    return integers && dtype_is_integer(integers->type)
+               ? quantum_at(node, slot + 1, integers->type, scope)
+               : (quantum){0};
 }
 
 quantum quantum_of_integers(const oxp_value *value, const frame *scope)
@@ -22,15 +31,30 @@ quantum quantum_of_integers(const oxp_value *value, const frame *scope)
     for (size_t i = 0; i < value->uses.count; i++) {
         const value_use *use = &value->uses.items[i];
         if (str_starts_with(use->node->op_type, "QLinear") || node_among(use->node, "QGemm"))
-            return quantum_at(use->node, use->slot, scope);
+            return of_operand(use->node, use->slot, scope);
     }
     return (quantum){0};
 }
 
 quantum quantum_of_reals(const oxp_value *value, const frame *scope)
 {
-    bool dequantised = value->producer && node_among(value->producer, "DequantizeLinear");
-    return dequantised ? quantum_at(value->producer, 0, scope) : (quantum){0};
+    if (!value->producer || !node_among(value->producer, "DequantizeLinear"))
+        return (quantum){0};
+    const oxp_tensor *input = frame_get(scope, node_input(value->producer, 0));
+    bool unrounded = input && dtype_is_float(input->type) && dtype_bits(input->type) >= 16;
+    return input ? quantum_at(value->producer, 1, unrounded ? DT_UINT8 : input->type, scope)
+                 : (quantum){0};
+}
+
+oxp_status quantum_reread(oxp_tensor **out, quantum from, quantum to, const oxp_tensor *reals)
+{
+    OXP_TRY(tensor_new(out, NULL, reals->type, FORM_WIDE, reals->rank, reals->dims));
+    double *values = (*out)->f;
+    tensor_read_doubles(values, reals, 0, reals->count);
+    for (size_t i = 0; i < reals->count; i++)
+        values[i] = (values[i] / from.step + from.zero - to.zero) * to.step;
+    dtype_round_all(reals->type, values, reals->count);
+    return OXP_OK;
 }
 
 oxp_status quantum_to_reals(oxp_tensor **out, quantum q, const oxp_tensor *integers)
@@ -51,6 +75,7 @@ oxp_status quantum_clamp(oxp_tensor **out, quantum q, const oxp_tensor *reals)
     tensor_read_doubles(values, reals, 0, reals->count);
     for (size_t i = 0; i < reals->count; i++)
         values[i] = values[i] < low ? low : values[i] > high ? high : values[i];
+    dtype_round_all(reals->type, values, reals->count);
     return OXP_OK;
 }
 

@@ -10,6 +10,8 @@ typedef struct quantum {
     dtype type; /* of the integers */
 } quantum;
 
+/* From the node's scale in `slot` and the zero point after it. `type` serves where it has none. */
+quantum quantum_at(const oxp_node *node, size_t slot, dtype type, const frame *scope);
 /* For integers that a quantised operator reads. Those that are only dequantised have none. */
 quantum quantum_of_integers(const oxp_value *value, const frame *scope);
 /* For the result of a DequantizeLinear of activations. */
@@ -17,6 +19,9 @@ quantum quantum_of_reals(const oxp_value *value, const frame *scope);
 
 OXP_CHECKED oxp_status quantum_to_reals(oxp_tensor **out, quantum q, const oxp_tensor *integers);
 OXP_CHECKED oxp_status quantum_to_integers(oxp_tensor **out, quantum q, const oxp_tensor *reals);
+/* What the unrounded integers behind `reals` mean on another grid. */
+OXP_CHECKED oxp_status quantum_reread(oxp_tensor **out, quantum from, quantum to,
+                                      const oxp_tensor *reals);
 /* Holds the values within the grid's ends, without rounding them. */
 OXP_CHECKED oxp_status quantum_clamp(oxp_tensor **out, quantum q, const oxp_tensor *reals);
 

@@ -1,5 +1,6 @@
 #include "check/referee.h"
 
+#include "check/ideal.h"
 #include <string.h>
 
 #define HANG_FACTOR 8.0
@@ -25,6 +26,35 @@ oxp_status referee_hand_over(referee *r, const oxp_node *node)
 window window_of_node(const oxp_node *node)
 {
     return (window){node->graph, &node->graph->nodes.items[node->order], 1};
+}
+
+oxp_node node_as(const oxp_node *node, str op_type, int opset)
+{
+    oxp_node copy = *node;
+    copy.op_type = op_type;
+    copy.domain = str_of(NULL);
+    copy.opset = opset;
+    copy.schema = NULL;
+    return copy;
+}
+
+oxp_status run_on_tensors(oxp_tensor **out, simulator *sim, const oxp_node *node,
+                          const oxp_tensor *const *inputs, size_t count)
+{
+    oxp_value values[MOST_OPERANDS + 1] = {0}, *ports[MOST_OPERANDS + 1];
+    for (size_t i = 0; i < count; i++) {
+        values[i].initializer = (oxp_tensor *)inputs[i];
+        ports[i] = inputs[i] ? &values[i] : NULL;
+    }
+    ports[count] = &values[count];
+    oxp_node wired = *node;
+    wired.inputs = (value_list){ports, count, count};
+    wired.outputs = (value_list){ports + count, 1, 1};
+    node_result result;
+    OXP_TRY(sim_run_node(&result, sim, &wired, NULL, NULL));
+    *out = tensor_ref(result.outputs[0]);
+    node_result_free(&result);
+    return OXP_OK;
 }
 
 oxp_status exposed_values(value_list *out, arena *memory, const window *w)
@@ -66,6 +96,8 @@ oxp_status referee_stand_in(bool *done, oxp_tensor **outputs, const referee *r,
                             const oxp_node *node, const frame *scope)
 {
     *done = copy_outputs(outputs, node, &r->draws);
+    if (!*done && r->ideal)
+        OXP_TRY(ideal_stand_in(done, outputs, r->ideal, node, scope));
     if (*done || !r->runtime || !pointer_get(&r->foreign, node))
         return OXP_OK;
     window alone = window_of_node(node);

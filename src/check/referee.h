@@ -13,6 +13,8 @@ typedef struct referee {
     value_roles roles;
     pointer_map foreign; /* nodes that the runtime runs in the simulator's place */
     frame draws;         /* the outputs of random nodes, as the candidate drew them */
+    const struct ideal_model
+        *ideal; /* runs the quantised nodes in the simulator's place; or NULL */
     arena memory;
 } referee;
 
@@ -35,6 +37,16 @@ OXP_CHECKED oxp_status run_exposed(frame *out, engine *runtime, const window *w,
                                    const frame *scope);
 OXP_CHECKED oxp_status exposed_values(value_list *out, arena *memory, const window *w);
 window window_of_node(const oxp_node *node);
+
+enum {
+    MOST_OPERANDS = 32
+};
+
+/* A copy of the node as a standard operator of that opset, with the same attributes. */
+oxp_node node_as(const oxp_node *node, str op_type, int opset);
+/* The first output of such a copy, on these inputs. A NULL one is omitted. */
+OXP_CHECKED oxp_status run_on_tensors(oxp_tensor **out, simulator *sim, const oxp_node *node,
+                                      const oxp_tensor *const *inputs, size_t count);
 
 /* The runtime refused, failed, crashed or hung. */
 bool runtime_failed(const oxp_error *status);

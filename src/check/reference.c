@@ -13,6 +13,7 @@ typedef struct reference_link {
     referee referee;
     frame values; /* of its main graph */
     tensor_catalog catalog;
+    ideal_model ideal;
     pointer_map output_of; /* by our output */
     str_map our_operators; /* those that need no expanding, to their counts' difference */
     node_list our_draws;
@@ -131,10 +132,7 @@ static oxp_status before_node(void *context, bool *done, oxp_tensor **outputs, c
 {
     reference_link *link = context;
     const size_t *spare = map_get(&link->our_operators, node->op_type);
-    /* A quantised product is ranked by running the reference on from it, which takes a tensor that
-     * the reference really has. */
-    bool stays_whole = link->c->referee.roles.quantised && node_multiplies(node);
-    if (spare && *spare && !stays_whole && !pointer_get(&link->catalog.by_node, node))
+    if (spare && *spare && !pointer_get(&link->catalog.by_node, node))
         OXP_TRY(expand_into_catalog(&link->catalog, link->referee.sim, (oxp_node *)node, scope));
     return referee_stand_in(done, outputs, &link->referee, node, scope);
 }
@@ -318,14 +316,31 @@ static oxp_status conclude(void *context, sweep_pair *const *pairs, size_t count
 {
     reference_link *link = context;
     checker *c = link->c;
+    precision_job job = {c, &link->referee, &link->values, &link->output_of, pairs, count};
+    if (c->referee.ideal) {
+        c->referee.ideal = NULL;
+        OXP_TRY(precision_measure(&job, &link->ideal));
+    }
     OXP_TRY(settle_extra_outputs(link, pairs, count));
     OXP_TRY(checker_simulate(c));
     OXP_TRY(weigh_culprits(link, pairs, count, between_simulations));
     if (!c->simulated)
         return OXP_OK;
     OXP_TRY(sweep_accumulate(c, pairs, count));
-    return precision_review(
-        &(precision_job){c, &link->referee, &link->values, &link->output_of, pairs, count});
+    return precision_review(&job);
+}
+
+static oxp_status take_out_rounding(reference_link *link)
+{
+    checker *c = link->c;
+    if (!c->referee.roles.quantised || link->referee.roles.quantised)
+        return OXP_OK;
+    OXP_TRY(checker_simulate(c));
+    if (!c->simulated)
+        return OXP_OK;
+    OXP_TRY(ideal_init(&link->ideal, &c->referee, &link->referee, &link->values));
+    c->referee.ideal = &link->ideal;
+    return OXP_OK;
 }
 
 static oxp_status compare(reference_link *link)
@@ -335,6 +350,7 @@ static oxp_status compare(reference_link *link)
     OXP_TRY(referee_init(&link->referee, link->model, c->referee.sim, c->referee.runtime));
     OXP_TRY(simulate_reference(link));
     OXP_TRY(tie_outputs(link));
+    OXP_TRY(take_out_rounding(link));
     sweep_setup setup = {c,
                          &link->catalog,
                          between_simulations,
@@ -352,6 +368,8 @@ oxp_status link_reference(checker *c)
 {
     reference_link link = {.c = c, .model = c->options->reference};
     oxp_status status = compare(&link);
+    c->referee.ideal = NULL;
+    ideal_free(&link.ideal);
     catalog_release(&link.catalog);
     frame_clear(&link.values);
     referee_free(&link.referee);

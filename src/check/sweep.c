@@ -1,6 +1,6 @@
 #include "check/sweep.h"
 
-#include "check/quantum.h"
+#include "check/ideal.h"
 
 enum {
     FIRST_STALL = 8 /* unpaired steps after which a fault is looked for, and at each doubling */
@@ -37,13 +37,24 @@ static bool is_quantised(const sweep *s)
     return s->c->referee.roles.quantised || (s->setup->other && s->setup->other->roles.quantised);
 }
 
+static double float32_gap(const sweep *s)
+{
+    return s->setup->model.units * 4 * dtype_roundoff(DT_FLOAT32);
+}
+
 double sweep_same_gap(const sweep *s)
 {
     if (is_quantised(s))
         return 0.1;
     if (s->coarse)
         return 16 * dtype_roundoff(s->coarse);
-    return s->setup->model.units * 4 * dtype_roundoff(DT_FLOAT32);
+    return float32_gap(s);
+}
+
+/* Beyond this gap a fault may lie behind a tensor, even if the limits of its region allow it. */
+static double suspicious_gap(const sweep *s)
+{
+    return (s->c->referee.ideal && !s->coarse ? float32_gap(s) : sweep_same_gap(s)) / 4;
 }
 
 /* Up to this gap a judgement is worth its cost. */
@@ -93,14 +104,28 @@ static void rerun_readers(sweep *s, const oxp_value *value)
     }
 }
 
-static oxp_status keep_own(sweep_pair *pair, const sweep *s)
+quantum sweep_grid(const sweep *s, const oxp_value *value)
+{
+    quantum grid = ideal_grid(s->c->referee.ideal, value);
+    return grid.step ? grid : quantum_of_reals(value, &s->current);
+}
+
+static oxp_status reals_on_grid(oxp_tensor **out, const sweep_pair *pair, const oxp_tensor *own)
+{
+    if (pair->grid.step && dtype_is_integer(own->type))
+        return quantum_to_reals(out, pair->grid, own);
+    *out = tensor_ref(own);
+    return OXP_OK;
+}
+
+oxp_status sweep_keep_own(sweep_pair *pair, const oxp_tensor *own)
 {
     oxp_tensor *reals;
-    OXP_TRY(sweep_reals(&reals, &s->current, pair->value));
+    OXP_TRY(reals_on_grid(&reals, pair, own));
     oxp_status status = tensor_to_form(&pair->own, NULL, reals, FORM_STORED);
     pair->loss = estimate_relative_rms(reals, pair->entry->tensor);
-    pair->step = quantum_of_reals(pair->value, &s->current).step +
-                 quantum_of_integers(pair->value, &s->current).step;
+    if (pair->layer)
+        pair->layer->own_error = pair->loss;
     tensor_unref(reals);
     return status;
 }
@@ -115,8 +140,14 @@ oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value, catalog_entr
     OXP_TRY(VEC_PUSH(&s->memory, &s->pairs, pair));
     OXP_TRY(pointer_put(&s->memory, &s->pair_of, value, pair));
     entry->paired = true;
-    if (s->setup->other && (s->coarse || is_quantised(s)) && frame_get(&s->current, value))
-        OXP_TRY(keep_own(pair, s));
+    const oxp_tensor *own = frame_get(&s->current, value);
+    if (s->setup->other && (s->coarse || is_quantised(s)) && own) {
+        pair->grid = sweep_grid(s, value);
+        if (!pair->grid.step)
+            pair->grid = quantum_of_integers(value, &s->current);
+        if (!s->c->referee.ideal)
+            OXP_TRY(sweep_keep_own(pair, own));
+    }
     oxp_tensor *adopted;
     OXP_TRY(sweep_adopt(&adopted, s, value, entry, reshape));
     oxp_status status = frame_put(&s->paired, value, adopted);
@@ -175,7 +206,12 @@ static oxp_status pair_by_value(sweep *s, oxp_value *value)
         return OXP_OK;
     region_verdict verdict;
     oxp_status status = region_compare(&verdict, s, value, match.entry);
-    if (!status && verdict.agrees && !verdict.proves_nothing)
+    /* The limits of a quantised product would swallow a fault of the nodes before it. */
+    bool repaired = false;
+    if (!status && verdict.agrees && s->c->referee.ideal && s->depth[value->producer->order] > 1 &&
+        tensor_gap(frame_get(&s->current, value), verdict.theirs) > suspicious_gap(s))
+        status = sweep_repair(&repaired, s, value, true);
+    if (!status && !repaired && verdict.agrees && !verdict.proves_nothing)
         status = sweep_accept(s, value, match.entry, &verdict);
     region_verdict_free(&verdict);
     return status;
@@ -189,7 +225,7 @@ static oxp_status pair_tied(sweep *s, oxp_value *value, catalog_entry *entry)
         OXP_TRY(setup->adapt(setup->context, entry, own));
     /* A fault is easier to see where it arises than under the wide limits of a deep region. */
     bool repaired = false;
-    if (is_local(s, value) && tensor_gap(own, entry->tensor) > sweep_same_gap(s) / 4)
+    if (is_local(s, value) && tensor_gap(own, entry->tensor) > suspicious_gap(s))
         OXP_TRY(sweep_repair(&repaired, s, value, true));
     return repaired ? OXP_OK : sweep_settle(s, value, entry);
 }
@@ -201,8 +237,10 @@ static oxp_status look_at(sweep *s, oxp_value *value)
         return pair_tied(s, value, tied);
     /* A node that does nothing would pair whatever it should have done, and so pass the blame on.
      */
-    if ((s->idle[value->producer->order] && !value->is_output) ||
-        !roles_have(&s->c->referee.roles, value, ROLE_DATA))
+    const ideal_model *ideal = s->c->referee.ideal;
+    bool rounds = ideal && sweep_grid(s, value).step;
+    if ((s->idle[value->producer->order] && !value->is_output && !rounds) ||
+        ideal_is_inner(ideal, value) || !roles_have(&s->c->referee.roles, value, ROLE_DATA))
         return OXP_OK;
     OXP_TRY(pair_by_value(s, value));
     size_t depth = s->depth[value->producer->order];
@@ -436,7 +474,11 @@ oxp_status sweep_body(size_t *faults, oxp_tensor **outputs, const sweep_setup *s
 static oxp_status take_plain(void *context, const oxp_value *value, const oxp_tensor *tensor)
 {
     const sweep_pair *pair = pointer_get(context, value);
-    pair->layer->accumulated = estimate_relative_rms(tensor, pair->adopted);
+    oxp_tensor *reals;
+    OXP_TRY(reals_on_grid(&reals, pair, tensor));
+    pair->layer->accumulated =
+        estimate_relative_rms(reals, pair->grid.step ? pair->entry->tensor : pair->adopted);
+    tensor_unref(reals);
     return OXP_OK;
 }
 

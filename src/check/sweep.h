@@ -8,6 +8,7 @@
 
 #include "check/catalog.h"
 #include "check/checker.h"
+#include "check/quantum.h"
 
 typedef struct sweep_pair {
     oxp_value *value;
@@ -20,7 +21,7 @@ typedef struct sweep_pair {
     finding *culprit;   /* when they differ, unless the fault was named inside a body */
     double gap;         /* then, by how much */
     double loss;        /* the relative rms of `own` against the entry */
-    double step;        /* of the grid that `own` is quantised on, or 0 */
+    quantum grid;       /* that `own` is quantised on; or no step */
 } sweep_pair;
 
 typedef struct sweep_setup {
@@ -41,6 +42,8 @@ typedef struct sweep_setup {
 
 OXP_CHECKED oxp_status sweep_model(const sweep_setup *setup);
 
+/* Keeps our tensor of a pair, in real numbers, and how far it lies from the entry. */
+OXP_CHECKED oxp_status sweep_keep_own(sweep_pair *pair, const oxp_tensor *own);
 /* Fills in each pair's accumulated error, from a simulation in which nothing is replaced. */
 OXP_CHECKED oxp_status sweep_accumulate(checker *c, sweep_pair *const *pairs, size_t count);
 
@@ -77,6 +80,8 @@ double sweep_same_gap(const sweep *s);
 /* The entry's tensor as a stand-in for `own`: in its type, and its shape if the count allows. */
 OXP_CHECKED oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
                                    const catalog_entry *entry, bool reshape);
+/* The grid of a value whose tensor holds real numbers; or no step. */
+quantum sweep_grid(const sweep *s, const oxp_value *value);
 /* A value's tensor, dequantised if it is read as quantised integers. */
 OXP_CHECKED oxp_status sweep_reals(oxp_tensor **out, const frame *values, const oxp_value *value);
 /* Pairs the two, and has what depends on the value run again. */

@@ -1,0 +1,16 @@
+/* The reference's weights, to be found again from their quantised copies. */
+#ifndef OXP_CHECK_ORIGINALS_H
+#define OXP_CHECK_ORIGINALS_H
+
+#include "check/catalog.h"
+#include "check/referee.h"
+
+/* Adds each weight of the model, and what folding a BatchNormalization into a Conv makes of it. */
+OXP_CHECKED oxp_status originals_collect(tensor_catalog *out, const referee *model,
+                                         const frame *values);
+/* The nearest weight that lies within `steps` of `rounded` everywhere, in its type and shape; or
+ * NULL. */
+OXP_CHECKED oxp_status originals_find(oxp_tensor **out, const tensor_catalog *originals,
+                                      const oxp_tensor *rounded, const oxp_tensor *steps);
+
+#endif
