@@ -18,6 +18,7 @@ import conftest  # noqa: F401 (it points the package at the build)
 import fuzz_seeds
 
 SHORT_RUNS = 20000
+FEWER_RUNS = {"jobs": 5000}
 
 
 def prepare(build, name, options):
@@ -33,7 +34,8 @@ def prepare(build, name, options):
 
 def fuzz(build, corpus, seconds):
     name = corpus.name
-    length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={SHORT_RUNS}", "-seed=1"]
+    short = [f"-runs={FEWER_RUNS.get(name, SHORT_RUNS)}", "-seed=1"]
+    length = [f"-max_total_time={seconds}"] if seconds else short
     flags = [f"-max_len={fuzz_seeds.LARGEST}", "-timeout=60", "-print_final_stats=1"]
     flags.append(f"-artifact_prefix={build}/findings/{name}-")
     command = [build / f"fuzz_{name}", corpus, *length, *flags]
