@@ -1,12 +1,15 @@
 """The first inputs of each fuzz target, all made from the cases of our other tests."""
 
+import collections
 import io
 import itertools
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 from PIL import Image
 
@@ -19,7 +22,8 @@ from test_edit import LOOP
 from test_edit_python import START
 from test_validate import INVALID
 
-LARGEST = 4096
+LARGEST = 16384
+MOST_FORMS = 40
 
 
 def small_models():
@@ -68,21 +72,34 @@ def alone(call, tensors_by_name, opsets):
     return onnx.ModelProto(ir_version=10, graph=graph, opset_import=opsets)
 
 
-def nodes_under(folder):
-    """The nodes of the models that tests left under `folder`, a few of each form."""
-    forms = {}
-    for path in sorted(Path(folder).rglob("*.onnx")):
-        try:
-            whole = onnx.load(path, load_external_data=False)
-        except Exception:  # tests write broken files too
-            continue
+def form_of(call, known):
+    """What sets a node apart from others of its operator."""
+    operands = [known[name] for name in call.input if name]
+    types = [getattr(x, "data_type", None) or x.type.tensor_type.elem_type for x in operands]
+    return str(
+        (types, [(a.name, a.s[:20], a.i if "type" in a.name else 0) for a in call.attribute])
+    )
+
+
+def operator_tests():
+    """Runs the operators' tests, for the nodes of the models that they make."""
+    by_operator = collections.defaultdict(dict)
+    serialise = onnx.ModelProto.SerializeToString
+
+    def keep_nodes(whole, **options):
         known = {value.name: value for value in (*whole.graph.input, *whole.graph.initializer)}
         for call in whole.graph.node:
             if call.output and all(name in known for name in call.input if name):
-                form = (call.op_type, len(call.input), *(a.name for a in call.attribute))
-                if len(forms.setdefault(form, [])) < 2:
-                    forms[form].append(alone(call, known, whole.opset_import))
-    return itertools.chain(*forms.values())
+                forms, form = by_operator[call.op_type], form_of(call, known)
+                if form not in forms and len(forms) < MOST_FORMS:
+                    seed = serialise(alone(call, known, whole.opset_import))
+                    if len(seed) <= LARGEST:
+                        forms[form] = seed
+        return serialise(whole, **options)
+
+    with mock.patch.object(onnx.ModelProto, "SerializeToString", keep_nodes):
+        pytest.main(["-q", "-m", "not slow", *map(str, ROOT.glob("tests/test_ops_*.py"))])
+    return [seed for forms in by_operator.values() for seed in forms.values()]
 
 
 def simulator():

@@ -26,8 +26,8 @@ def prepare(build, name, options):
     if not options.seconds:
         shutil.rmtree(corpus, ignore_errors=True)
     seeds = [*fuzz_seeds.SOURCES[name]()]
-    if name == "simulator" and options.models:
-        seeds += fuzz_seeds.nodes_under(options.models)
+    if name == "simulator" and options.seconds:
+        seeds += fuzz_seeds.operator_tests()
     fuzz_seeds.write_seeds(corpus, seeds)
     return corpus
 
@@ -54,7 +54,6 @@ def main():
     parser.add_argument("build", type=Path)
     parser.add_argument("targets", nargs="*", default=list(fuzz_seeds.SOURCES))
     parser.add_argument("--seconds", type=int, default=0, help="for each target")
-    parser.add_argument("--models", help="a folder that pytest --basetemp filled, for more seeds")
     options = parser.parse_intermixed_args()
     (options.build / "findings").mkdir(exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
