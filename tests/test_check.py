@@ -165,6 +165,32 @@ def test_sizes_are_computed_in_the_declared_type(check):
         assert_clean(check(model, {"x": x}, against={"y": np.tanh(x[:kept])}))
 
 
+def test_rounding_that_ends_in_infinity_is_named(check):
+    model = parse_model("g (float[64] x) => (float[64] y) { s = Sigmoid(x)  y = Log(s) }")
+    inputs = {"x": np.linspace(-25, 0, 64, dtype="f4")}
+    assert np.isinf(run_ort(model, inputs)["y"]).any()
+    report = check(model, inputs, status=1)
+    assert (report["blame"], culprits(report)) == (["precision"], [["#1"]])
+    assert not report["outputs"][0]["agrees"]
+
+
+def test_ties_that_a_fusion_breaks_otherwise_are_a_note(check):
+    """Each channel sums the same numbers in another order, so all 256 scores are tied."""
+    rng = np.random.default_rng(0)
+    filters = rng.permuted(np.tile(random_array(64), (256, 1)), axis=1).reshape(256, 64, 1, 1)
+    weights = {"w": filters, "g": np.full(256, 1.7, "f4"), "k": np.array([256])}
+    nodes = [
+        node("Conv", ["x", "w"], "c"),
+        node("BatchNormalization", ["c", "g", "g", "g", "g"], "n"),
+        node("TopK", ["n", "k"], ["values", "y"], axis=1),
+    ]
+    model = make_model(nodes, {"x": [1, 64, 1, 1]}, {"y": None}, weights)
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
+    report = check(model, {"x": np.ones((1, 64, 1, 1), "f4")})
+    assert report["outputs"][0]["max_abs"] > 100
+    assert report["notes"]
+
+
 def test_a_mask_made_by_subtraction_leaves_the_limits_tight(check):
     inputs = {"s": random_array(4, 16), "keep": (np.arange(16) < 11).astype("f4")}
     model = parse_model(
@@ -246,6 +272,13 @@ def test_all_invalid_nodes_are_listed(check):
     assert culprits(report) == [["Conv_c"], ["Conv_y"]]
     assert report["blame"] == ["model"]
     assert "bias" in report["culprits"][0]["detail"]
+
+
+@pytest.mark.parametrize("engine", ["ort", "sim"])
+def test_a_wrongly_declared_type_is_the_files_fault(check, engine):
+    model = parse_model("g (float[40] x) => (float[1] y) { r = Relu(x)  y = ArgMax(r) }")
+    report = check(model, None, "--engine", engine, status=1)
+    assert (report["blame"], culprits(report)) == (["model"], [["#1"]])
 
 
 def test_a_crash_of_the_runtime_is_narrowed_to_its_node(check):

@@ -11,6 +11,18 @@ static void cover(sweep *s, const window *region)
         coverage_checked(s->c->found, region->nodes[i]);
 }
 
+/* Sizes that served a right region are right. A later region starts from them, and not from the
+ * whole chain of sizes before them. */
+static oxp_status keep_sizes(sweep *s, const window *region)
+{
+    for (size_t i = 0; i < region->count; i++) {
+        const oxp_value *sizes = node_output(region->nodes[i], 0);
+        if (node_is(region->nodes[i], "Shape") && frame_own(&s->current, sizes))
+            OXP_TRY(frame_put(&s->paired, sizes, frame_own(&s->current, sizes)));
+    }
+    return OXP_OK;
+}
+
 static picture_subject judged_region(const sweep *s, const oxp_value *value,
                                      const region_verdict *verdict)
 {
@@ -54,6 +66,7 @@ oxp_status sweep_accept(sweep *s, oxp_value *value, catalog_entry *entry,
         OXP_TRY(findings_note(s->c->found, value->producer, "%zu of %zu elements differ: %s",
                               j->excused, j->count, j->excuse));
     cover(s, &verdict->envelope.window);
+    OXP_TRY(keep_sizes(s, &verdict->envelope.window));
     sweep_pair *pair;
     OXP_TRY(join_judged(&pair, s, value, entry, verdict));
     if (j->excused && value->producer && !node_steps(value->producer) &&

@@ -87,6 +87,7 @@ static oxp_status report_outputs(checker *c)
     for (size_t i = 0; i < outputs->count; i++) {
         const oxp_value *value = outputs->items[i];
         const oxp_tensor *simulated = c->simulated ? envelope_find(&c->whole, value)->right : NULL;
+        OXP_TRY(checker_declared_type(c, value, simulated));
         const oxp_tensor *own = frame_own(&c->candidate, value);
         const oxp_tensor *candidate = own || (tested && !against) ? own : simulated;
         const oxp_tensor *expected = against ? frame_own(&c->expected, value)
@@ -184,7 +185,7 @@ static void end_sample(checker *c)
     frame_clear(&c->expected);
     frame_clear(&c->referee.draws);
     arena_free(&c->memory);
-    c->simulated = c->incomplete_run = false;
+    c->simulated = c->incomplete_run = c->vouched = false;
     c->stopped = NULL;
     c->disagrees = c->layer_of = c->suspect_bodies = (pointer_map){0};
     memset(&c->body_plans, 0, sizeof c->body_plans);

@@ -214,6 +214,23 @@ oxp_status checker_declined(checker *c, const oxp_node *node, const frame *scope
     return status || !ran ? status : referee_hand_over(&c->referee, node);
 }
 
+oxp_status checker_declared_type(checker *c, const oxp_value *value, const oxp_tensor *tensor)
+{
+    const value_type *declared = &value->type;
+    if (!tensor || !value->producer || tensor->kind != KIND_TENSOR ||
+        declared->kind != KIND_TENSOR || !declared->dtype || declared->dtype == tensor->type ||
+        findings_accuse(c->found, value->producer))
+        return OXP_OK;
+    finding *f;
+    window alone = window_of_node(value->producer);
+    OXP_TRY(checker_finding(&f, c, &alone, BLAME_MODEL, NULL));
+    f->invalid = true;
+    OXP_TRY(checker_append(c, f, "invalid: the file declares \"%.*s\" as %s, but it is %s",
+                           STR_ARG(value->name), dtype_name(declared->dtype),
+                           dtype_name(tensor->type)));
+    return findings_add_culprit(c->found, f);
+}
+
 static void note_executed(void *context, const oxp_node *node)
 {
     coverage_executed(context, node);

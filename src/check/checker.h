@@ -30,6 +30,7 @@ typedef struct checker {
     const oxp_node *stopped;    /* a node that nothing could run */
     frame candidate;            /* the outputs under test */
     frame expected;             /* what they are reported against */
+    bool vouched;               /* the deployed run was right region by region */
     bool incomplete_run;        /* the runtime could not run every node */
     const oxp_error *failure;   /* of the deployed session, while its cause is sought */
     pointer_map suspect_bodies; /* nodes whose result is not what their bodies' trips give */
@@ -58,6 +59,10 @@ OXP_CHECKED oxp_status checker_simulate(checker *c);
  * has, the check stops there. */
 OXP_CHECKED oxp_status checker_declined(checker *c, const oxp_node *node, const frame *scope,
                                         oxp_status error, bool ran);
+
+/* Accuses the producer of a value whose tensor has another type than the file declares. */
+OXP_CHECKED oxp_status checker_declared_type(checker *c, const oxp_value *value,
+                                             const oxp_tensor *tensor);
 
 /* Draws once for each random node, so that every later simulation repeats that draw. */
 OXP_CHECKED oxp_status checker_fix_draws(checker *c);

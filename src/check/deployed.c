@@ -1,4 +1,5 @@
 /* The runtime's link: each node alone, and then the run that is deployed. */
+#include "check/drift.h"
 #include "check/hunt.h"
 #include "check/replay.h"
 
@@ -91,13 +92,17 @@ static oxp_status judge_deployed(checker *c, const frame *exposed, const footpri
     /* A runtime that computes in float32 hides an overflow that another device would have. */
     if (c->whole.overflowed && (state.unexplained || overflow_reaches_outputs(c)))
         return checker_overflow(c, &c->whole);
-    if (!state.unexplained && !state.loose && !c->suspect_bodies.count)
-        return OXP_OK;
     size_t faults = c->found->faults;
-    OXP_TRY(hunt_within_memory(c, state.unexplained ? HUNT_WRONG : HUNT_DOUBTFUL, sizes));
-    if (state.unexplained && c->found->faults == faults && !c->found->blamed[BLAME_RUNTIME])
+    if (state.unexplained || state.loose || c->suspect_bodies.count)
+        OXP_TRY(hunt_within_memory(c, state.unexplained ? HUNT_WRONG : HUNT_DOUBTFUL, sizes));
+    if (c->found->faults > faults || c->found->blamed[BLAME_RUNTIME])
+        return OXP_OK;
+    if (state.unexplained && !c->vouched) {
         findings_blame(c->found, BLAME_OPTIMIZER);
-    return OXP_OK;
+        return OXP_OK;
+    }
+    c->disagrees = (pointer_map){0};
+    return drift_explain(c);
 }
 
 /* Takes `failure`. */
@@ -136,7 +141,9 @@ static oxp_status judge_in_windows(size_t *windows, checker *c, const frame *exp
         if (c->found->blamed[BLAME_RUNTIME])
             OXP_TRY(checker_judge_candidate(c, outputs->items[i]));
     }
-    return overflow_reaches_outputs(c) ? checker_overflow(c, &c->whole) : OXP_OK;
+    if (overflow_reaches_outputs(c))
+        return checker_overflow(c, &c->whole);
+    return c->found->faults ? OXP_OK : drift_explain(c);
 }
 
 static oxp_status judge_too_large(checker *c, const frame *exposed, const footprint *sizes)

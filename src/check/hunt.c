@@ -183,6 +183,7 @@ typedef struct graph_hunt {
     size_t ties;
     const window *pane;    /* unless NULL, `values` holds only the tensors that it needs */
     bool stands_for_whole; /* no deployed run judges what its windows cannot */
+    size_t doubts;         /* regions of the optimised graph that were not shown to be right */
     bool loose;            /* the last nodes that were tried passed, but under a loose limit */
     arena memory;
 } graph_hunt;
@@ -314,10 +315,11 @@ static oxp_status settle_region(graph_hunt *g, envelope *e, oxp_value *value)
     checker *c = g->hunt.c;
     bool right, any = false;
     OXP_TRY(envelope_accepts(&right, e, value, frame_own(&g->survivors, value), NULL));
-    if (right && envelope_is_void(e, value))
-        return search_sliding(g, &e->window);
-    if (right)
+    if (right && !envelope_is_void(e, value))
         return note_tie(g, e, value);
+    g->doubts += right || roles_have(&c->referee.roles, value, ROLE_DATA);
+    if (right)
+        return search_sliding(g, &e->window);
     OXP_TRY(search_all(&any, g, &e->window));
     for (size_t i = 0; i < e->window.count; i++)
         any |= pointer_get(&c->deviates, e->window.nodes[i]) ||
@@ -353,6 +355,7 @@ static oxp_status look_inside(graph_hunt *g, engine_request request)
         engine_run(c->referee.runtime, &request, &g->survivors, (tensor_sink){keep_survivor, g});
     if (runtime_failed(status) || (!status && c->referee.draws.count)) {
         oxp_error_free(status);
+        g->doubts++;
         return search_sliding(g, &whole);
     }
     OXP_TRY(status);
@@ -371,10 +374,24 @@ static oxp_status look_inside(graph_hunt *g, engine_request request)
             /* A fault before this region has left it inputs that do not fit. */
             oxp_error_free(status);
             status = OXP_OK;
+            g->doubts++;
         }
         envelope_free(&e);
     }
     return status;
+}
+
+/* Whether the run that was right region by region is the deployed one. */
+static bool vouches(const graph_hunt *g)
+{
+    const checker *c = g->hunt.c;
+    const value_list *outputs = &g->hunt.graph->outputs;
+    bool same = !g->doubts && !c->suspect_bodies.count;
+    for (size_t i = 0; same && i < outputs->count; i++) {
+        const oxp_tensor *inside = frame_own(&g->survivors, outputs->items[i]);
+        same = inside && tensor_equal(inside, frame_own(&c->candidate, outputs->items[i]));
+    }
+    return same;
 }
 
 static oxp_status search_graph(graph_hunt *g)
@@ -391,9 +408,11 @@ static oxp_status search_graph(graph_hunt *g)
         if (pointer_get(&c->suspect_bodies, whole.nodes[i]))
             OXP_TRY(search_all(&any, g, &alone));
     }
-    if (g->hunt.reason != HUNT_FAILS && !graph->parent)
+    if (g->hunt.reason != HUNT_FAILS && !graph->parent) {
         OXP_TRY(look_inside(g, engine_request_deployed(c->model, c->options->level)));
-    return g->hunt.reason == HUNT_DOUBTFUL ? OXP_OK : search_all(&any, g, &whole);
+        c->vouched = vouches(g);
+    }
+    return g->hunt.reason == HUNT_DOUBTFUL || c->vouched ? OXP_OK : search_all(&any, g, &whole);
 }
 
 static void graph_hunt_start(graph_hunt *g, checker *c, hunt_reason reason, const oxp_graph *graph,

@@ -303,7 +303,7 @@ static const oxp_tensor *scale_after(const oxp_node *product)
     for (size_t i = 0; both && both->producer && node_is(both->producer, "Mul") && i < 2; i++) {
         const oxp_value *factor = node_input(both->producer, i);
         const oxp_tensor *scale = factor ? value_constant(factor) : NULL;
-        if (tensor_holds_numbers(scale) && scale->type == DT_FLOAT32 &&
+        if (scale && scale->type == DT_FLOAT32 &&
             (scale->count == 1 || (scale->rank == 1 && node_among(product, "MatMulInteger"))))
             return scale;
     }

@@ -107,6 +107,7 @@ static oxp_status look_at_outputs(replay *r, const oxp_node *node)
             continue;
         made += tensor_bytes(tensor);
         r->largest = MAX(r->largest, tensor_bytes(tensor));
+        OXP_TRY(checker_declared_type(r->c, value, tensor));
         if (!findings_accuse(r->c->found, node))
             OXP_TRY(note_stale_shape(r->c, value, tensor));
         /* From here on both runs go on from the deployed run's draw. */

@@ -327,6 +327,7 @@ static oxp_status store_results(sweep *s, const oxp_node *node, const node_resul
             continue;
         if (dtype_is_coarse(result->outputs[i]->type) && dtype_bits(result->outputs[i]->type) == 16)
             s->coarse = result->outputs[i]->type;
+        frame_drop(&s->paired, value);
         OXP_TRY(frame_put_stored(&s->current, value, result->outputs[i]));
         if (node_draws(node) && s->setup->other)
             OXP_TRY(frame_put(&s->c->referee.draws, value, result->outputs[i]));
