@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
@@ -143,3 +144,23 @@ def test_a_slow_optimiser_is_neither_a_hang_nor_a_match(tmp_path):
         assert (report["verdict"], report["blame"]) == ("incomplete", [])
         assert [entry["node"] for entry in report["coverage"]["unchecked"]] == ["Add_y"]
         assert "did not finish within --timeout" in notes(report)
+
+
+@pytest.mark.parametrize("flags", [[], ["--max-memory", "1K"]], ids=["whole", "in windows"])
+def test_what_the_nodes_give_alone_is_not_blamed_on_the_optimiser(tmp_path, flags):
+    """Sigmoid may give 0 near -22, within its bound, and Log then gives -inf. The fused
+    BatchNormalization makes the deployed run differ from the one with every node alone."""
+    inputs = {"x": random_array(1, 16, 8, 8)}
+    ones = np.ones(16, "f4")
+    weights = {"w": random_array(16, 16, 1, 1, seed=1), "s": ones / 7, "v": 3 * ones}
+    weights["b"] = np.tile(np.float32([-22, 1]), 8)
+    nodes = [
+        node("Conv", "x w", "c"),
+        node("BatchNormalization", "c s b v v", "n"),
+        node("Sigmoid", "n", "p"),
+        node("Log", "p", "y"),
+    ]
+    model = make_model(nodes, inputs, {"y": None}, weights)
+    assert np.isinf(run_ort(model, inputs)["y"]).any()
+    paths = save(tmp_path / "model.onnx", model), "-i", save(tmp_path / "x.npz", inputs)
+    assert cli_json("check", *paths, *flags)["verdict"] == "match"

@@ -32,13 +32,20 @@ typedef struct hunt {
 /* Whether a node is one that a search chooses among. The others come along where needed. */
 bool hunt_tries(const hunt *h, const oxp_node *node);
 
+typedef enum trial_baseline {
+    BASELINE_NONE,
+    BASELINE_TOGETHER, /* from one session, so it can only tell that a closer look is of no use */
+    BASELINE_TRUSTED,
+} trial_baseline;
+
 /* Some nodes, run on the runtime as a model of their own, and judged. */
 typedef struct trial {
     const hunt *hunt;
     engine_request request; /* may be changed between runs, but for its window */
     envelope envelope;
     bool simulated;
-    frame unoptimised; /* where a node is known to deviate: what the runtime gives node by node */
+    frame unoptimised; /* once it is needed: what the runtime gives node by node */
+    trial_baseline baseline;
     frame got;
     oxp_value *wrong; /* the first wrong output of the last run, and its judgement */
     judgement judgement;

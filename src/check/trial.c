@@ -64,7 +64,45 @@ static oxp_status prepare_judging(trial *t)
     bool deviates = false;
     for (size_t i = 0; i < w->count; i++)
         deviates |= pointer_get(&c->deviates, w->nodes[i]) != NULL;
+    t->baseline = deviates ? BASELINE_TRUSTED : BASELINE_NONE;
     return deviates ? run_exposed(&t->unoptimised, c->referee.runtime, w, t->hunt->values) : OXP_OK;
+}
+
+static oxp_status find_wrong(trial *t)
+{
+    t->wrong = NULL;
+    for (size_t i = 0; !t->wrong && i < t->envelope.values.count; i++) {
+        oxp_value *value = t->envelope.values.items[i];
+        judgement_free(&t->judgement);
+        OXP_TRY(envelope_judge(&t->judgement, &t->envelope, value, frame_own(&t->got, value),
+                               frame_own(&t->unoptimised, value)));
+        if (!judgement_passes(&t->judgement))
+            t->wrong = value;
+    }
+    return OXP_OK;
+}
+
+/* Judges again beside the unoptimised nodes. Those with bodies would bring their fault along. */
+static oxp_status judge_beside(trial *t, trial_baseline baseline)
+{
+    const window *w = &t->envelope.window;
+    size_t step = baseline == BASELINE_TOGETHER ? w->count : 1;
+    t->baseline = baseline;
+    frame_clear(&t->unoptimised);
+    t->unoptimised.outer = t->hunt->values;
+    for (size_t i = 0; i < w->count; i++)
+        if (node_has_body(w->nodes[i]))
+            return find_wrong(t);
+    oxp_status status = OXP_OK;
+    for (size_t i = 0; !status && i < w->count; i += step)
+        status = run_exposed(&t->unoptimised, t->hunt->c->referee.runtime,
+                             &(window){w->graph, w->nodes + i, step}, &t->unoptimised);
+    if (status && !runtime_failed(status))
+        return status;
+    if (status)
+        frame_clear(&t->unoptimised);
+    oxp_error_free(status);
+    return find_wrong(t);
 }
 
 oxp_status trial_run(bool *is_wrong, trial *t)
@@ -87,14 +125,14 @@ oxp_status trial_run(bool *is_wrong, trial *t)
         return status;
     if (!t->simulated)
         OXP_TRY(prepare_judging(t));
-    for (size_t i = 0; !t->wrong && i < t->envelope.values.count; i++) {
-        oxp_value *value = t->envelope.values.items[i];
-        judgement_free(&t->judgement);
-        OXP_TRY(envelope_judge(&t->judgement, &t->envelope, value, frame_own(&t->got, value),
-                               frame_own(&t->unoptimised, value)));
-        if (!judgement_passes(&t->judgement))
-            t->wrong = value;
-    }
+    OXP_TRY(find_wrong(t));
+    /* An error within one node's bound can grow past every limit in the next, as when Sigmoid gives
+     * 0 to Log. What the nodes also give unoptimised is not the optimiser's doing. But the runtime
+     * rewrites some neighbours at every level, so only nodes that ran apart can clear it. */
+    if (t->wrong && t->baseline == BASELINE_NONE)
+        OXP_TRY(judge_beside(t, BASELINE_TOGETHER));
+    if (!t->wrong && t->baseline == BASELINE_TOGETHER)
+        OXP_TRY(judge_beside(t, BASELINE_TRUSTED));
     *is_wrong = t->wrong != NULL;
     return OXP_OK;
 }
