@@ -42,6 +42,8 @@ JOBS = {
     "plot around": (0, "plot functions.onnx no-run around=op=*"),
     "check saved": (1, f"check good.onnx {SIM} against=wrong.npz input=x.npz"),
     "check recording": (1, "check good.onnx threads=1 recording=wrong.npz input=x.npz"),
+    "diff equal": (0, "diff other.onnx classic"),
+    "diff unrelated": (1, "diff functions.onnx all"),
     "edit": (0, f"edit good.onnx {SIM} output=out.onnx select=name=act remove"),
     "extract": (0, f"extract good.onnx {SIM} output=out.onnx from=c to=f"),
     "diff": (1, "diff good.onnx threads=1"),

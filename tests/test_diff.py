@@ -2,14 +2,15 @@
 
 import os
 import random
+import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.quantization import quantize_static
 
 import diff_cases
 import onnxprobe
@@ -69,16 +70,18 @@ def fields(change):
 )
 def test_random_edits_come_back_exactly_under_scrambled_names(source):
     model = network(*source)
-
-    @settings(max_examples=40, deadline=None, derandomize=True, database=None)
-    @given(st.integers(0, 2**32), st.integers(0, 8))
-    def holds(seed, count):
-        twin, expected = diff_cases.edited(model, random.Random(seed), count)
+    for seed in range(40):
+        dice = random.Random(seed)
+        twin, expected = diff_cases.edited(model, dice, count=seed % 9)
         report = diff(model, twin)
-        assert sorted(entries(report), key=str) == sorted(expected, key=str)
+        assert sorted(entries(report), key=str) == sorted(expected, key=str), seed
         assert report["equivalent"] == (not expected)
 
-    holds()
+
+def test_twin_blocks_that_begin_crossed_are_mended():
+    model = network("tiny_bert")
+    twin, expected = diff_cases.edited(model, random.Random(1309991), count=5)
+    assert set(entries(diff(model, twin))) == expected
 
 
 def test_two_detectors_fit_on_one_screen(tmp_path):
@@ -157,6 +160,19 @@ def test_similarity_tells_retraining_from_another_architecture():
 )
 def test_similarity_of_real_networks(a, b, low, high):
     assert low < diff(zoo.get(a).model, zoo.get(b).model)["similarity"] < high
+
+
+def test_a_quantised_copy_keeps_its_layers(tmp_path):
+    source = zoo.get("tiny_cnn")
+    samples = iter([dict(np.load(source.inputs))])
+    reader = SimpleNamespace(get_next=lambda: next(samples, None))
+    quantize_static(shutil.copy(source.model, tmp_path), tmp_path / "int8.onnx", reader)
+    report = diff(source.model, tmp_path / "int8.onnx")
+    ops = {(c["kind"], c["op"]) for c in report["changes"] if "op" in c and not c["cosmetic"]}
+    # The quantiser drops a Relu where the range of the next step does its work.
+    assert ops == {("added", "QuantizeLinear"), ("added", "DequantizeLinear"), ("removed", "Relu")}
+    assert "weight quantised to int8" in [group["title"] for group in report["groups"]]
+    assert report["similarity"] > 0.5
 
 
 WEIGHT = {"w": random_array(2, 2, 3, 3)}

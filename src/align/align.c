@@ -275,6 +275,17 @@ static void pair_stored_by_use(alignment *pairs, graph_pair graphs, int needs)
         pair_stored(pairs, a->outputs.items[i], b->outputs.items[i], needs);
 }
 
+/* A weight, and what a quantiser made of it. */
+static void pair_carried_stored(alignment *pairs, const oxp_graph *a)
+{
+    for (size_t i = 0; i < a->nodes.count; i++) {
+        const oxp_node *node = a->nodes.items[i], *partner = pairs->nodes[SIDE_A][node->id];
+        for (size_t slot = 0; partner && slot < node->inputs.count; slot++)
+            pair_stored(pairs, stored_behind(node->inputs.items[slot]),
+                        stored_behind(node_input(partner, slot)), 0);
+    }
+}
+
 static const oxp_value *free_stored(const alignment *pairs, int side, const oxp_graph *graph,
                                     size_t i)
 {
@@ -351,8 +362,10 @@ static oxp_status align(aligner *al)
         for (size_t i = 0; i < pairs->graphs.count; i++)
             pair_stored_by_use(pairs, pairs->graphs.items[i], needs);
     }
-    for (size_t i = 0; i < pairs->graphs.count; i++)
+    for (size_t i = 0; i < pairs->graphs.count; i++) {
+        pair_carried_stored(pairs, pairs->graphs.items[i].of[SIDE_A]);
         OXP_TRY(pair_other_stored(al, pairs->graphs.items[i]));
+    }
     return OXP_OK;
 }
 

@@ -10,6 +10,7 @@ enum {
     SAMPLES = 64,
     FEW_VALUES = 8,
     LONGEST_SETTING = 64,
+    MOST_CARRIERS = 3,
 };
 
 bool node_is_stored(const oxp_node *node)
@@ -50,6 +51,22 @@ const oxp_value *stored_candidate(const oxp_graph *graph, size_t i)
 {
     const oxp_value *value = tensor_holder(graph, i);
     return value && value_is_stored(value) ? value : NULL;
+}
+
+bool node_only_carries(const oxp_node *node)
+{
+    return node_is(node, "DequantizeLinear") || node_is(node, "QuantizeLinear") ||
+           node_is(node, "Cast") || node_is(node, "Identity");
+}
+
+const oxp_value *stored_behind(const oxp_value *value)
+{
+    for (int step = 0; value && step <= MOST_CARRIERS; step++) {
+        if (value_is_stored(value))
+            return value;
+        value = node_only_carries(value->producer) ? node_input(value->producer, 0) : NULL;
+    }
+    return NULL;
 }
 
 bool node_commutes(const oxp_node *node)

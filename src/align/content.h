@@ -14,6 +14,10 @@ size_t stored_candidates(const oxp_graph *graph);
 const oxp_value *stored_candidate(const oxp_graph *graph, size_t i);
 /* The same, but with the defaults of a subgraph's inputs. */
 const oxp_value *tensor_holder(const oxp_graph *graph, size_t i);
+/* It hands its first input on, at most in another type: Identity, Cast and the quantisers. */
+bool node_only_carries(const oxp_node *node);
+/* The stored value that this is, or that a few such nodes make it from; else NULL. */
+const oxp_value *stored_behind(const oxp_value *value);
 /* Whether its two inputs may change places. */
 bool node_commutes(const oxp_node *node);
 /* Stored numbers that steer an operator as an attribute would: shapes, axes, Resize's scales. */

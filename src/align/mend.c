@@ -5,7 +5,7 @@
 
 enum {
     MOST_MOVES = 96, /* from one broken edge */
-    MOST_LOSS = 24,  /* below the best so far, at which a trial ends */
+    MOST_LOSS = 72,  /* below the best so far, at which a trial ends */
     MOST_EDGES = 32, /* each way, of a node that may move */
     MOST_PASSES = 3,
     MOVES_PER_NODE = 8, /* in all; two unrelated graphs are broken everywhere */

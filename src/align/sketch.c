@@ -74,11 +74,12 @@ static oxp_status add_read(sketcher *s, vertex *reader, const oxp_value *value, 
 {
     if (!value)
         return OXP_OK;
-    if (value_is_stored(value)) {
-        if (reader->node)
-            add_stored(reader, value, slot);
+    /* A layer is known by its weight, also when that comes through DequantizeLinear. */
+    const oxp_value *stored = stored_behind(value);
+    if (stored && reader->node)
+        add_stored(reader, stored, slot);
+    if (stored == value)
         return OXP_OK;
-    }
     if (value->producer && value->graph == s->graph)
         return connect(s, s->by_order[value->producer->order], reader,
                        hash_mix(value->producer_slot, slot));
@@ -98,6 +99,7 @@ static oxp_status describe(sketcher *s, vertex *v)
     for (subgraph_cursor at = {0}; node_next_subgraph(&at, node);)
         v->values +=
             hash_mix(str_hash(at.attr->name), graph_fingerprint(s->pairs, s->side, at.graph));
+    v->has_weights &= !node_only_carries(node);
     v->kind = kind_of(s->pairs, s->side, node);
     /* The loader has copied the function for each such call, so this costs no more than that. */
     if (!v->kind && node->body)

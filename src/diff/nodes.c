@@ -102,14 +102,18 @@ static float weight_likeness(const differ *d, const oxp_value *const values[SIDE
     const oxp_tensor *a = value_constant(values[SIDE_A]), *b = value_constant(values[SIDE_B]);
     if (!a || !b || verdict == WIRING_COPY)
         return 1;
-    const weight_comparison *c = verdict == WIRING_SAME ? d->weights[values[SIDE_A]->id] : NULL;
-    if (verdict == WIRING_SAME && c && (c->identical || (c->measured && !c->differing)))
+    bool paired = d->pairs.values[SIDE_A][values[SIDE_A]->id] == values[SIDE_B];
+    const weight_comparison *c = paired ? d->weights[values[SIDE_A]->id] : NULL;
+    /* Paired carriers have their own likeness, and may read equal copies. */
+    if (!paired && verdict == WIRING_SAME && shape_equal(a, b))
+        return 1;
+    if (c && (c->identical || (c->measured && !c->differing)))
         return 1;
     if (value_is_setting(values[SIDE_A]))
         return OTHER_SETTING;
     if (a->count != b->count)
         return OTHER_WEIGHT_SHAPE;
-    return verdict == WIRING_SAME && !c ? 1 : OTHER_WEIGHT_VALUES;
+    return paired && !c ? 1 : OTHER_WEIGHT_VALUES;
 }
 
 static bool are_twins(differ *d, const oxp_value *a, const oxp_value *b)
@@ -146,11 +150,12 @@ static void compare_inputs(differ *d, diff_change *change, field_list *names,
         else if (verdict == WIRING_COPY && d->pairs.values[SIDE_A][a->id] &&
                  d->pairs.values[SIDE_B][b->id])
             compare_names(d, change, names, keep(d, "input %zu", i), values);
-        if ((a && !value_is_stored(a)) || (b && !value_is_stored(b))) {
+        const oxp_value *stored[SIDES] = {stored_behind(a), stored_behind(b)};
+        if ((a && !stored[SIDE_A]) || (b && !stored[SIDE_B])) {
             flows++;
             kept += verdict != WIRING_OTHER;
         } else if (a || b) {
-            weights = MIN(weights, a && b ? weight_likeness(d, values, verdict) : OTHER_SETTING);
+            weights = MIN(weights, a && b ? weight_likeness(d, stored, verdict) : OTHER_SETTING);
         }
     }
     alike->own *= weights;

@@ -370,9 +370,12 @@ weight_comparison compare_weights(const oxp_tensor *a, const oxp_tensor *b, doub
         return c;
     double roundoff = MAX(dtype_roundoff(a->type), dtype_roundoff(b->type));
     if (c.relative <= NOISE * roundoff &&
-        c.max_abs <= NOISE * NOISE * roundoff * sqrt(s.aa / (double)a->count))
+        c.max_abs <= NOISE * NOISE * roundoff * sqrt(s.aa / (double)a->count)) {
         c.relation = "rounded differently";
-    else if (!relate_by_arithmetic(&c, a, b, &s))
+        if (a->type != b->type)
+            relate(&c, "cast", "to %s, but not by rounding alone", dtype_name(b->type));
+    } else if (!relate_by_arithmetic(&c, a, b, &s)) {
         relate_by_correlation(&c, a, b, &s);
+    }
     return c;
 }

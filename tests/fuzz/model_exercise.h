@@ -1,9 +1,10 @@
-/* Puts any bytes through the loader, the validator, the writer, the editor and plot. Shared by the
- * fuzz target and the unit test. */
+/* Puts any bytes through the loader, the validator, the writer, the editor, plot and diff. Shared
+ * by the fuzz target and the unit test. */
 #ifndef OXP_TESTS_MODEL_EXERCISE_H
 #define OXP_TESTS_MODEL_EXERCISE_H
 
 #include "base/random.h"
+#include "diff/diff.h"
 #include "edit/select.h"
 #include "edit/steps.h"
 #include "model/census.h"
@@ -19,6 +20,16 @@ static inline bool succeeded(oxp_status status)
     bool fine = !status;
     oxp_error_free(status);
     return fine;
+}
+
+/* Whether it lists a change. */
+static inline bool exercise_diff(const oxp_model *a, const oxp_model *b)
+{
+    arena memory = {0};
+    model_diff found;
+    bool done = succeeded(diff_models(&found, &memory, a, b, &(diff_options){.threads = 1}));
+    arena_free(&memory);
+    return done && found.changes.count;
 }
 
 static inline bool cannot_run(const oxp_model *model)
@@ -117,6 +128,8 @@ static inline bool exercise_editor(const oxp_model *model, uint64_t seed)
     if (succeeded(editor_validate(e, &policy)) && succeeded(editor_annotate(e, NULL)) &&
         succeeded(model_copy(&result, e->model, "result")))
         sound = !succeeded(model_require_runnable(model)) || !cannot_run(result);
+    if (result)
+        exercise_diff(model, result);
     model_free(result);
     editor_free(e);
     return sound;
@@ -156,6 +169,8 @@ static inline const char *exercise_model(const void *data, size_t size)
         if (succeeded(model_copy(&copy, model, "copy")) &&
             (copy->file->size != size || memcmp(copy->file->data, data, size) != 0))
             fault = "it was not written back byte for byte";
+        else if (exercise_diff(model, model))
+            fault = "it differs from itself";
         else if (!exercise_editor(model, str_hash((str){data, size})))
             fault = "an edit that passed validation broke it";
     }
