@@ -163,4 +163,6 @@ def test_what_the_nodes_give_alone_is_not_blamed_on_the_optimiser(tmp_path, flag
     model = make_model(nodes, inputs, {"y": None}, weights)
     assert np.isinf(run_ort(model, inputs)["y"]).any()
     paths = save(tmp_path / "model.onnx", model), "-i", save(tmp_path / "x.npz", inputs)
-    assert cli_json("check", *paths, *flags)["verdict"] == "match"
+    report = cli_json("check", *paths, *flags, status=1)
+    assert report["blame"] == ["precision"]
+    assert [culprit["nodes"] for culprit in report["culprits"]] == [["Log_y"]]
