@@ -135,3 +135,17 @@ def test_a_branch_for_other_shapes_is_valid_but_its_arity_counts(tmp_path):
     assert problems(tmp_path, parse_model(text % "float q")) == []
     (problem,) = problems(tmp_path, parse_model(text % "float q, float q"))
     assert "else_branch has 2 outputs" in problem["detail"]
+
+
+@pytest.mark.parametrize(
+    ("call", "detail"),
+    [
+        ("BitwiseXor(x)", "it has 1 input"),
+        ("BitwiseXor(x, x)", "is float32, which is not allowed"),
+        ('ai.onnx.ml.Imputer<imputed_value_floats=[7.0]>("")', "required but empty"),
+    ],
+)
+def test_an_operator_newer_than_its_opset_is_still_held_to_its_rules(call, detail):
+    model = parse_model(f"g (float[4] x) => (float y) {{ y = {call} }}", opset=13)
+    with pytest.raises(onnxprobe.Error, match=detail):
+        onnxprobe.run(model, {"x": zeros(4)}, engine="sim")

@@ -78,15 +78,18 @@ static oxp_status make_default(oxp_attr *out, arena *memory, const attr_rule *ru
     return OXP_OK;
 }
 
+op_schema schema_of_row(const op_row *row)
+{
+    const op_parameter *inputs = parameter_rows + row->first_parameter;
+    return (op_schema){row, inputs, inputs + row->input_count, attr_rows + row->first_attr};
+}
+
 static oxp_status make_schema(op_schema **out, arena *memory, const op_row *row)
 {
     op_schema *schema;
     OXP_TRY(ARENA_NEW(&schema, memory, 1));
+    *schema = schema_of_row(row);
     OXP_TRY(ARENA_NEW(&schema->defaults, memory, row->attr_count));
-    schema->row = row;
-    schema->inputs = parameter_rows + row->first_parameter;
-    schema->outputs = schema->inputs + row->input_count;
-    schema->attrs = attr_rows + row->first_attr;
     for (size_t i = 0; i < row->attr_count; i++)
         if (schema->attrs[i].presence == RULE_DEFAULTED)
             OXP_TRY(make_default(&schema->defaults[i], memory, &schema->attrs[i]));

@@ -59,6 +59,8 @@ int schema_latest_opset(str domain);
 const op_row *schema_row(str domain, str op_type, int opset);
 /* The operator's oldest version, or NULL. */
 const op_row *schema_first_row(str domain, str op_type);
+/* Without its defaults. */
+op_schema schema_of_row(const op_row *row);
 /* Sets the node's opset and schema from its domain, type and attributes. */
 OXP_CHECKED oxp_status schema_bind(oxp_node *node);
 

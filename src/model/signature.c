@@ -136,10 +136,8 @@ oxp_status check_known_types(const oxp_node *node)
     return OXP_OK;
 }
 
-oxp_status node_check_call(const oxp_node *node, const oxp_tensor *const *inputs)
+static oxp_status check_call(const oxp_node *node, const oxp_tensor *const *inputs)
 {
-    if (!node->schema)
-        return OXP_OK;
     OXP_TRY(check_arity(node));
     for (size_t i = 0; i < node->attrs.count; i++)
         OXP_TRY(check_attr(node, i));
@@ -149,4 +147,20 @@ oxp_status node_check_call(const oxp_node *node, const oxp_tensor *const *inputs
         if (inputs[i])
             OXP_TRY(check_input_type(&seen, node, i, inputs[i]->kind, inputs[i]->type));
     return OXP_OK;
+}
+
+oxp_status node_check_call(const oxp_node *node, const oxp_tensor *const *inputs)
+{
+    if (node->schema)
+        return check_call(node, inputs);
+    /* An operator that is newer than its node's opset is held to its first version. ONNX Runtime
+     * had a LayerNormalization of its own before, which may mix types. */
+    const op_row *first = schema_first_row(node->domain, node->op_type);
+    if (!first || first->since <= node->opset || node_is(node, "LayerNormalization"))
+        return OXP_OK;
+    op_schema schema = schema_of_row(first);
+    oxp_node early = *node;
+    early.schema = &schema;
+    early.opset = first->since;
+    return check_call(&early, inputs);
 }
