@@ -142,7 +142,14 @@ def test_no_false_alarm(spread, dtype, ort_library):
     old = ort_library == OLD_ORT
     left_out = real_faults(spread, dtype, old) | ({"LpNormalization"} if old else set())
     cases = [case for case in floating_cases(spread, dtype) if case.op_type not in left_out]
-    assert culprits(cases, ort_library) == []
+    # Some of these values do leave the range of float16, and that is rightly blamed on the type.
+    found = check(cases, ort_library)["culprits"]
+    overflows = [f for f in found if f["blame"] == "precision" and "first overflow" in f["detail"]]
+    assert cases_named(cases, [f for f in found if f not in overflows]) == []
+
+
+def test_a_nan_from_values_that_nothing_rounded_is_no_fault_of_float16():
+    assert culprits([Case("Sqrt", [np.float16([-1, 4])])]) == []
 
 
 def test_the_faults_of_the_old_runtime_are_found():
@@ -202,6 +209,12 @@ NAN = np.float32([np.nan, 1, 2])
 TIED = np.float32([5, 1, 5, 3])
 
 
+def test_an_omitted_limit_may_or_may_not_clip_infinity():
+    case = Case("Clip", [np.float32([np.inf]), np.float32(0)])
+    for result, faulty in [(np.inf, []), (np.finfo(np.float32).max, []), (0, [case])]:
+        assert culprits([case], results=[[np.float32([result])]]) == faulty
+
+
 # Each has a result that the specification leaves open, and one that it does not.
 @pytest.mark.parametrize(
     ("case", "allowed", "wrong"),
@@ -209,7 +222,6 @@ TIED = np.float32([5, 1, 5, 3])
         (Case("Relu", [NAN]), [[0, 1, 2]], [[0, 1, 3]]),
         (Case("Max", [NAN, np.float32(1.5)]), [[1.5, 1.5, 2]], [[1.5, 1, 2]]),
         (Case("ArgMax", [NAN]), [[2]], [[3]]),
-        (Case("Clip", [np.float32([np.inf]), np.float32(0)]), [[np.inf]], [[0]]),
         (Case("Div", [[7, -7], [0, 2]]), [[-1, -3]], [[-1, -4]]),
         (Case("Cast", [np.float32([300, 2.9])], to=2), [[255, 2]], [[255, 3]]),
         (Case("Cast", [[1 + 2.0**-11 + 2.0**-40]], to=10), [[1]], [[1.02]]),

@@ -94,6 +94,17 @@ static bool makes_target(void *context, const oxp_node *node)
     return false;
 }
 
+/* A NaN from inputs and weights alone arises at any precision. */
+static bool reads_a_result(const oxp_node *node)
+{
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *input = node->inputs.items[i];
+        if (input && (input->producer || input->graph->parent) && !value_constant(input))
+            return true;
+    }
+    return false;
+}
+
 static oxp_status after_clean_node(void *context, const oxp_node *node, node_result *result)
 {
     envelope *e = context;
@@ -107,7 +118,8 @@ static oxp_status after_clean_node(void *context, const oxp_node *node, node_res
             roles_have(&e->referee->roles, node_output(node, i), ROLE_DATA) &&
             !node_has_body(node)) {
             bool only_moves = result->rounding == ROUNDING_EXACT && !node_is(node, "Cast");
-            if (!only_moves && e->finite_inputs && !tensor_is_finite(output)) {
+            if (!only_moves && e->finite_inputs && !tensor_is_finite(output) &&
+                (reads_a_result(node) || tensor_statistics(output).inf)) {
                 e->overflowed = node;
                 e->overflowed_type = output->type;
                 e->overflow_is_nan = !tensor_statistics(output).inf;

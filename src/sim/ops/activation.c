@@ -157,18 +157,6 @@ static oxp_status clip_integers(op_call *call, const oxp_tensor *x)
     return OXP_OK;
 }
 
-/* An omitted limit is the type's largest number, which many take to mean no limit. */
-static void allow_unclipped_infinity(op_call *call, const oxp_tensor *x, double limit)
-{
-    if (!call->bounds || fabs(limit) != dtype_largest(x->type))
-        return;
-    double infinity = copysign(INFINITY, limit);
-    for (size_t i = 0; i < x->count; i++)
-        if (x->f[i] == infinity)
-            op_allow(call, (leeway){0, i, 1, MIN(limit, infinity), MAX(limit, infinity),
-                                    "an omitted limit may or may not clip infinity"});
-}
-
 static oxp_status clip(op_call *call)
 {
     const oxp_tensor *x = op_input(call, 0);
@@ -184,8 +172,6 @@ static oxp_status clip(op_call *call)
     OXP_TRY(read_limit(&f.beta, call, 2));
     if (isnan(f.alpha) || isnan(f.beta))
         allow_any(call, 0, 0, x->count, WHY_NAN);
-    allow_unclipped_infinity(call, x, f.alpha);
-    allow_unclipped_infinity(call, x, f.beta);
     return map_unary(call, &f);
 }
 
