@@ -54,7 +54,9 @@ static void *take_idle(block_cache *cache, size_t at)
     void *data = cache->idle[at].data;
     cache->idle_bytes -= cache->idle[at].capacity;
     cache->idle_count--;
-    memmove(&cache->idle[at], &cache->idle[at + 1], (cache->idle_count - at) * sizeof *cache->idle);
+    cache->idle[at].data = NULL;
+    for (size_t i = at; i < cache->idle_count; i++)
+        cache->idle[i] = cache->idle[i + 1];
     return data;
 }
 

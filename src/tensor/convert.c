@@ -139,7 +139,7 @@ oxp_status tensor_convert(oxp_tensor **out, const oxp_tensor *t, dtype type)
 
 static void gather_transposed(oxp_tensor *result, const oxp_tensor *wide, const int *perm)
 {
-    size_t size = dtype_wide_size(wide->type), strides[MAX_RANK], from = 0;
+    size_t size = dtype_wide_size(wide->type), strides[MAX_RANK] = {0}, from = 0;
     int64_t at[MAX_RANK] = {0};
     int rank = result->rank;
     for (int axis = 0; axis < rank; axis++)
