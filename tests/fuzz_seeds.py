@@ -24,6 +24,7 @@ from test_validate import INVALID
 
 LARGEST = 16384
 MOST_FORMS = 40
+NOT_STANDARD = ["AdaptiveAveragePool<output_size = [3, 3]>(x)", 'Upsample<mode = "bilinear">(x, s)']
 
 
 def small_models():
@@ -104,6 +105,12 @@ def operator_tests():
 
 def simulator():
     yield from small_models()
+    for call in NOT_STANDARD:
+        yield parse_model(
+            f"g (float[1,2,5,7] x) => (float y) {{ y = {call} }}",
+            {"s": np.float32([1, 1, 2, 2])},
+            9,
+        )
     for case in [*shipped_cases("node", "pytorch-operator", "simple"), *newer_cases()]:
         if "expanded" not in case.name:
             yield self_contained(case)
