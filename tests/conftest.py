@@ -28,6 +28,21 @@ def ort_library(request):
     return request.param
 
 
+@pytest.fixture
+def check(tmp_path):
+    """check(model, inputs, against=, recording=, ...) writes the files and returns the report."""
+
+    def run(model, inputs=None, *flags, status=0, **files):
+        words = ["check", helpers.save(tmp_path / "model.onnx", model), *flags]
+        for flag, content in {"input": inputs, **files}.items():
+            if content is not None:
+                name = f"{flag}.npz" if isinstance(content, dict) else "reference.onnx"
+                words += [f"--{flag}", helpers.save(tmp_path / name, content)]
+        return helpers.cli_json(*words, status=status)
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     """The build after `cmake --install`: its .prefix, and the .flags that compile against it."""

@@ -2,7 +2,6 @@
 
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, helper
 
@@ -19,21 +18,6 @@ from helpers import (
     run_ort,
     save,
 )
-
-
-@pytest.fixture
-def check(tmp_path):
-    """check(model, inputs, against=, recording=, ...) writes the files and returns the report."""
-
-    def run(model, inputs=None, *flags, status=0, **files):
-        words = ["check", save(tmp_path / "model.onnx", model), *flags]
-        for flag, content in {"input": inputs, **files}.items():
-            if content is not None:
-                name = "reference.onnx" if isinstance(content, onnx.ModelProto) else f"{flag}.npz"
-                words += [f"--{flag}", save(tmp_path / name, content)]
-        return cli_json(*words, status=status)
-
-    return run
 
 
 def culprits(report):

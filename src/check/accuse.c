@@ -39,7 +39,7 @@ static oxp_status join_judged(sweep_pair **out, sweep *s, oxp_value *value, cata
     layer_finding *layer;
     OXP_TRY(checker_layer(&layer, s->c, s->setup->link, value, &verdict->judgement));
     oxp_tensor *reals;
-    OXP_TRY(sweep_reals(&reals, &s->current, value));
+    OXP_TRY(sweep_reals(&reals, s, &s->current, value));
     if (layer) {
         layer->reference_tensor = entry->name;
         layer->own = verdict->agrees ? MIN(layer->own, 1) : layer->own;

@@ -1,6 +1,7 @@
 /* A whole check: its samples, its links and its verdict. */
 #include "check/checker.h"
 
+#include "check/measure.h"
 #include "check/tolerance.h"
 #include "engine/outputs.h"
 #include "model/validate.h"
@@ -78,6 +79,28 @@ static oxp_status run_links(checker *c)
     return checker_simulate(c);
 }
 
+static bool is_all_nan(const oxp_tensor *t)
+{
+    return tensor_holds_numbers(t) && t->count && !tensor_is_finite(t) &&
+           tensor_statistics(t).nan == t->count;
+}
+
+/* What an output's agreement with the other side's leaves open. */
+static oxp_status qualify_output(checker *c, const oxp_value *output, const oxp_tensor *ours,
+                                 const oxp_tensor *theirs)
+{
+    if (output->producer && is_all_nan(ours) && is_all_nan(theirs))
+        return coverage_unchecked(c->found, output->producer,
+                                  "\"%.*s\" is NaN throughout on both sides, which proves nothing: "
+                                  "give other inputs, with -i or --range",
+                                  STR_ARG(output->name));
+    if (!c->options->reference || !tensor_holds_numbers(ours) || !tensor_holds_numbers(theirs) ||
+        ours->type == theirs->type || (dtype_is_float(ours->type) && dtype_is_float(theirs->type)))
+        return OXP_OK;
+    return findings_note(c->found, NULL, "the output \"%.*s\" is %s, and the reference's is %s",
+                         STR_ARG(output->name), dtype_name(ours->type), dtype_name(theirs->type));
+}
+
 static oxp_status report_outputs(checker *c)
 {
     check_findings *found = c->found;
@@ -99,6 +122,7 @@ static oxp_status report_outputs(checker *c)
         if (output.compared) {
             output.distance = tensor_distance_between(candidate, expected);
             OXP_TRY(tolerance_apply(c, &output, expected));
+            OXP_TRY(against ? qualify_output(c, value, candidate, expected) : OXP_OK);
         }
         if (!c->shown)
             continue;
@@ -149,6 +173,8 @@ static oxp_status make_inputs(checker *c)
     how.seed += same_sizes ? c->sample : 0;
     how.partner = c->options->reference;
     how.watcher = c->sample ? NULL : how.watcher;
+    OXP_TRY(ARENA_NEW(&c->made_up, &c->memory, c->model->value_count));
+    how.made_up = c->made_up;
     OXP_TRY(inputs_make(&c->inputs, &c->generated, c->model, &how, same_sizes ? 0 : c->sample));
     if (c->sample == 0)
         c->samples = same_sizes ? draws_needed(c) : c->options->samples;

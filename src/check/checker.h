@@ -25,6 +25,7 @@ typedef struct checker {
     bool shown; /* its outputs and layers are the ones to report */
     frame inputs;
     size_t generated;
+    bool *made_up;              /* by value id: the inputs that were generated */
     envelope whole;             /* of the outputs, from the inputs */
     bool simulated;             /* whether `whole` has its right values */
     const oxp_node *stopped;    /* a node that nothing could run */

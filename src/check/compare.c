@@ -130,6 +130,23 @@ static bool only_strays(const sweep *s, const judgement *j)
            j->ratio < 2 && j->wrong <= j->count / 100;
 }
 
+/* A quantised operator that only the runtime can run gets no made-up errors, so its losses are not
+ * known. It is listed as unchecked. */
+static bool loses_unknown(const sweep *s, const window *region)
+{
+    for (size_t n = 0; s->setup->model.converted && n < region->count; n++) {
+        const oxp_node *node = region->nodes[n];
+        for (size_t i = 0; pointer_get(&s->c->referee.foreign, node) && i < node->inputs.count;
+             i++) {
+            const oxp_tensor *input = frame_get(&s->current, node->inputs.items[i]);
+            if (input && dtype_is_integer(input->type) && input->type != DT_BOOL &&
+                dtype_bits(input->type) <= 8)
+                return true;
+        }
+    }
+    return false;
+}
+
 oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
                           const catalog_entry *entry)
 {
@@ -143,7 +160,9 @@ oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
     OXP_TRY(envelope_add_targets(e, &value, 1));
     OXP_TRY(envelope_simulate(e));
     OXP_TRY(envelope_judge(&out->judgement, e, value, out->theirs, NULL));
-    out->agrees = judgement_passes(&out->judgement) || only_strays(s, &out->judgement);
+    out->agrees = judgement_passes(&out->judgement) || only_strays(s, &out->judgement) ||
+                  (!out->judgement.misshapen && loses_unknown(s, &e->window) &&
+                   tensor_gap(frame_get(&s->current, value), out->theirs) < sweep_widest_gap(s));
     out->proves_nothing = out->agrees && envelope_is_void(e, value);
     if (!out->agrees && !out->judgement.misshapen)
         OXP_TRY(judge_unreplaced(out, s, value));

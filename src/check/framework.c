@@ -98,6 +98,23 @@ static oxp_status judge_output(framework_link *link, oxp_value *output)
     return status;
 }
 
+/* Another output whose saved values are those of the wrong one; or NULL. */
+static oxp_status find_mixed_up(const oxp_value **out, framework_link *link)
+{
+    const value_list *outputs = &link->c->model->graph->outputs;
+    const oxp_tensor *simulated = envelope_find(link->whole, link->wrong)->right;
+    *out = NULL;
+    for (size_t i = 0; !*out && i < outputs->count; i++) {
+        const oxp_value *other = outputs->items[i];
+        const oxp_tensor *saved = frame_own(&link->wanted, other);
+        bool fits = false;
+        if (saved && pointer_get(&link->c->disagrees, other) && other != link->wrong)
+            OXP_TRY(envelope_accepts(&fits, link->whole, link->wrong, saved, NULL));
+        *out = fits && !tensor_is_uniform(simulated) ? other : NULL;
+    }
+    return OXP_OK;
+}
+
 /* With only the outputs to go by, a node can be named when a change to it cures them. */
 static oxp_status place_by_cure(framework_link *link)
 {
@@ -105,6 +122,15 @@ static oxp_status place_by_cure(framework_link *link)
     const oxp_tensor *simulated = envelope_find(link->whole, link->wrong)->right;
     if (link->whole->overflowed && !tensor_is_finite(simulated))
         return checker_overflow(c, link->whole);
+    const oxp_value *other;
+    OXP_TRY(find_mixed_up(&other, link));
+    if (other) {
+        findings_blame(c->found, BLAME_MODEL);
+        return findings_note(c->found, NULL,
+                             "the file's \"%.*s\" holds what was saved for \"%.*s\": the outputs "
+                             "are in another order, or their names are mixed up",
+                             STR_ARG(link->wrong->name), STR_ARG(other->name));
+    }
     cure found;
     finding *f;
     OXP_TRY(cure_search(&found, c, &(cure_goal){link->whole, &link->wanted, NULL}));
@@ -185,6 +211,25 @@ static oxp_status sweep_steps(framework_link *link)
     return status;
 }
 
+/* A detector that finds nothing gives the same empty lists whatever its weights are. */
+static oxp_status distrust_empty_outputs(checker *c)
+{
+    const value_list *outputs = &c->model->graph->outputs;
+    const oxp_value *empty = NULL;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_tensor *saved = frame_own(&c->expected, outputs->items[i]);
+        if (saved && saved->count && !(tensor_holds_numbers(saved) && tensor_is_uniform(saved)))
+            return OXP_OK;
+        if (saved && !saved->count && outputs->items[i]->producer)
+            empty = outputs->items[i];
+    }
+    return empty ? coverage_unchecked(c->found, empty->producer,
+                                      "\"%.*s\" is empty, and no other output tells more: use an "
+                                      "input for which the model gives something",
+                                      STR_ARG(empty->name))
+                 : OXP_OK;
+}
+
 static oxp_status compare(framework_link *link)
 {
     checker *c = link->c;
@@ -200,6 +245,8 @@ static oxp_status compare(framework_link *link)
     }
     if (link->wrong && c->generated)
         return checker_needs_inputs(c, c->options->against_name);
+    if (!link->wrong && !c->options->steps)
+        OXP_TRY(distrust_empty_outputs(c));
     size_t faults = c->found->faults;
     if (saved_has_steps(c))
         OXP_TRY(sweep_steps(link));

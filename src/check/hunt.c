@@ -345,22 +345,12 @@ static oxp_status keep_survivor(void *context, const oxp_value *value, const oxp
     return alike || value->is_output ? frame_put(&g->survivors, value, tensor) : OXP_OK;
 }
 
-/* Replays the original nodes between the tensors that survive in the optimised graph. */
-static oxp_status look_inside(graph_hunt *g, engine_request request)
+/* Replays the original nodes between the survivors. */
+static oxp_status judge_survivors(graph_hunt *g, const window *whole)
 {
     checker *c = g->hunt.c;
-    window whole = request.window;
-    request.look_inside = true;
-    oxp_status status =
-        engine_run(c->referee.runtime, &request, &g->survivors, (tensor_sink){keep_survivor, g});
-    if (runtime_failed(status) || (!status && c->referee.draws.count)) {
-        oxp_error_free(status);
-        g->doubts++;
-        return search_sliding(g, &whole);
-    }
-    OXP_TRY(status);
     value_list made = {0};
-    OXP_TRY(window_products(&made, &g->memory, &whole));
+    oxp_status status = window_products(&made, &g->memory, whole);
     for (size_t i = 0; !status && i < made.count; i++) {
         if (!frame_own(&g->survivors, made.items[i]) || value_constant(made.items[i]))
             continue;
@@ -392,6 +382,56 @@ static bool vouches(const graph_hunt *g)
         same = inside && tensor_equal(inside, frame_own(&c->candidate, outputs->items[i]));
     }
     return same;
+}
+
+/* Where the optimised graph cannot be had, a run that shows what goes into each comparison and what
+ * comes out still tells a tie from a fault, provided that showing them changed no output. */
+static oxp_status look_at_steps(graph_hunt *g, engine_request request)
+{
+    const value_roles *roles = &g->hunt.c->referee.roles;
+    const value_list *outputs = &g->hunt.graph->outputs;
+    value_list made = {0}, wanted = {0};
+    OXP_TRY(window_products(&made, &g->memory, &request.window));
+    for (size_t i = 0; i < outputs->count; i++)
+        OXP_TRY(VEC_PUSH(&g->memory, &wanted, outputs->items[i]));
+    for (size_t i = 0; i < made.count; i++) {
+        oxp_value *value = made.items[i];
+        bool at_step = node_steps(value->producer);
+        for (size_t u = 0; u < value->uses.count; u++)
+            at_step |= node_steps(node_within(value->uses.items[u].node, value->graph));
+        if (at_step && !value->is_output && roles_have(roles, value, ROLE_DATA))
+            OXP_TRY(VEC_PUSH(&g->memory, &wanted, value));
+    }
+    request.wanted = wanted.items;
+    request.wanted_count = wanted.count;
+    oxp_status status = engine_run(g->hunt.c->referee.runtime, &request, &g->survivors,
+                                   (tensor_sink){keep_survivor, g});
+    if (!status && wanted.count > outputs->count && vouches(g))
+        return judge_survivors(g, &request.window);
+    g->doubts++;
+    if (!runtime_failed(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+/* Judges the regions between the tensors that survive in the optimised graph. */
+static oxp_status look_inside(graph_hunt *g, engine_request request)
+{
+    checker *c = g->hunt.c;
+    engine_request inside = request;
+    inside.look_inside = true;
+    oxp_status status =
+        engine_run(c->referee.runtime, &inside, &g->survivors, (tensor_sink){keep_survivor, g});
+    if (!runtime_failed(status) && (status || !c->referee.draws.count))
+        return status ? status : judge_survivors(g, &request.window);
+    oxp_error_free(status);
+    frame_clear(&g->survivors);
+    if (g->hunt.reason == HUNT_WRONG && !g->pane && !c->referee.draws.count)
+        OXP_TRY(look_at_steps(g, request));
+    else
+        g->doubts++;
+    return g->doubts ? search_sliding(g, &request.window) : OXP_OK;
 }
 
 static oxp_status search_graph(graph_hunt *g)

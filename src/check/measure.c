@@ -106,6 +106,18 @@ bool tensor_is_uniform(const oxp_tensor *t)
     return t->count > 1 || first == 0 || first == 1;
 }
 
+bool tensor_tells_little(const oxp_tensor *t)
+{
+    if (!tensor_holds_numbers(t))
+        return t->kind == KIND_TENSOR && t->type == DT_STRING;
+    for (size_t i = 0; dtype_is_float(t->type) && i < t->count; i++) {
+        double value = tensor_double_at(t, i);
+        if (!isnan(value) && value != floor(value))
+            return tensor_is_uniform(t);
+    }
+    return true;
+}
+
 bool tensor_is_finite(const oxp_tensor *t)
 {
     bool finite = true;

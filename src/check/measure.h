@@ -28,6 +28,8 @@ double tensor_gap(const oxp_tensor *got, const oxp_tensor *right);
 double fingerprint_gap(const fingerprint *got, const fingerprint *right, double enough);
 
 bool tensor_holds_numbers(const oxp_tensor *t);
+/* Labels, masks, one value throughout, or NaN: a wrong computation may well give the same. */
+bool tensor_tells_little(const oxp_tensor *t);
 bool tensor_is_finite(const oxp_tensor *t);
 /* Whether all its elements are the same. One element counts as constant only if it is 0 or 1. */
 bool tensor_is_uniform(const oxp_tensor *t);

@@ -16,6 +16,7 @@ typedef struct noise_job {
     double largest_whole; /* whole numbers up to this are taken to be exact */
     bool zero_is_exact;
     bool nibbles;
+    bool opposite; /* for integers */
     uint64_t seed;
 } noise_job;
 
@@ -54,7 +55,8 @@ static void shake_integers(void *context, size_t begin, size_t end, size_t worke
         if (job->nibbles)
             values[i] ^= 0x11;
         else
-            values[i] += values[i] == low || (values[i] != high && bits & 1) ? 1 : -1;
+            values[i] +=
+                values[i] == low || (values[i] != high && (bits & 1) != job->opposite) ? 1 : -1;
     }
 }
 
@@ -160,12 +162,22 @@ static bool plan_float_noise(noise_job *job, const noise_source *source, const o
     return true;
 }
 
+/* Moving integers does not round them again, and a second step would undo the first. */
+static bool passes_steps_on(const noise_source *source, const oxp_node *node)
+{
+    return source->model.converted &&
+           roles_have(source->roles, node_input(node, 0), ROLE_QUANTISED) &&
+           node_among(node,
+                      "Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Split Gather");
+}
+
 oxp_status noise_on_result(const noise_source *source, const oxp_node *node, node_result *result)
 {
     for (size_t slot = 0; slot < result->count; slot++) {
         const oxp_value *value = node_output(node, slot);
-        noise_job job = {.from = result->outputs[slot]};
-        if (!may_vary(source, value, job.from))
+        /* The inputs' steps are not reversed, so they cancel this one in half of a pair only. */
+        noise_job job = {.from = result->outputs[slot], .opposite = source->strength < 0};
+        if (!may_vary(source, value, job.from) || passes_steps_on(source, node))
             continue;
         if (dtype_is_float(job.from->type) ? !plan_float_noise(&job, source, node, result, slot)
                                            : !is_quantised(source, value, job.from))

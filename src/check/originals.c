@@ -129,3 +129,53 @@ oxp_status originals_find(oxp_tensor **out, const tensor_catalog *originals,
     tensor_unref(shaped);
     return status;
 }
+
+typedef struct grid_list {
+    const value_roles *roles;
+    tensor_catalog constants;
+} grid_list;
+
+/* Zero points are left out: unrelated quantisations share them. */
+static oxp_status add_grids(void *context, oxp_node *node)
+{
+    grid_list *list = context;
+    bool quantised = node_among(node, "QuantizeLinear");
+    for (size_t i = 0; i < node->inputs.count; i++)
+        quantised |= roles_have(list->roles, node->inputs.items[i], ROLE_QUANTISED);
+    for (size_t i = 0; quantised && i < node->inputs.count; i++) {
+        oxp_value *value = node->inputs.items[i];
+        const oxp_tensor *constant = value ? value_constant(value) : NULL;
+        if (!constant || !tensor_holds_numbers(constant) ||
+            pointer_get(&list->constants.by_value, value) ||
+            !(dtype_is_float(constant->type) || roles_have(list->roles, value, ROLE_QUANTISED)))
+            continue;
+        catalog_entry *entry;
+        OXP_TRY(catalog_add(&entry, &list->constants, value->name, constant));
+        OXP_TRY(catalog_place(&list->constants, entry, NULL, value));
+    }
+    return OXP_OK;
+}
+
+static bool mostly_among(const tensor_catalog *some, const tensor_catalog *others)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < some->entries.count; i++)
+        found += catalog_find_equal(others, some->entries.items[i]->tensor) != NULL;
+    return found && 4 * found >= 3 * some->entries.count;
+}
+
+oxp_status originals_share_grids(bool *out, const referee *ours, const referee *theirs)
+{
+    *out = false;
+    if (!ours->roles.quantised || !theirs->roles.quantised)
+        return OXP_OK;
+    grid_list a = {&ours->roles}, b = {&theirs->roles};
+    oxp_status status = graph_walk(ours->roles.model->graph, add_grids, &a);
+    if (!status)
+        status = graph_walk(theirs->roles.model->graph, add_grids, &b);
+    *out = !status && mostly_among(&a.constants, &b.constants) &&
+           mostly_among(&b.constants, &a.constants);
+    catalog_release(&a.constants);
+    catalog_release(&b.constants);
+    return status;
+}

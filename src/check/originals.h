@@ -13,4 +13,8 @@ OXP_CHECKED oxp_status originals_collect(tensor_catalog *out, const referee *mod
 OXP_CHECKED oxp_status originals_find(oxp_tensor **out, const tensor_catalog *originals,
                                       const oxp_tensor *rounded, const oxp_tensor *steps);
 
+/* Whether two models are one quantisation, edited or spelled otherwise: most of their integer
+ * weights and scales are the same. */
+OXP_CHECKED oxp_status originals_share_grids(bool *out, const referee *ours, const referee *theirs);
+
 #endif

@@ -4,6 +4,9 @@
 #include "io/tensor_file.h"
 #include <string.h>
 
+/* More than storing an input in bfloat16 does to it. */
+#define OTHER_INPUT_GAP 0.01
+
 typedef struct recording_link {
     checker *c;
     tensor_catalog catalog;
@@ -12,6 +15,8 @@ typedef struct recording_link {
     pointer_map adapted;   /* entries */
     frame sizes;           /* our tensors, while raw files need their sizes */
     int channels_last;     /* votes for, less votes against */
+    size_t turned;         /* tensors that were taken as channels-last */
+    str first_turned;
     arena memory;
 } recording_link;
 
@@ -161,6 +166,8 @@ static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *o
     if (!next || !prefers_channels_last(link, raw, entry->tensor, next, own)) {
         tensor_unref(next);
         OXP_TRY(tensor_reshaped(&next, entry->tensor, own->rank, own->dims));
+    } else if (tensor_gap(next, entry->tensor) > 0 && !link->turned++) {
+        link->first_turned = entry->name;
     }
     replace_tensor(entry, next);
     return OXP_OK;
@@ -202,14 +209,30 @@ static oxp_status add_loose(recording_link *link, const named_tensor *dumped)
     return status;
 }
 
+static oxp_status note_other_input(recording_link *link, const oxp_value *input,
+                                   catalog_entry *entry, const oxp_tensor *given)
+{
+    if (entry->tensor->type == DT_UNKNOWN)
+        return OXP_OK;
+    OXP_TRY(adapt(link, entry, given));
+    return tensor_gap(entry->tensor, given) < OTHER_INPUT_GAP
+               ? OXP_OK
+               : findings_note(link->c->found, NULL,
+                               "the recording holds other values for the input \"%.*s\" than were "
+                               "given; without -i, its own are used",
+                               STR_ARG(input->name));
+}
+
 /* A recorded input serves where the user gave none. */
 static oxp_status take_input(recording_link *link, const oxp_value *input, catalog_entry *entry)
 {
     checker *c = link->c;
     const oxp_tensor *made = frame_own(&c->inputs, input);
     entry->paired = true;
-    if (!made || !c->generated)
+    if (!made)
         return OXP_OK;
+    if (!c->made_up[input->id])
+        return note_other_input(link, input, entry, made);
     bool shaped =
         entry->tensor->rank == made->rank && input->type.rank == made->rank && entry->tensor->type;
     for (int axis = 0; shaped && axis < made->rank; axis++)
@@ -223,6 +246,7 @@ static oxp_status take_input(recording_link *link, const oxp_value *input, catal
     OXP_TRY(tensor_convert(&typed, entry->tensor, made->type));
     oxp_status status = frame_put(&c->inputs, input, typed);
     tensor_unref(typed);
+    c->made_up[input->id] = false;
     c->generated--;
     return status;
 }
@@ -307,6 +331,11 @@ static oxp_status conclude(void *context, sweep_pair *const *pairs, size_t count
                               c->found->unpaired.count, STR_ARG(c->found->unpaired.items[0])));
     if (link->channels_last > 0)
         OXP_TRY(findings_note(c->found, NULL, "the recording holds its channels last (NHWC)"));
+    else if (link->turned)
+        OXP_TRY(findings_note(c->found, NULL,
+                              "%zu of the recording's tensors, such as \"%.*s\", were taken as "
+                              "channels-last, unlike the rest; if they are not, that is a fault",
+                              link->turned, STR_ARG(link->first_turned)));
     if (c->referee.foreign.count)
         return OXP_OK;
     OXP_TRY(checker_simulate(c));

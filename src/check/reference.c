@@ -1,5 +1,6 @@
 /* The file against another model, both on the simulator. */
 #include "check/expand.h"
+#include "check/originals.h"
 #include "check/precision.h"
 #include "check/sweep.h"
 #include "model/validate.h"
@@ -14,6 +15,8 @@ typedef struct reference_link {
     frame values; /* of its main graph */
     tensor_catalog catalog;
     ideal_model ideal;
+    rounding_model rounding;
+    bool same_grids;
     pointer_map output_of; /* by our output */
     str_map our_operators; /* those that need no expanding, to their counts' difference */
     node_list our_draws;
@@ -288,6 +291,21 @@ static oxp_status judge_outputs(bool *all_agree, reference_link *link, rounding_
     return status;
 }
 
+/* The nodes behind the outputs whose agreement is worth something. */
+static oxp_status find_witnessed(window *out, reference_link *link)
+{
+    checker *c = link->c;
+    const value_list *outputs = &c->model->graph->outputs;
+    value_list telling = {0};
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_tensor *theirs = frame_own(&c->expected, outputs->items[i]);
+        if (theirs && !tensor_tells_little(theirs))
+            OXP_TRY(VEC_PUSH(&link->memory, &telling, outputs->items[i]));
+    }
+    return window_behind(out, &link->memory, c->model->graph, telling.items, telling.count, NULL,
+                         NULL);
+}
+
 static oxp_status weigh_culprits(reference_link *link, sweep_pair *const *pairs, size_t count,
                                  rounding_model model)
 {
@@ -298,11 +316,14 @@ static oxp_status weigh_culprits(reference_link *link, sweep_pair *const *pairs,
     bool all_agree = false;
     if (differing && c->simulated)
         OXP_TRY(judge_outputs(&all_agree, link, model));
+    window witnessed = {0};
+    if (all_agree)
+        OXP_TRY(find_witnessed(&witnessed, link));
     /* One step that is undone by a later one, such as a scale moved across many layers. */
     for (size_t i = 0; all_agree && differing > 1 && i < count; i++) {
         finding *f = pairs[i]->culprit;
         if (!f || f->blame != BLAME_MODEL || f->sample != c->sample ||
-            pairs[i]->gap < PLAINLY_DIFFERENT)
+            pairs[i]->gap < PLAINLY_DIFFERENT || !window_produces(&witnessed, pairs[i]->value))
             continue;
         OXP_TRY(checker_append(c, f, "the outputs agree all the same"));
         OXP_TRY(findings_pardon(c->found, f));
@@ -310,7 +331,19 @@ static oxp_status weigh_culprits(reference_link *link, sweep_pair *const *pairs,
     return OXP_OK;
 }
 
-static const rounding_model between_simulations = {SIMULATED_UNITS, .converted = true};
+static oxp_status note_quantised_reference(const reference_link *link)
+{
+    const checker *c = link->c;
+    if (!link->referee.roles.quantised || link->same_grids)
+        return OXP_OK;
+    return findings_note(
+        c->found, NULL, "%s",
+        c->referee.roles.quantised
+            ? "the two are quantised differently, so only a fault larger than their "
+              "noise shows: check each against the float original"
+            : "only the reference is quantised, so its losses may show as the "
+              "model's faults: check the quantised file against the float one");
+}
 
 static oxp_status conclude(void *context, sweep_pair *const *pairs, size_t count)
 {
@@ -323,7 +356,8 @@ static oxp_status conclude(void *context, sweep_pair *const *pairs, size_t count
     }
     OXP_TRY(settle_extra_outputs(link, pairs, count));
     OXP_TRY(checker_simulate(c));
-    OXP_TRY(weigh_culprits(link, pairs, count, between_simulations));
+    OXP_TRY(weigh_culprits(link, pairs, count, link->rounding));
+    OXP_TRY(note_quantised_reference(link));
     if (!c->simulated)
         return OXP_OK;
     OXP_TRY(sweep_accumulate(c, pairs, count));
@@ -351,16 +385,11 @@ static oxp_status compare(reference_link *link)
     OXP_TRY(simulate_reference(link));
     OXP_TRY(tie_outputs(link));
     OXP_TRY(take_out_rounding(link));
-    sweep_setup setup = {c,
-                         &link->catalog,
-                         between_simulations,
-                         BLAME_MODEL,
-                         "reference",
-                         &link->referee,
-                         &link->values,
-                         NULL,
-                         conclude,
-                         link};
+    OXP_TRY(originals_share_grids(&link->same_grids, &c->referee, &link->referee));
+    link->rounding = (rounding_model){SIMULATED_UNITS, .converted = !link->same_grids};
+    sweep_setup setup = {c,           &link->catalog, link->rounding,  BLAME_MODEL,
+                         "reference", &link->referee, &link->values,   NULL,
+                         conclude,    link,           link->same_grids};
     return sweep_model(&setup);
 }
 

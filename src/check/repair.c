@@ -123,7 +123,7 @@ static oxp_status near_match(catalog_match *out, const lookahead *l, const frame
                              const oxp_value *value, double widest)
 {
     oxp_tensor *reals;
-    OXP_TRY(sweep_reals(&reals, results, value));
+    OXP_TRY(sweep_reals(&reals, l->s, results, value));
     *out = catalog_nearest(l->s->setup->catalog, reals, sweep_place(l->s, l->from), widest);
     tensor_unref(reals);
     if (out->entry && out->entry->paired)
@@ -137,12 +137,12 @@ static oxp_status fresh_match(catalog_match *out, const lookahead *l, const fram
     return near_match(out, l, results, value, sweep_same_gap(l->s));
 }
 
-static oxp_status gap_to(double *out, const frame *results, const oxp_value *value,
-                         const catalog_entry *entry)
+static oxp_status gap_to(double *out, const lookahead *l, const frame *results,
+                         const oxp_value *value, const catalog_entry *entry)
 {
     oxp_tensor *reals = NULL;
     if (frame_own(results, value))
-        OXP_TRY(sweep_reals(&reals, results, value));
+        OXP_TRY(sweep_reals(&reals, l->s, results, value));
     *out = reals ? tensor_gap(reals, entry->tensor) : 1;
     tensor_unref(reals);
     return OXP_OK;
@@ -169,7 +169,7 @@ static oxp_status score_value(score *sum, lookahead *l, const frame *guessed,
     if (frame_own(guessed, value))
         OXP_TRY(fresh_match(&with, l, guessed, value));
     if (with.entry && with.entry != guess) {
-        OXP_TRY(gap_to(&other_gap, &l->plain, value, with.entry));
+        OXP_TRY(gap_to(&other_gap, l, &l->plain, value, with.entry));
         /* Passing the guess on unchanged says nothing for it, unless it must arrive there. */
         bool tie = pointer_get(&l->s->setup->catalog->ties, value) == with.entry;
         bool moved = tie || tensor_gap(with.entry->tensor, guess->tensor) > 0;
@@ -178,7 +178,7 @@ static oxp_status score_value(score *sum, lookahead *l, const frame *guessed,
     if (frame_own(&l->plain, value))
         OXP_TRY(fresh_match(&without, l, &l->plain, value));
     if (without.entry) {
-        OXP_TRY(gap_to(&other_gap, guessed, value, without.entry));
+        OXP_TRY(gap_to(&other_gap, l, guessed, value, without.entry));
         sum->lost += without.gap < other_gap / 4 && other_gap > sweep_same_gap(l->s) / 16;
     }
     return OXP_OK;
@@ -365,7 +365,7 @@ static oxp_status try_suspect(bool *repaired, sweep *s, oxp_value *value)
     lookahead l = {s, value, .plain = {.outer = &s->current}};
     catalog_entry *guess = NULL;
     oxp_tensor *own;
-    OXP_TRY(sweep_reals(&own, &s->current, value));
+    OXP_TRY(sweep_reals(&own, s, &s->current, value));
     oxp_status status = tensor_holds_numbers(own) ? best_guess(&guess, &l, own) : OXP_OK;
     tensor_unref(own);
     lookahead_free(&l);

@@ -107,6 +107,7 @@ static void mark_quantised(value_roles *roles, const oxp_node *node)
         {"QLinearConv QLinearMatMul QLinearAdd QLinearMul QGemm", 0x9, ROLE_QUANTISED},
         {"MatMulInteger ConvInteger MatMulIntegerToFloat QAttention", 0x3, ROLE_QUANTISED},
         {"DynamicQuantizeMatMul", 0x2, ROLE_QUANTISED},
+        {"DynamicQuantizeLSTM", 0x6, ROLE_QUANTISED},
         {"QLinearConcat", 0x24924924, ROLE_QUANTISED},
         {"MatMulNBits", 0x2, ROLE_QUANTISED | ROLE_NIBBLES},
     };

@@ -88,17 +88,22 @@ oxp_status saved_pair_outputs(checker *c)
             OXP_TRY(VEC_PUSH(&c->memory, &spare, entry));
     }
     bool renamed = false;
+    size_t unused = spare.count;
     for (size_t i = 0; i < open.count; i++) {
         const named_tensor *entry =
             open.count == spare.count ? spare.items[i] : only_fit(c, &spare, &open, open.items[i]);
         if (entry)
             OXP_TRY(expect(c, open.items[i], entry->tensor));
+        unused -= entry && unused;
         renamed |= entry && (entry->name.size || open.count != spare.count);
     }
     if (renamed)
         OXP_TRY(findings_note(
             c->found, NULL, "the outputs have other names in %s, and were paired by %s",
             c->options->against_name, open.count == spare.count ? "position" : "shape"));
+    if (unused)
+        OXP_TRY(findings_note(c->found, NULL, "%zu of the tensors in %s are no output of the model",
+                              unused, c->options->against_name));
     return c->expected.count ? OXP_OK : refuse(c);
 }
 

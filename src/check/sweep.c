@@ -34,7 +34,8 @@ oxp_status sweep_region(window *out, const sweep *s, arena *memory, oxp_value *v
 
 static bool is_quantised(const sweep *s)
 {
-    return s->c->referee.roles.quantised || (s->setup->other && s->setup->other->roles.quantised);
+    return !s->setup->same_grids &&
+           (s->c->referee.roles.quantised || (s->setup->other && s->setup->other->roles.quantised));
 }
 
 static double float32_gap(const sweep *s)
@@ -57,8 +58,7 @@ static double suspicious_gap(const sweep *s)
     return (s->c->referee.ideal && !s->coarse ? float32_gap(s) : sweep_same_gap(s)) / 4;
 }
 
-/* Up to this gap a judgement is worth its cost. */
-static double widest_gap(const sweep *s)
+double sweep_widest_gap(const sweep *s)
 {
     return is_quantised(s) ? 0.3 : s->coarse ? 64 * dtype_roundoff(s->coarse) : 1e-3;
 }
@@ -82,11 +82,12 @@ oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
     return status;
 }
 
-oxp_status sweep_reals(oxp_tensor **out, const frame *values, const oxp_value *value)
+oxp_status sweep_reals(oxp_tensor **out, const sweep *s, const frame *values,
+                       const oxp_value *value)
 {
     const oxp_tensor *own = frame_get(values, value);
     quantum q = quantum_of_integers(value, values);
-    if (q.step)
+    if (q.step && !s->setup->same_grids)
         return quantum_to_reals(out, q, own);
     *out = tensor_ref(own);
     return OXP_OK;
@@ -187,11 +188,11 @@ static bool undoes(const sweep *s, const oxp_value *value, catalog_match match)
 static oxp_status pair_by_value(sweep *s, oxp_value *value)
 {
     oxp_tensor *reals;
-    OXP_TRY(sweep_reals(&reals, &s->current, value));
+    OXP_TRY(sweep_reals(&reals, s, &s->current, value));
     catalog_match match =
-        catalog_nearest(s->setup->catalog, reals, sweep_place(s, value), widest_gap(s));
+        catalog_nearest(s->setup->catalog, reals, sweep_place(s, value), sweep_widest_gap(s));
     tensor_unref(reals);
-    if (!match.entry && s->setup->other)
+    if (!match.entry && s->setup->other && !s->setup->same_grids)
         match = (catalog_match){entry_before_quantising(s, value), 0};
     /* Past a stall the region is deep and its limits are wide enough to swallow a small fault. */
     bool deep = s->depth[value->producer->order] > 4 * (size_t)FIRST_STALL;
@@ -211,6 +212,8 @@ static oxp_status pair_by_value(sweep *s, oxp_value *value)
     if (!status && verdict.agrees && s->c->referee.ideal && s->depth[value->producer->order] > 1 &&
         tensor_gap(frame_get(&s->current, value), verdict.theirs) > suspicious_gap(s))
         status = sweep_repair(&repaired, s, value, true);
+    else if (!status && verdict.agrees)
+        status = sweep_look_behind(&repaired, s, value, match.entry);
     if (!status && !repaired && verdict.agrees && !verdict.proves_nothing)
         status = sweep_accept(s, value, match.entry, &verdict);
     region_verdict_free(&verdict);
@@ -227,6 +230,8 @@ static oxp_status pair_tied(sweep *s, oxp_value *value, catalog_entry *entry)
     bool repaired = false;
     if (is_local(s, value) && tensor_gap(own, entry->tensor) > suspicious_gap(s))
         OXP_TRY(sweep_repair(&repaired, s, value, true));
+    else if (is_local(s, value))
+        OXP_TRY(sweep_look_behind(&repaired, s, value, entry));
     return repaired ? OXP_OK : sweep_settle(s, value, entry);
 }
 
@@ -380,7 +385,7 @@ static oxp_status pair_inputs(sweep *s)
         const oxp_tensor *given = frame_own(s->paired.outer, inputs->items[i]);
         catalog_match match = {0};
         if (given)
-            match = catalog_nearest(s->setup->catalog, given, 0, widest_gap(s));
+            match = catalog_nearest(s->setup->catalog, given, 0, sweep_widest_gap(s));
         sweep_pair *pair;
         if (!match.entry)
             continue;

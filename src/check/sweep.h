@@ -38,6 +38,7 @@ typedef struct sweep_setup {
     /* Sees the pairs, in order, once the sweep is done; or NULL. */
     oxp_status (*conclude)(void *context, sweep_pair *const *pairs, size_t count);
     void *context;
+    bool same_grids; /* both models are quantised, and alike: their integers compare as they are */
 } sweep_setup;
 
 OXP_CHECKED oxp_status sweep_model(const sweep_setup *setup);
@@ -77,13 +78,16 @@ size_t sweep_place(const sweep *s, const oxp_value *value);
 OXP_CHECKED oxp_status sweep_region(window *out, const sweep *s, arena *memory, oxp_value *value);
 /* The gap below which two tensors are taken for the same one while searching. */
 double sweep_same_gap(const sweep *s);
+/* Up to this gap a judgement is worth its cost. */
+double sweep_widest_gap(const sweep *s);
 /* The entry's tensor as a stand-in for `own`: in its type, and its shape if the count allows. */
 OXP_CHECKED oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
                                    const catalog_entry *entry, bool reshape);
 /* The grid of a value whose tensor holds real numbers; or no step. */
 quantum sweep_grid(const sweep *s, const oxp_value *value);
-/* A value's tensor, dequantised if it is read as quantised integers. */
-OXP_CHECKED oxp_status sweep_reals(oxp_tensor **out, const frame *values, const oxp_value *value);
+/* A value's tensor, dequantised if it is read as quantised integers that the other side lacks. */
+OXP_CHECKED oxp_status sweep_reals(oxp_tensor **out, const sweep *s, const frame *values,
+                                   const oxp_value *value);
 /* Pairs the two, and has what depends on the value run again. */
 OXP_CHECKED oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value,
                                   catalog_entry *entry, bool reshape);
@@ -110,6 +114,11 @@ OXP_CHECKED oxp_status region_of_entry(window *out, const sweep *s, arena *memor
 /* repair.c: looks among the unpaired values behind `stalled` for the first that is wrong, reports
  * it, and goes on from the other side's value. Unless `certain`, the stall may be no fault. */
 OXP_CHECKED oxp_status sweep_repair(bool *repaired, sweep *s, oxp_value *stalled, bool certain);
+
+/* blind.c: `value` agrees with `entry`. If so plain a tensor could hide a fault of the nodes before
+ * it, looks for one there. */
+OXP_CHECKED oxp_status sweep_look_behind(bool *repaired, sweep *s, oxp_value *value,
+                                         const catalog_entry *entry);
 
 /* regroup.c: looks for a wrong Reshape behind a node that fails or gives the wrong shape. */
 OXP_CHECKED oxp_status sweep_regroup(bool *found, sweep *s, const oxp_node *node);

@@ -39,6 +39,8 @@ static oxp_status fill_frame(frame *out, size_t *generated, input_job *job)
         if (status)
             return error_context(status, "input \"%.*s\"", STR_ARG(slot->value->name));
         *generated += !slot->given;
+        if (job->options->made_up)
+            job->options->made_up[slot->value->id] = !slot->given;
     }
     return OXP_OK;
 }

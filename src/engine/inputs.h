@@ -30,6 +30,7 @@ typedef struct input_options {
     bool given_only; /* an input that is not given is an error */
     const monitor *watcher;
     const oxp_model *partner; /* or NULL; gets the same inputs, so its fixed sizes are taken */
+    bool *made_up;            /* or NULL; by value id, set for each input that was generated */
 } input_options;
 
 /* Puts a tensor of the declared type in `out` for each input of the main graph that needs one.
