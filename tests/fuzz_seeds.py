@@ -131,6 +131,12 @@ def jobs():
     for path in sorted(ROOT.glob("tests/cases/*/model.onnx")):
         other = path.with_name("reference.onnx")
         yield message(path.read_bytes(), (other if other.exists() else path).read_bytes())
+    vendor = '<opset_import: ["com.microsoft" : 1]> g (float[2,3] x) => (float y) { y = %s }'
+    nameless, other = (
+        parse_model(vendor % f"com.microsoft.QuickGelu<alpha = {a}>(x)") for a in (1.0, 2.0)
+    )
+    nameless.graph.node[0].attribute.add()
+    yield message(nameless.SerializeToString(), other.SerializeToString())
     open_sizes = parse_model("g (float[n,3,h,2] x) => (float y) { y = Relu(x) }")
     options = b"x=2,3,4,2", b"n=2", b"x=-1:0.5", b"7", b"0.5,0.4,0.3", b"4x2"
     yield message(*[open_sizes.SerializeToString()] * 2, *options)

@@ -50,7 +50,7 @@ static void contrast_attributes(buffer *out, const oxp_node *ours, const oxp_nod
         str name =
             own ? ours->attrs.items[i].name : theirs->attrs.items[i - ours->attrs.count].name;
         char key[64] = "";
-        if (name.size >= sizeof key || (!own && spells(ours, name)))
+        if (!name.size || name.size >= sizeof key || (!own && spells(ours, name)))
             continue;
         memcpy(key, name.data, name.size);
         const oxp_attr *a = node_attr(ours, key), *b = node_attr(theirs, key);

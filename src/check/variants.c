@@ -195,7 +195,7 @@ oxp_status variants_of(variant_list *out, arena *memory, const oxp_node *node, c
 static const oxp_attr *present_setting(const variant *v, const oxp_node *node)
 {
     char name[64] = "";
-    if (v->attr.name.size < sizeof name)
+    if (v->attr.name.size && v->attr.name.size < sizeof name)
         memcpy(name, v->attr.name.data, v->attr.name.size);
     return node_attr(node, name);
 }

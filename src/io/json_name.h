@@ -9,7 +9,7 @@
  * with a NUL. */
 static inline oxp_status put_json_name(buffer *b, str name)
 {
-    if (!utf8_count(NULL, name) || memchr(name.data, 0, name.size))
+    if (!utf8_count(NULL, name) || (name.size && memchr(name.data, 0, name.size)))
         return error_new(OXP_E_UNSUPPORTED,
                          "names in this format must be UTF-8 without NUL; write a folder instead");
     buffer_putc(b, '"');

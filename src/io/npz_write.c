@@ -107,7 +107,7 @@ static oxp_status write_member(tensor_writer *w, str key, const npy_file *array)
 static oxp_status add(tensor_writer *w, str key, const oxp_tensor *t, bool optional)
 {
     (void)optional;
-    if (key.size > MAX_KEY_SIZE || memchr(key.data, 0, key.size))
+    if (key.size > MAX_KEY_SIZE || (key.size && memchr(key.data, 0, key.size)))
         return error_new(OXP_E_UNSUPPORTED,
                          "a name in a .npz file cannot hold a NUL or be longer "
                          "than %d bytes; write a folder instead",

@@ -94,7 +94,7 @@ static const char *fill_of(const oxp_node *node)
     str op = node->op_type;
     for (size_t i = 0; op.size && i < COUNT_OF(families); i++)
         for (const char *const *part = families[i].ops; *part; part++)
-            if (memmem(op.data, op.size, *part, strlen(*part)))
+            if (op.size && memmem(op.data, op.size, *part, strlen(*part)))
                 return families[i].colour;
     return "#fdf3d7";
 }
