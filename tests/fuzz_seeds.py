@@ -131,10 +131,8 @@ def jobs():
     for path in sorted(ROOT.glob("tests/cases/*/model.onnx")):
         other = path.with_name("reference.onnx")
         yield message(path.read_bytes(), (other if other.exists() else path).read_bytes())
-    vendor = '<opset_import: ["com.microsoft" : 1]> g (float[2,3] x) => (float y) { y = %s }'
-    nameless, other = (
-        parse_model(vendor % f"com.microsoft.QuickGelu<alpha = {a}>(x)") for a in (1.0, 2.0)
-    )
+    early = "g (float[8,8] x) => (float[8,8] y) { y = LayerNormalization<epsilon = %.1f>(x, x) }"
+    nameless, other = (parse_model(early % epsilon, opset=13) for epsilon in (1, 2))
     nameless.graph.node[0].attribute.add()
     yield message(nameless.SerializeToString(), other.SerializeToString())
     open_sizes = parse_model("g (float[n,3,h,2] x) => (float y) { y = Relu(x) }")
