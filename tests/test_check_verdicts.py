@@ -1,5 +1,8 @@
 """Agreement that proves nothing, and differences that are no fault."""
 
+import math
+
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -100,6 +103,68 @@ def test_an_output_of_another_type_is_noted(check):
     text = "g (float[2,16] x) => ({}[2,16] y) {{ y = Cast<to={}>(x) }}"
     report = check(named(text.format("int32", 6)), X, against=named(text.format("int64", 7)))
     assert "is int32, and the reference's is int64" in notes(report)
+
+
+def test_what_the_specification_leaves_open_is_noted_against_a_framework(check):
+    x = np.array([np.nan, -1, 2], "f4")
+    model = named("g (float[3] x) => (float[3] y) { y = Relu(x) }")
+    assert "NaN" in notes(check(model, {"x": x}, against={"y": np.array([0, 0, 2], "f4")}))
+
+
+@pytest.mark.parametrize(("first", "status"), [(5001, 0), (2**26 + 1, 1)])
+def test_integers_that_pass_through_floats_must_stay_exact(check, first, status):
+    text = "g (int64[40] x) => (int64[40] y) {{ {} }}"
+    floats = named(text.format("f = Cast<to=1>(x)  d = Add(f, f)  y = Cast<to=7>(d)"))
+    inputs = {"x": np.arange(first, first + 40)}
+    check(floats, inputs, against=named(text.format("y = Add(x, x)")), status=status)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "guilty"),
+    [
+        ("d = RandomNormalLike(x)", "d = RandomNormalLike<scale=5.0>(x)", "d"),
+        ("d = Dropout(x, half, on)", "d = Dropout(x, tenth, on)", "d"),
+        ("n = Neg(x)  d = Dropout(n, half, on)", "d = Dropout(x, half, on)", "d"),
+        ("n = Neg(x)  d = Dropout(n, half, on)", "n = Abs(x)  d = Dropout(n, half, on)", "n"),
+    ],
+)
+def test_a_shared_draw_hides_no_difference(check, right, wrong, guilty):
+    def model(body):
+        weights = {"half": np.float32(0.5), "tenth": np.float32(0.1), "on": np.array(True)}
+        return named(f"g (float[2,16] x) => (float[2,16] y) {{ {body}  y = Add(d, x) }}", weights)
+
+    check(model(right), X, against=model(right))
+    assert culprits(check(model(wrong), X, against=model(right), status=1)) == [[guilty]]
+
+
+def test_a_wrong_weight_in_bfloat16_is_not_lost_in_the_next_layers_limits(check):
+    def model(dtype, to, factor):
+        body = "a = MatMul(c, w)  r = Relu(a)  b = MatMul(r, v)  s = Tanh(b)  d = MatMul(s, u)"
+        weights = DENSE | {"v": DENSE["v"] * factor}
+        return named(
+            "g (float[4,16] x) => (float[4,2] y)"
+            f"{{ c = Cast<to={to}>(x) {body} y = Cast<to=1>(d) }}",
+            {name: weight.astype(dtype) for name, weight in weights.items()},
+        )
+
+    for factor, guilty in [(1, []), (1.1, [["b"]])]:
+        low, original = model(ml_dtypes.bfloat16, 16, factor), model("f4", 1, 1)
+        report = check(low, None, "--engine", "sim", against=original, status=len(guilty))
+        assert culprits(report) == guilty
+
+
+def test_a_value_that_rounds_to_one_in_float16_is_not_taken_as_exact(check):
+    """1 + Erf(x), as in GELU, is 0 in float16 where it is 2e-4 in float32."""
+    text = "g (float[64] x) => (float[64] y) {{ {} }}"
+    original = named(text.format("e = Erf(x)  y = Add(e, one)"), {"one": np.float32(1)})
+    half = named(
+        text.format("c = Cast<to=10>(x)  e = Erf(c)  a = Add(e, one)  y = Cast<to=1>(a)"),
+        {"one": np.float16(1)},
+    )
+    inputs = {"x": np.linspace(-3, 1, 64, dtype="f4")}
+    check(half, inputs, "--engine", "sim", against=original)
+    e = np.array([math.erf(x) for x in inputs["x"]])
+    check(original, inputs, recording={"e": e.astype("f2"), "y": (e + 1).astype("f2")})
 
 
 # Recordings.
@@ -231,3 +296,32 @@ def test_ties_that_no_made_up_error_repeats_are_not_the_optimisers_fault(check, 
     report = check(model, inputs)
     assert report["outputs"][0]["shape"][1] < 256
     assert "a tie" in notes(report)
+
+
+# Whose fault it is.
+
+
+@pytest.mark.parametrize(
+    ("low", "joined", "guilty"), [("Add", "low, high", "low"), ("Sub", "high, high", "y")]
+)
+def test_a_node_that_repeats_its_neighbour_is_told_from_wrong_wiring(check, low, joined, guilty):
+    def boxes(low, joined):
+        corners = f"a = MatMul(x, w)  b = MatMul(x, v)  low = {low}(a, b)  high = Add(a, b)"
+        body = f"{corners}  y = Concat<axis=1>({joined})"
+        return named(f"g (float[2,16] x) => (float[2,32] y) {{ {body} }}", DENSE)
+
+    report = check(boxes(low, joined), X, against=boxes("Sub", "low, high"), status=1)
+    assert culprits(report) == [[guilty]]
+
+
+def test_a_fault_in_a_loop_with_two_results_is_named_once(check):
+    def loop(activation):
+        body = f"go = Identity(c)  m = MatMul(h, v)  a = {activation}(m)  n = Add(a, x)  o = Neg(a)"
+        return named(
+            "g (float[2,16] x) => (float[2,16] y, float[N,2,16] z) { y, z = Loop<body = b (int64 i,"
+            f"bool c, float[2,16] h) => (bool go, float[2,16] n, float[2,16] o) {{ {body} }}>"
+            "(trips, on, x) }",
+            DENSE | {"trips": np.array(3), "on": np.array(True)},
+        )
+
+    assert culprits(check(loop("Softsign"), X, against=loop("Tanh"), status=1)) == [["y/body/#2"]]

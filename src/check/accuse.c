@@ -87,6 +87,24 @@ static bool is_data(const sweep *s, const oxp_value *value)
     return roles_have(&s->c->referee.roles, value, ROLE_DATA);
 }
 
+/* A wrong node may give what its neighbour rightly gives, as an Add for the Sub in (a - b, a + b).
+ * Both then pair with one entry, and none with the true counterpart. */
+static bool has_strayed(const sweep *s, const sweep_pair *pair, const catalog_entry *counterpart)
+{
+    const oxp_node *ours = pair->value->producer;
+    if (counterpart->paired || pair->differs || !ours || ours->graph != s->graph ||
+        pointer_get(&s->setup->catalog->ties, pair->value) ||
+        tensor_gap(pair->entry->tensor, counterpart->tensor) < sweep_same_gap(s))
+        return false;
+    for (size_t i = 0; i < s->pairs.count; i++) {
+        const sweep_pair *other = s->pairs.items[i];
+        if (other != pair && other->entry == pair->entry && !node_only_views(ours) &&
+            !node_only_views(other->value->producer))
+            return true;
+    }
+    return false;
+}
+
 /* Whether our node gives the entry when it is given the other node's inputs. */
 static oxp_status reproduces(bool *out, const sweep *s, const oxp_value *value,
                              const catalog_entry *entry, bool swapped)
@@ -103,7 +121,8 @@ static oxp_status reproduces(bool *out, const sweep *s, const oxp_value *value,
         /* What is paired already must be this very tensor: else the wiring is the fault. */
         const sweep_pair *pair = sweep_pair_of(s, input);
         *out = theirs &&
-               (!pair || tensor_gap(pair->entry->tensor, theirs->tensor) < sweep_same_gap(s));
+               (!pair || tensor_gap(pair->entry->tensor, theirs->tensor) < sweep_same_gap(s) ||
+                has_strayed(s, pair, theirs));
         oxp_tensor *adopted = NULL;
         if (*out)
             status = sweep_adopt(&adopted, s, input, theirs, false);
@@ -167,7 +186,10 @@ static oxp_status pass_blame_back(bool *passed, sweep *s, oxp_value *value,
         sweep_pair *pair = sweep_pair_of(s, input);
         if (!is_data(s, input) || !input->producer || input->graph != s->graph || !theirs)
             continue;
-        if (!pair)
+        bool strayed = pair && has_strayed(s, pair, theirs);
+        if (strayed)
+            OXP_TRY(sweep_part(s, pair));
+        if (!pair || strayed)
             OXP_TRY(sweep_settle(s, input, theirs));
         else if (theirs->node && !pair->culprit &&
                  !shape_equal(frame_get(&s->current, input), theirs->tensor) &&
@@ -217,6 +239,14 @@ static oxp_status enter_body(void *context, oxp_tensor **outputs, const oxp_grap
 
 static oxp_status look_in_body(bool *found, sweep *s, const oxp_value *value, catalog_entry *entry)
 {
+    /* One sweep of a loop's body serves all its results. */
+    const oxp_node *holder = value->producer;
+    for (size_t i = 0; node_among(holder, "Loop Scan") && i < holder->outputs.count; i++) {
+        const sweep_pair *pair = sweep_pair_of(s, holder->outputs.items[i]);
+        *found |= pair && pair->differs && !pair->culprit;
+    }
+    if (*found)
+        return OXP_OK;
     descent d = {s, value, entry};
     sim_hooks hooks = {.run_body = enter_body, .context = &d};
     node_result result;
@@ -326,6 +356,14 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
     while (f->nodes.count > 1 && s->idle[f->nodes.items[0]->order]) {
         f->nodes.items++;
         f->nodes.count--;
+    }
+    for (size_t i = 0; i < f->nodes.count; i++) {
+        if (!findings_accuse(c->found, f->nodes.items[i]))
+            continue;
+        OXP_TRY(checker_append(c, f,
+                               "it shares %.*s with another culprit, so the two may be one fault",
+                               STR_ARG(node_label(f->nodes.items[i]))));
+        break;
     }
     return findings_add_culprit(c->found, f);
 }

@@ -147,6 +147,27 @@ static bool loses_unknown(const sweep *s, const window *region)
     return false;
 }
 
+/* Whether the other model reaches the entry in integers alone. Ours then gets no allowance for
+ * going through floats, which lose the low digits of large indices and hashes. */
+static oxp_status is_exact_there(bool *out, const sweep *s, const catalog_entry *entry,
+                                 arena *memory)
+{
+    *out = s->setup->other && entry->value && entry->node &&
+           dtype_is_integer(entry->tensor->type) && !s->setup->other->roles.quantised;
+    window region = {0};
+    if (*out)
+        OXP_TRY(region_of_entry(&region, s, memory, entry));
+    for (size_t n = 0; *out && n < region.count; n++) {
+        const oxp_node *node = region.nodes[n];
+        for (size_t i = 0; i < node_read_count(node); i++) {
+            const oxp_tensor *input = frame_get(s->setup->other_values, node_read(node, i));
+            *out &= !input || dtype_is_integer(input->type);
+        }
+        *out &= !node_has_body(node) && !node_draws(node);
+    }
+    return OXP_OK;
+}
+
 oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
                           const catalog_entry *entry)
 {
@@ -159,6 +180,14 @@ oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
         return OXP_OK;
     OXP_TRY(envelope_add_targets(e, &value, 1));
     OXP_TRY(envelope_simulate(e));
+    expectation plain = envelope_expects(e, envelope_find(e, value));
+    bool exact_there;
+    OXP_TRY(is_exact_there(&exact_there, s, entry, &e->memory));
+    if (exact_there && dtype_is_integer(plain.value->type)) {
+        OXP_TRY(judge(&out->judgement, sim_pool(e->referee->sim), out->theirs, &plain));
+        out->agrees = judgement_passes(&out->judgement);
+        return OXP_OK;
+    }
     OXP_TRY(envelope_judge(&out->judgement, e, value, out->theirs, NULL));
     out->agrees = judgement_passes(&out->judgement) || only_strays(s, &out->judgement) ||
                   (!out->judgement.misshapen && loses_unknown(s, &e->window) &&

@@ -89,6 +89,10 @@ static oxp_status judge_output(framework_link *link, oxp_value *output)
                                "rounding alone could explain any value of \"%.*s\"; compare layer "
                                "by layer, with --against ORIGINAL.onnx or --recording",
                                STR_ARG(output->name));
+    else if (j.excused)
+        status = findings_note(c->found, output->producer,
+                               "%zu of %zu elements differ from the framework's: %s", j.excused,
+                               j.count, j.excuse);
     if (judgement_passes(&j) || link->wrong) {
         judgement_free(&j);
     } else {

@@ -1,6 +1,7 @@
 #include "check/noise.h"
 
 #include "base/random.h"
+#include "check/measure.h"
 #include <float.h>
 
 enum {
@@ -130,7 +131,9 @@ oxp_status noise_on_input(oxp_tensor **out, const noise_source *source, const ox
     noise_job job = {.from = tensor};
     if (dtype_is_float(tensor->type)) {
         charge_storing(&job, source, tensor->type);
-        job.largest_whole = 1;
+        /* Among fractions a 1 is no mask, but what rounding has left of a saturated value. */
+        job.largest_whole =
+            !roles_have(source->roles, value, ROLE_DATA) || tensor_tells_little(tensor);
         /* A 0 may be all that rounding has left of the other side's tiny value. */
         job.zero_is_exact =
             !source->model.converted || !roles_have(source->roles, value, ROLE_DATA);
@@ -150,6 +153,8 @@ static bool plan_float_noise(noise_job *job, const noise_source *source, const o
             return false;
         charge_storing(job, source, type);
         spare_whole_numbers(job, type);
+        if (roles_computes(source->roles, node) && !tensor_tells_little(job->from))
+            job->largest_whole = 0;
         return true;
     }
     job->scale = result->scales[slot] ? result->scales[slot]->f : NULL;

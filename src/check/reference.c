@@ -140,6 +140,48 @@ static oxp_status before_node(void *context, bool *done, oxp_tensor **outputs, c
     return referee_stand_in(done, outputs, &link->referee, node, scope);
 }
 
+/* A shared draw hides what the node was asked to draw, so that is compared apart. An input that is
+ * computed is left to the sweep. */
+static oxp_status draws_alike(bool *out, reference_link *link, const oxp_node *ours,
+                              const oxp_node *theirs)
+{
+    static const struct {
+        const char *name;
+        double usual;
+    } moments[] = {{"mean", 0}, {"scale", 1}, {"low", 0}, {"high", 1}};
+    *out = true;
+    for (size_t i = 0; i < COUNT_OF(moments); i++)
+        *out &= node_float(ours, moments[i].name, moments[i].usual) ==
+                node_float(theirs, moments[i].name, moments[i].usual);
+    for (size_t i = 0; node_among(ours, "Dropout Bernoulli Multinomial") && i < 2; i++) {
+        const oxp_value *input = node_input(ours, i), *other = node_input(theirs, i);
+        catalog_entry *entry = other ? pointer_get(&link->catalog.by_value, other) : NULL;
+        const oxp_tensor *own = frame_get(&link->c->inputs, input);
+        if (input && !own && entry)
+            OXP_TRY(catalog_tie(&link->catalog, input, entry));
+        else if (own && other)
+            *out &= tensor_gap(own, frame_get(&link->values, other)) < dtype_roundoff(DT_BFLOAT16);
+    }
+    return OXP_OK;
+}
+
+static oxp_status compare_draws(reference_link *link, const oxp_node *ours, oxp_node *theirs)
+{
+    checker *c = link->c;
+    bool alike;
+    OXP_TRY(draws_alike(&alike, link, ours, theirs));
+    if (alike)
+        return OXP_OK;
+    finding *f;
+    window alone = window_of_node(ours);
+    OXP_TRY(checker_finding(&f, c, &alone, BLAME_MODEL, NULL));
+    OXP_TRY(VEC_PUSH(&c->found->memory, &f->reference_nodes, theirs));
+    OXP_TRY(checker_append(c, f,
+                           "it draws from another distribution than the reference's node: an "
+                           "attribute or an input differs"));
+    return findings_add_culprit(c->found, f);
+}
+
 /* The reference's k-th random node gets the draw of ours. */
 static oxp_status share_draw(reference_link *link, const oxp_node *node)
 {
@@ -157,7 +199,7 @@ static oxp_status share_draw(reference_link *link, const oxp_node *node)
         if (node->outputs.items[i])
             OXP_TRY(frame_put(&link->referee.draws, node->outputs.items[i], drawn));
     }
-    return OXP_OK;
+    return ours ? compare_draws(link, ours, (oxp_node *)node) : OXP_OK;
 }
 
 static oxp_status run_reference_node(reference_link *link, const oxp_node *node)

@@ -55,6 +55,8 @@ double sweep_same_gap(const sweep *s)
 /* Beyond this gap a fault may lie behind a tensor, even if the limits of its region allow it. */
 static double suspicious_gap(const sweep *s)
 {
+    if (s->coarse && s->setup->other && !is_quantised(s))
+        return dtype_roundoff(s->coarse);
     return (s->c->referee.ideal && !s->coarse ? float32_gap(s) : sweep_same_gap(s)) / 4;
 }
 
@@ -161,6 +163,20 @@ oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value, catalog_entr
     return status;
 }
 
+oxp_status sweep_part(sweep *s, sweep_pair *pair)
+{
+    OXP_TRY(frame_put(&s->current, pair->value, pair->adopted));
+    OXP_TRY(pointer_put(&s->memory, &s->pair_of, pair->value, NULL));
+    frame_drop(&s->paired, pair->value);
+    size_t kept = 0;
+    for (size_t i = 0; i < s->pairs.count; i++)
+        if (s->pairs.items[i] != pair)
+            s->pairs.items[kept++] = s->pairs.items[i];
+    s->pairs.count = kept;
+    tensor_unref(pair->own);
+    return OXP_OK;
+}
+
 /* A range that saturates can leave a dequantised tensor unlike its original, but what was quantised
  * is known. A range that starts at 0 may also stand for the Relu after it. */
 static catalog_entry *entry_before_quantising(const sweep *s, const oxp_value *value)
@@ -207,9 +223,10 @@ static oxp_status pair_by_value(sweep *s, oxp_value *value)
         return OXP_OK;
     region_verdict verdict;
     oxp_status status = region_compare(&verdict, s, value, match.entry);
-    /* The limits of a quantised product would swallow a fault of the nodes before it. */
+    /* The limits of a quantised or a 16-bit region would swallow a fault of the nodes before it. */
     bool repaired = false;
-    if (!status && verdict.agrees && s->c->referee.ideal && s->depth[value->producer->order] > 1 &&
+    if (!status && verdict.agrees && (s->c->referee.ideal || (s->coarse && s->setup->other)) &&
+        s->depth[value->producer->order] > 1 &&
         tensor_gap(frame_get(&s->current, value), verdict.theirs) > suspicious_gap(s))
         status = sweep_repair(&repaired, s, value, true);
     else if (!status && verdict.agrees)

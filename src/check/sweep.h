@@ -91,6 +91,8 @@ OXP_CHECKED oxp_status sweep_reals(oxp_tensor **out, const sweep *s, const frame
 /* Pairs the two, and has what depends on the value run again. */
 OXP_CHECKED oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value,
                                   catalog_entry *entry, bool reshape);
+/* Undoes a pair whose entry has another. The value keeps the tensor that it was given. */
+OXP_CHECKED oxp_status sweep_part(sweep *s, sweep_pair *pair);
 /* Sweeps a body, on the values of one trip. Tells how many faults it found. */
 OXP_CHECKED oxp_status sweep_body(size_t *faults, oxp_tensor **outputs, const sweep_setup *setup,
                                   const oxp_graph *graph, const frame *scope);
