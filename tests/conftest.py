@@ -1,6 +1,7 @@
 """Points every test, and every process that it starts, at this checkout and its build."""
 
 import os
+import signal
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -13,6 +14,9 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 pytest.register_assert_rewrite("helpers")
+# A background job starts with these ignored, and would hand that on to the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 import helpers  # noqa: E402 (the libraries that it imports read the variables above)
 
