@@ -48,7 +48,7 @@ typedef struct engine_request {
     /* Declare the example's sizes for the inputs whose shapes are not kept from the file, as
      * fusions that need static shapes want. The sizes may then not change from run to run. */
     bool fixed_shapes;
-    /* The runs are timed, so the session has threads of its own that spin while it runs. */
+    /* The runs are many or timed, so the session has threads of its own that spin while it runs. */
     bool timed;
 } engine_request;
 
