@@ -90,6 +90,37 @@ def test_flags_in_either_spelling_and_the_last_counts(model):
     ) | {"seconds": pytest.approx(0, abs=60)}
 
 
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        (["check"], "--against"),
+        (["check"], "--recording"),
+        (["eval", "--data", "x.npy"], "--against"),
+        (["edit", "-o", "out.onnx"], "--verify-against"),
+    ],
+)
+def test_a_second_reference_does_not_hide_the_first(model, tmp_path, command, flag):
+    error = cli_error(*command, model, flag, "other.onnx", flag, model, cwd=tmp_path)
+    assert f"{flag} is given more than once" in error
+
+
+def test_a_selector_without_a_step_gets_a_warning(model, tmp_path):
+    edit = ("edit", model, "-o", tmp_path / "out.onnx", "--engine", "sim")
+    used = ("--select", "op=Relu", "--set-op", "Abs")
+    assert cli(*edit, *used).stderr == ""
+    idle = ("--select", "index=0")
+    for steps in ((*idle, *used), (*used, *idle, "--prune")):
+        (warning,) = cli(*edit, *steps).stderr.splitlines()
+        assert "--select index=0 changes nothing" in warning
+
+
+def test_samples_of_given_inputs_get_a_warning(model, tmp_path):
+    cli("run", model, "--engine", "sim", "-o", tmp_path / "case")
+    assert cli("check", model, "--samples", "3").stderr == ""
+    (warning,) = cli("check", model, "--samples", "3", "-i", tmp_path / "case").stderr.splitlines()
+    assert "all 3 samples have the same inputs" in warning
+
+
 def test_a_file_may_be_named_like_a_flag(tmp_path):
     save(tmp_path / "--json", parse_model(RELU))
     assert "float32" in cli("run", "--engine", "sim", "--", "--json", cwd=tmp_path).stdout
@@ -165,6 +196,7 @@ def test_man_page_is_well_formed_and_has_every_flag(helps):
         ["mandoc", "-Tlint", "-Wwarning"], input=page, capture_output=True, text=True
     )
     assert [line for line in lint.stdout.splitlines() if "date" not in line] == []
+    assert page.count(r"\fB\-\-bgr\fR") == 1
     for name, text in helps.items():
         assert f".SS {name}\n" in page
         assert all(flag.replace("-", r"\-") + r"\fR" in page for flag in flags_in(text))

@@ -254,6 +254,17 @@ def test_check_against_arrays_and_against_a_model():
     assert (culprit.nodes, culprit.blame, culprit.module) == (["activation"], "model", None)
 
 
+def test_submodules_are_imported_on_first_use():
+    program = """
+import sys, onnxprobe
+assert onnxprobe.testing.assert_match and onnxprobe.compat.OnnxDiff
+assert not hasattr(onnxprobe, "tesitng") and "torch" not in sys.modules
+assert onnxprobe.torch.verify
+"""
+    path = {"PYTHONPATH": os.path.dirname(onnxprobe.__path__[0])}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | path, check=True)
+
+
 def test_assert_match():
     assert_match(assert_match(two_layers()))
     with pytest.raises(AssertionError, match="MISMATCH"):

@@ -108,6 +108,7 @@ def test_all_invalid_nodes_are_listed_and_weights_are_seen_through_identity(tmp_
     ("call", "opset", "detail"),
     [
         ("Rellu(x)", 17, 'the nearest is "Relu"'),
+        ("relu(x)", 17, 'the nearest is "Relu"'),
         ("LayerNormalization(x, x)", 13, "from opset 17"),
         ("AdaptiveAveragePool<output_size=[2,2]>(x)", 17, "unknown operator"),
         ('Upsample<mode="bilinear">(x, x)', 9, "no such mode"),

@@ -1,5 +1,8 @@
 """Tells whether a converted ONNX model is still right, and if not, which node is wrong."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ._check import CheckReport as CheckReport
 from ._check import Culprit as Culprit
 from ._check import check as check
@@ -22,3 +25,12 @@ from ._trace import trace as trace
 from ._watch import ProbeWarning as ProbeWarning
 
 __version__ = _version
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports a submodule on first use, so that only `onnxprobe.torch` needs PyTorch."""
+        if name in ("compat", "testing", "torch"):
+            return _importlib.import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

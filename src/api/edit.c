@@ -148,11 +148,29 @@ static oxp_status edit_and_save(oxp_report **out, const char *command, const oxp
     return status;
 }
 
+/* Elsewhere selectors add up, but here each replaces the one before. */
+static void warn_of_idle_selectors(const oxp_options *options)
+{
+    for (const option *select = NULL;
+         options && (select = option_next(options, "select", select));) {
+        bool used = false;
+        for (size_t i = (size_t)(select - options->entries.items) + 1;
+             i < options->entries.count && strcmp(options->entries.items[i].key, "select") != 0;
+             i++)
+            used |= is_among(options->entries.items[i].key, NODE_STEP_KEYS);
+        if (!used && select->text)
+            monitor_warn(options_monitor(options),
+                         "--select %s changes nothing: no step on nodes follows it", select->text);
+    }
+}
+
 oxp_status oxp_edit(oxp_report **out, const oxp_model *model, const oxp_options *options)
 {
     *out = NULL;
     OXP_TRY(options_accept(options, STEP_KEYS SAVE_KEYS));
-    return edit_and_save(out, "edit", model, options);
+    OXP_TRY(edit_and_save(out, "edit", model, options));
+    warn_of_idle_selectors(options);
+    return OXP_OK;
 }
 
 oxp_status oxp_extract(oxp_report **out, const oxp_model *model, const oxp_options *options)

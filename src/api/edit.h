@@ -6,9 +6,9 @@
 #include "edit/steps.h"
 #include <onnxprobe/edit.h>
 
-#define STEP_KEYS                                                                             \
-    "select set-op set unset set-input remove insert-after replace-with lower rename rewire " \
-    "add-output drop-output set-weight set-shape prune "
+#define NODE_STEP_KEYS "set-op set unset set-input remove insert-after replace-with lower "
+#define STEP_KEYS \
+    "select " NODE_STEP_KEYS "rename rewire add-output drop-output set-weight set-shape prune "
 #define CUT_KEYS "from to "
 
 /* Applies the options that are steps, and then the cut. */

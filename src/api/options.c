@@ -105,6 +105,14 @@ oxp_status options_accept(const oxp_options *options, const char *keys)
 {
     for (size_t i = 0; options && i < options->entries.count; i++)
         OXP_TRY(accept_key(options->entries.items[i].key, keys));
+    /* Were only the last to count, a match would seem to vouch for the others too. */
+    static const char *const references[] = {"against", "verify-against", "recording"};
+    for (size_t i = 0; i < COUNT_OF(references); i++)
+        if (option_next(options, references[i], NULL) != option_find(options, references[i]))
+            return error_new(OXP_E_ARGUMENT,
+                             "--%s is given more than once; give one model, or one file or folder "
+                             "with all of the tensors",
+                             references[i]);
     return OXP_OK;
 }
 

@@ -25,7 +25,8 @@ struct oxp_options {
     "preset resize crop letterbox letterbox-grey interpolation pixel-range mean std bgr layout "
 #define INPUT_KEYS "input shape dim range seed " IMAGE_KEYS
 
-/* Refuses a key that is not among the space-separated `keys`, and suggests the nearest. */
+/* Refuses a key that is not among the space-separated `keys`, and suggests the nearest. Refuses a
+ * second reference too. */
 OXP_CHECKED oxp_status options_accept(const oxp_options *options, const char *keys);
 const monitor *options_monitor(const oxp_options *options);
 

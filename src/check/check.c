@@ -178,6 +178,9 @@ static oxp_status make_inputs(checker *c)
     OXP_TRY(inputs_make(&c->inputs, &c->generated, c->model, &how, same_sizes ? 0 : c->sample));
     if (c->sample == 0)
         c->samples = same_sizes ? draws_needed(c) : c->options->samples;
+    if (c->sample == 0 && c->samples > 1 && !c->generated)
+        monitor_warn(how.watcher, "no input is generated, so all %zu samples have the same inputs",
+                     c->samples);
     return OXP_OK;
 }
 

@@ -43,9 +43,8 @@ static oxp_status refuse(const checker *c)
     buffer_printf(&text, "%s holds none of the model's outputs (", c->options->against_name);
     for (size_t i = 0; i < MIN(outputs->count, 8); i++)
         buffer_printf(&text, "%s%.*s", i ? ", " : "", STR_ARG(outputs->items[i]->name));
-    buffer_printf(&text,
-                  "), and its %zu tensors cannot be paired with those %zu by position or shape",
-                  saved->entries.count, outputs->count);
+    buffer_printf(&text, "), and its %zu tensor%s cannot be paired by position or shape",
+                  saved->entries.count, saved->entries.count == 1 ? "" : "s");
     oxp_status error = error_new(OXP_E_ARGUMENT, "%s", buffer_text(&text));
     buffer_free(&text);
     return error;

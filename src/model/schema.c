@@ -159,7 +159,8 @@ typedef struct nearest {
 
 static void consider(nearest *best, str wanted, const char *name)
 {
-    size_t distance = str_distance(wanted, str_of(name));
+    bool same_letters = wanted.size == strlen(name) && str_has_suffix(wanted, name);
+    size_t distance = same_letters ? 0 : str_distance(wanted, str_of(name));
     if (!best->name || distance < best->distance)
         *best = (nearest){name, distance};
 }
