@@ -6,6 +6,9 @@
 /* A default batch holds about this much input: enough to spread the cost of a call, and little
  * enough for the activations to stay in the cache. */
 #define BATCH_BYTES ((size_t)1 << 21)
+/* A model with a fixed batch runs no larger for it, and a larger group is handed over less often.
+ */
+#define FIXED_GROUP_BYTES ((size_t)1 << 23)
 #define LARGEST_DEFAULT_BATCH 64
 
 static oxp_status find_inputs(eval_job *job)
@@ -131,7 +134,8 @@ static oxp_status choose_batch(eval_job *job)
             OXP_TRY(fit_images(side, &bytes, job));
         if (side->fixed_batch == 0 && !job->options.batch && !(bytes && outputs_follow_batch(side)))
             side->fixed_batch = 1;
-        suggested = MIN(suggested, bytes ? BATCH_BYTES / bytes : 1);
+        size_t room = side->fixed_batch ? FIXED_GROUP_BYTES : BATCH_BYTES;
+        suggested = MIN(suggested, bytes ? room / bytes : 1);
         unit = MAX(unit, side->fixed_batch);
     }
     size_t wanted = job->options.batch ? job->options.batch : MAX(suggested, 1);
