@@ -78,6 +78,14 @@ def test_random_edits_come_back_exactly_under_scrambled_names(source):
         assert report["equivalent"] == (not expected)
 
 
+def test_unreadable_weights_without_names_do_not_differ_from_themselves(tmp_path):
+    model = graph("y = Relu(x)")
+    model.graph.initializer.add(data_type=TensorProto.FLOAT, dims=[3], raw_data=b"?")
+    model.graph.sparse_initializer.add(dims=[5])
+    path = save(tmp_path / "m.onnx", model)
+    assert cli_json("diff", path, path, status=2)["changes"] == []
+
+
 def test_twin_blocks_that_begin_crossed_are_mended():
     model = network("tiny_bert")
     twin, expected = diff_cases.edited(model, random.Random(1309991), count=5)

@@ -300,12 +300,21 @@ static bool could_have_moved(const oxp_value *a, const oxp_value *b, size_t leas
            (x && y && x->count == y->count && x->count >= least_count);
 }
 
+/* An invalid file may give one name twice, so the weight in the same place comes first. */
+static const oxp_value *namesake_in(const oxp_graph *graph, const oxp_value *value, size_t i)
+{
+    const oxp_value *opposite = i < stored_candidates(graph) ? stored_candidate(graph, i) : NULL;
+    return opposite && str_equal(opposite->name, value->name)
+               ? opposite
+               : map_get(&graph->values, value->name);
+}
+
 /* A node that now reads a spare weight was rewired; neither weight has changed. */
 static void pair_unused_stored(alignment *pairs, graph_pair graphs)
 {
     for (size_t i = 0; i < stored_candidates(graphs.of[SIDE_A]); i++) {
         const oxp_value *value = free_stored(pairs, SIDE_A, graphs.of[SIDE_A], i);
-        const oxp_value *namesake = value ? map_get(&graphs.of[SIDE_B]->values, value->name) : NULL;
+        const oxp_value *namesake = value ? namesake_in(graphs.of[SIDE_B], value, i) : NULL;
         if (namesake && (!value->uses.count || !namesake->uses.count))
             pair_stored(pairs, value, namesake, SAME_VALUES);
     }
@@ -318,7 +327,7 @@ static oxp_status pair_other_stored(aligner *al, graph_pair graphs)
     const oxp_graph *a = graphs.of[SIDE_A], *b = graphs.of[SIDE_B];
     for (size_t i = 0; i < stored_candidates(a); i++) {
         const oxp_value *value = free_stored(pairs, SIDE_A, a, i);
-        const oxp_value *namesake = value ? map_get(&b->values, value->name) : NULL;
+        const oxp_value *namesake = value ? namesake_in(b, value, i) : NULL;
         if (namesake && could_have_moved(value, namesake, 0))
             pair_stored(pairs, value, namesake, value_is_setting(value) ? SAME_VALUES : 0);
     }
