@@ -79,10 +79,16 @@ def test_random_edits_come_back_exactly_under_scrambled_names(source):
 
 
 def test_unreadable_weights_without_names_do_not_differ_from_themselves(tmp_path):
-    model = graph("y = Relu(x)")
-    model.graph.initializer.add(data_type=TensorProto.FLOAT, dims=[3], raw_data=b"?")
-    model.graph.sparse_initializer.add(dims=[5])
-    path = save(tmp_path / "m.onnx", model)
+    """A sparse weight whose bytes are no message, and a dense one with too much data."""
+    plain = graph("y = Relu(x)")
+    plain.graph.name = ""
+    dense = TensorProto(
+        data_type=TensorProto.INT8, dims=[3], raw_data=bytes(12)
+    ).SerializeToString()
+    body = b"\x7a\x04test" + plain.graph.SerializeToString() + bytes([0x2A, len(dense)]) + dense
+    plain.ClearField("graph")
+    path = tmp_path / "m.onnx"
+    path.write_bytes(plain.SerializeToString() + bytes([0x3A, len(body)]) + body)
     assert cli_json("diff", path, path, status=2)["changes"] == []
 
 
