@@ -158,7 +158,6 @@ static oxp_status run_plain(lookahead *l)
 
 typedef struct score {
     size_t gained, lost;
-    bool reaches_tie;
 } score;
 
 static oxp_status score_value(score *sum, lookahead *l, const frame *guessed,
