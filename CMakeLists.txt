@@ -43,7 +43,7 @@ include(cmake/OperatorFamilies.cmake)
 include(cmake/Listings.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|engine/worker)/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|engine/ort/worker)/[^/]*$")
 add_library(onnxprobe_objects OBJECT ${library_sources})
 target_include_directories(onnxprobe_objects PUBLIC include src ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(onnxprobe_objects PRIVATE OXP_VERSION_TEXT="${PROJECT_VERSION}")

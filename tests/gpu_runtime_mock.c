@@ -1,6 +1,6 @@
 /* The real ONNX Runtime, made to claim a CUDA provider, so that what the worker hands such a
  * provider is tested without a GPU. It prints freely, as real providers do. */
-#include "engine/worker/ort_api.h"
+#include "engine/ort/worker/ort_api.h"
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 
 enum {
 #define SLOT(position, name, result, parameters) AT_##name = (position),
-#include "engine/worker/ort_slots.inc"
+#include "engine/ort/worker/ort_slots.inc"
 #undef SLOT
 };
 

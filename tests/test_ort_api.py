@@ -9,7 +9,7 @@ import pytest
 
 from helpers import ROOT
 
-WORKER = ROOT / "src/engine/worker"
+WORKER = ROOT / "src/engine/ort/worker"
 PLACES = [ROOT / ".deps/ort-header", "/usr/include/onnxruntime", "/usr/local/include/onnxruntime"]
 HEADER = next((h for place in PLACES for h in Path(place).rglob("onnxruntime_c_api.h")), None)
 

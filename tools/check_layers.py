@@ -9,7 +9,7 @@ ROWS = [
     "base",
     "tensor",
     "model io",
-    "sim edit align",
+    "sim edit align inputs",
     "engine",
     "check trace eval diff",
     "report",

@@ -1,5 +1,5 @@
 # The process that holds ONNX Runtime. src/engine/ort/locate.c lists where it is looked for.
-file(GLOB worker_sources CONFIGURE_DEPENDS src/engine/worker/*.c)
+file(GLOB worker_sources CONFIGURE_DEPENDS src/engine/ort/worker/*.c)
 add_executable(onnxprobe_worker ${worker_sources})
 target_link_libraries(onnxprobe_worker PRIVATE onnxprobe_internal)
 target_link_options(onnxprobe_worker PRIVATE LINKER:--as-needed)

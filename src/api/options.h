@@ -3,7 +3,7 @@
 #define OXP_API_OPTIONS_H
 
 #include "engine/engine.h"
-#include "engine/inputs.h"
+#include "inputs/inputs.h"
 #include <onnxprobe/options.h>
 
 typedef struct option {

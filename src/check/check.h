@@ -3,7 +3,7 @@
 #define OXP_CHECK_CHECK_H
 
 #include "check/findings.h"
-#include "engine/inputs.h"
+#include "inputs/inputs.h"
 #include "sim/sim.h"
 
 /* NumPy's assert_allclose, and its assert_almost_equal for `decimal`. */

@@ -4,8 +4,8 @@
 #define OXP_EVAL_EVAL_H
 
 #include "engine/engine.h"
-#include "engine/inputs.h"
 #include "eval/dataset.h"
+#include "inputs/inputs.h"
 #include "io/preprocess.h"
 
 #define TOP_CLASSES 5

@@ -2,7 +2,7 @@
 #ifndef OXP_EVAL_IMAGE_INPUT_H
 #define OXP_EVAL_IMAGE_INPUT_H
 
-#include "engine/inputs.h"
+#include "inputs/inputs.h"
 #include "io/preprocess.h"
 
 /* For what `input` declares, completed by the shapes and sizes in `steering`. A NULL `input`

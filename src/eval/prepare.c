@@ -1,7 +1,7 @@
-#include "engine/input_names.h"
 #include "eval/batch.h"
 #include "eval/eval.h"
 #include "eval/image_input.h"
+#include "inputs/names.h"
 
 /* A default batch holds about this much input: enough to spread the cost of a call, and little
  * enough for the activations to stay in the cache. */

@@ -1,6 +1,6 @@
 #include "eval/summary.h"
 
-#include "engine/input_names.h"
+#include "inputs/names.h"
 #include <math.h>
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef OXP_TRACE_SHAPES_H
 #define OXP_TRACE_SHAPES_H
 
-#include "engine/inputs.h"
+#include "inputs/inputs.h"
 #include "trace/walk.h"
 
 /* Start from {0}, and free `memory` even after a failure. */

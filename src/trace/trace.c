@@ -1,5 +1,5 @@
 #include "trace/trace.h"
-#include "engine/inputs.h"
+#include "inputs/inputs.h"
 
 typedef struct tracer {
     trace_result *out;

@@ -1,5 +1,5 @@
 /* The simulator on any model that loads, with generated inputs: once with bounds, once without. */
-#include "engine/inputs.h"
+#include "inputs/inputs.h"
 #include "model/validate.h"
 #include "mutate_wire.h"
 #include "sim/sim.h"

@@ -1,7 +1,7 @@
 /* The small languages: selectors, formulas of dimensions, and the values of attributes. */
 #include "edit/attr_text.h"
 #include "edit/select.h"
-#include "engine/size_formula.h"
+#include "inputs/size_formula.h"
 #include "target.h"
 
 /* y = Conv(x, w), named conv1, with group = 1. */

@@ -1,7 +1,7 @@
 /* The engine interface, on windows that no command asks for directly. */
 #include "engine/engine.h"
-#include "engine/inputs.h"
-#include "engine/size_formula.h"
+#include "inputs/inputs.h"
+#include "inputs/size_formula.h"
 #include "model/encode.h"
 #include "model/fields.h"
 #include "model/window_proto.h"

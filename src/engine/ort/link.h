@@ -3,7 +3,7 @@
 #define OXP_ENGINE_ORT_LINK_H
 
 #include "engine/backend.h"
-#include "engine/ort/process.h"
+#include "engine/remote/process.h"
 
 typedef struct ort_engine {
     engine common;

@@ -1,4 +1,4 @@
-#include "engine/ort/shared_memory.h"
+#include "engine/remote/shared_memory.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>

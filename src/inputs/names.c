@@ -1,5 +1,5 @@
 /* Reading what an input or a dimension is for from its name. */
-#include "engine/input_slot.h"
+#include "inputs/slot.h"
 #include <string.h>
 
 static bool is_lower(char c)

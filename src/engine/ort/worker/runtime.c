@@ -1,4 +1,4 @@
-#include "engine/worker/runtime.h"
+#include "engine/ort/worker/runtime.h"
 #include "base/pool.h"
 #include <ctype.h>
 #include <dlfcn.h>
@@ -144,7 +144,7 @@ static oxp_status load(runtime *rt, buffer *reply, const char *path)
                          base->GetVersionString(), OLDEST_API_VERSION);
 #define SLOT(position, name, result, parameters) \
     memcpy((void *)&rt->api.name, (const void *)&table[position], sizeof table[0]);
-#include "engine/worker/ort_slots.inc"
+#include "engine/ort/worker/ort_slots.inc"
 #undef SLOT
 
     Dl_info found;

@@ -1,5 +1,5 @@
 /* Between our tensors and the runtime's values. */
-#include "engine/worker/runtime.h"
+#include "engine/ort/worker/runtime.h"
 #include <stdlib.h>
 #include <string.h>
 

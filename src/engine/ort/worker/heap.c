@@ -1,4 +1,4 @@
-#include "engine/worker/heap.h"
+#include "engine/ort/worker/heap.h"
 #include "base/memory.h"
 #include <malloc.h>
 #include <stdlib.h>

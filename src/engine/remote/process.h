@@ -1,9 +1,9 @@
 /* The worker process: starting it, asking it, and telling how it ended. */
-#ifndef OXP_ENGINE_ORT_PROCESS_H
-#define OXP_ENGINE_ORT_PROCESS_H
+#ifndef OXP_ENGINE_REMOTE_PROCESS_H
+#define OXP_ENGINE_REMOTE_PROCESS_H
 
 #include "base/monitor.h"
-#include "engine/ort/shared_memory.h"
+#include "engine/remote/shared_memory.h"
 #include <sys/types.h>
 
 /* Start from {0}. */

@@ -1,5 +1,5 @@
 /* Execution providers other than the CPU. */
-#include "engine/worker/runtime.h"
+#include "engine/ort/worker/runtime.h"
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>

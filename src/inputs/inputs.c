@@ -1,4 +1,4 @@
-#include "engine/input_slot.h"
+#include "inputs/slot.h"
 
 static oxp_status make_slots(input_job *job)
 {

@@ -1,9 +1,9 @@
 /* The runtime's memory. What it allocates during a run lies in a file that the library maps too, so
  * results cross without a copy, and pages are used again once the library is done with them. */
-#ifndef OXP_ENGINE_WORKER_HEAP_H
-#define OXP_ENGINE_WORKER_HEAP_H
+#ifndef OXP_ENGINE_ORT_WORKER_HEAP_H
+#define OXP_ENGINE_ORT_WORKER_HEAP_H
 
-#include "engine/ort/protocol.h"
+#include "engine/remote/protocol.h"
 #include <pthread.h>
 
 typedef struct heap_segment {

@@ -1,9 +1,9 @@
 /* What the parts of inputs_make share: one slot for each input of the main graph. */
-#ifndef OXP_ENGINE_INPUT_SLOT_H
-#define OXP_ENGINE_INPUT_SLOT_H
+#ifndef OXP_INPUTS_SLOT_H
+#define OXP_INPUTS_SLOT_H
 
-#include "engine/input_names.h"
-#include "engine/inputs.h"
+#include "inputs/inputs.h"
+#include "inputs/names.h"
 
 typedef struct input_slot {
     const oxp_value *value;
@@ -39,7 +39,7 @@ static inline bool slot_is_raw(const input_slot *slot)
     return slot->given && slot->given->kind == KIND_TENSOR && slot->given->type == DT_UNKNOWN;
 }
 
-/* input_given.c */
+/* given.c */
 
 /* Pairs the given tensors, the shapes and the ranges with their slots, and checks the shapes. */
 OXP_CHECKED oxp_status input_pair_given(input_job *job);
@@ -47,10 +47,10 @@ OXP_CHECKED oxp_status input_pair_given(input_job *job);
 OXP_CHECKED oxp_status input_convert_given(oxp_tensor **out, const input_job *job,
                                            const input_slot *slot);
 
-/* input_sizes.c: settles every dimension that is still open. */
+/* sizes.c: settles every dimension that is still open. */
 OXP_CHECKED oxp_status input_choose_sizes(input_job *job);
 
-/* input_values.c */
+/* values.c */
 OXP_CHECKED oxp_status input_generate(oxp_tensor **out, input_job *job, const input_slot *slot);
 
 #endif

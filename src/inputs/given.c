@@ -1,6 +1,6 @@
 /* The inputs, shapes and ranges that the user gave: which input each is for, and whether it fits.
  */
-#include "engine/input_slot.h"
+#include "inputs/slot.h"
 #include "io/tensor_file.h"
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "engine/size_formula.h"
+#include "inputs/size_formula.h"
 #include "base/checked.h"
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* onnxprobe-worker holds ONNX Runtime, so that the runtime's crash or hang is not its caller's. */
-#include "engine/worker/runtime.h"
+#include "engine/ort/worker/runtime.h"
 #include <errno.h>
 #include <malloc.h>
 #include <poll.h>

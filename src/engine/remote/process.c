@@ -1,4 +1,4 @@
-#include "engine/ort/process.h"
+#include "engine/remote/process.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>

@@ -1,9 +1,9 @@
 /* ONNX Runtime, loaded into the worker. */
-#ifndef OXP_ENGINE_WORKER_RUNTIME_H
-#define OXP_ENGINE_WORKER_RUNTIME_H
+#ifndef OXP_ENGINE_ORT_WORKER_RUNTIME_H
+#define OXP_ENGINE_ORT_WORKER_RUNTIME_H
 
-#include "engine/worker/heap.h"
-#include "engine/worker/ort_api.h"
+#include "engine/ort/worker/heap.h"
+#include "engine/ort/worker/ort_api.h"
 
 typedef VEC(const char *) text_list;
 

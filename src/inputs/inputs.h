@@ -1,6 +1,6 @@
 /* A model's inputs: those that the user gave, checked, and sensible ones for the rest. */
-#ifndef OXP_ENGINE_INPUTS_H
-#define OXP_ENGINE_INPUTS_H
+#ifndef OXP_INPUTS_INPUTS_H
+#define OXP_INPUTS_INPUTS_H
 
 #include "model/frame.h"
 #include "tensor/set.h"

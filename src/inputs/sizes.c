@@ -1,6 +1,6 @@
 /* Sizes for the dimensions that the model leaves open. A symbol has one size everywhere. */
-#include "engine/input_slot.h"
-#include "engine/size_formula.h"
+#include "inputs/size_formula.h"
+#include "inputs/slot.h"
 #include <math.h>
 
 /* What an axis is for. Axes of one kind get one size, because exporters often give axes that must

@@ -1,8 +1,8 @@
 /* What the library and its worker say to each other. A message is its length, as eight bytes, and
  * protobuf fields. Each request gets one reply. The bulk of the tensors stays in shared memory: the
  * library writes inputs to the outbox, and the runtime computes its results in the heap. */
-#ifndef OXP_ENGINE_ORT_PROTOCOL_H
-#define OXP_ENGINE_ORT_PROTOCOL_H
+#ifndef OXP_ENGINE_REMOTE_PROTOCOL_H
+#define OXP_ENGINE_REMOTE_PROTOCOL_H
 
 #include "model/fields.h"
 #include "tensor/tensor.h"

@@ -1,6 +1,6 @@
 /* Making sessions, and seeing inside an optimised one. */
 #include "base/map.h"
-#include "engine/worker/runtime.h"
+#include "engine/ort/worker/runtime.h"
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "engine/input_role.h"
+#include "inputs/role.h"
 #include <math.h>
 #include <string.h>
 

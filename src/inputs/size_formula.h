@@ -1,6 +1,6 @@
 /* Symbolic dimensions that are formulas, such as "past_sequence_length + 1" or "2*(s0//2)". */
-#ifndef OXP_ENGINE_SIZE_FORMULA_H
-#define OXP_ENGINE_SIZE_FORMULA_H
+#ifndef OXP_INPUTS_SIZE_FORMULA_H
+#define OXP_INPUTS_SIZE_FORMULA_H
 
 #include "base/str.h"
 

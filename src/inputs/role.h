@@ -1,8 +1,8 @@
 /* What an input is for, told by the nodes that it reaches and by its name. */
-#ifndef OXP_ENGINE_INPUT_ROLE_H
-#define OXP_ENGINE_INPUT_ROLE_H
+#ifndef OXP_INPUTS_ROLE_H
+#define OXP_INPUTS_ROLE_H
 
-#include "engine/input_slot.h"
+#include "inputs/slot.h"
 
 /* Where an input has several uses, the later role wins. */
 typedef enum role_kind {

@@ -1,6 +1,6 @@
 /* What the name of an input or an output suggests. */
-#ifndef OXP_ENGINE_INPUT_NAMES_H
-#define OXP_ENGINE_INPUT_NAMES_H
+#ifndef OXP_INPUTS_NAMES_H
+#define OXP_INPUTS_NAMES_H
 
 #include "base/str.h"
 

@@ -1,8 +1,8 @@
 /* The library's side of the memory that it shares with one worker. */
-#ifndef OXP_ENGINE_ORT_SHARED_MEMORY_H
-#define OXP_ENGINE_ORT_SHARED_MEMORY_H
+#ifndef OXP_ENGINE_REMOTE_SHARED_MEMORY_H
+#define OXP_ENGINE_REMOTE_SHARED_MEMORY_H
 
-#include "engine/ort/protocol.h"
+#include "engine/remote/protocol.h"
 
 /* Results keep it alive past shared_memory_free, and may be dropped on any thread. */
 typedef struct shared_memory shared_memory;

@@ -1,6 +1,6 @@
 /* Making up the elements of an input that suit its role. */
 #include "base/random.h"
-#include "engine/input_role.h"
+#include "inputs/role.h"
 
 #define CONTAINER_ITEMS 3
 #define SMALL_INTEGER 10

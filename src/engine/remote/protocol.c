@@ -1,4 +1,4 @@
-#include "engine/ort/protocol.h"
+#include "engine/remote/protocol.h"
 #include "model/model.h"
 #include <string.h>
 

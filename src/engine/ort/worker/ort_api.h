@@ -1,6 +1,6 @@
 /* As much of ONNX Runtime's C API as the worker uses, under the API's own names. */
-#ifndef OXP_ENGINE_WORKER_ORT_API_H
-#define OXP_ENGINE_WORKER_ORT_API_H
+#ifndef OXP_ENGINE_ORT_WORKER_ORT_API_H
+#define OXP_ENGINE_ORT_WORKER_ORT_API_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -79,7 +79,7 @@ typedef struct OrtApiBase {
 typedef struct ort_api {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define SLOT(position, name, result, parameters) result(*name) parameters;
-#include "engine/worker/ort_slots.inc"
+#include "engine/ort/worker/ort_slots.inc"
 #undef SLOT
 } ort_api;
 
