@@ -45,14 +45,14 @@ test-python: setup
 	$(PYTEST) -m "not slow"
 
 test-slow: setup ## the tests on large and downloaded models, and of the packages
-	$(BIN)/python tests/zoo.py
+	PYTHONPATH=tests $(BIN)/python -m support.zoo
 	$(PYTEST) -m slow
 
 test-gpu: export VIRTUAL_ENV := $(abspath .venv)
 test-gpu: setup ## on a machine with a CUDA GPU: its results against the CPU's, and its speed
 	cmake --build $(BUILD) --parallel $(JOBS) --target all test_device_on_gpu
 	$(BUILD)/test_device_on_gpu
-	ONNXPROBE_TEST_GPU=1 $(PYTEST) tests/test_device.py
+	ONNXPROBE_TEST_GPU=1 $(PYTEST) tests/sim/test_device.py
 	$(BIN)/python bench/gpu_speed.py
 
 test-sanitize: sanitized ## the C tests under ASan and UBSan
@@ -64,10 +64,10 @@ test-threads: system-dev ## the thread pool, the block cache and the parallel pr
 	cd $(BUILD)-tsan && $(CTEST) --tests-regex 'test_(threads|gemm)'
 
 test-memory: sanitized ## every job while its allocations fail, under ASan and UBSan
-	$(PYTEST) tests/starved_jobs.py
+	$(PYTEST) tests/fuzz/starved_jobs.py
 
 fuzz: sanitized ## a short seeded pass of each fuzzer; FUZZ_FLAGS="--seconds 900" for a long one
-	$(BIN)/python tests/run_fuzzers.py $(BUILD)-asan $(FUZZ_FLAGS)
+	PYTHONPATH=tests $(BIN)/python -m fuzz.run_fuzzers $(BUILD)-asan $(FUZZ_FLAGS)
 
 sanitized: setup
 	$(CONFIGURE) -B $(BUILD)-asan -DCMAKE_C_COMPILER=clang -DOXP_FUZZ=ON -DCMAKE_C_FLAGS_RELEASE=-O1 \

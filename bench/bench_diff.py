@@ -35,7 +35,7 @@ def beside_peers(folder: Path) -> None:
 
 
 def growth(folder: Path) -> None:
-    from diff_cases import tower
+    from support.diff_cases import tower
 
     a, b = folder / "a.onnx", folder / "b.onnx"
     for title, prefix, share in (("equal", "a", 0), ("all renamed, 1% of blocks edited", "b", 400)):

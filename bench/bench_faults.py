@@ -26,8 +26,7 @@ from common import ONNXPROBE, network
 
 # isort: split
 # These lie in tests/, which `common` puts on the path.
-import faults
-import zoo
+from support import faults, zoo
 
 G_LOGGER.module_severity = G_LOGGER.CRITICAL
 

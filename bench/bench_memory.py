@@ -9,7 +9,7 @@ from common import ONNXPROBE, Command, measure
 
 # isort: split
 # This lies in tests/, which `common` puts on the path.
-from large_models import write_stack
+from support.large_models import write_stack
 
 BLOCKS, WIDTH, LIMIT_MIB = 38, 4096, 1024
 

@@ -28,8 +28,8 @@ def seconds_to_open(chromium: Any, path: Path) -> float:
 
 
 if __name__ == "__main__":
-    import browser
-    from page_cases import write_long_pair
+    from support import browser
+    from support.page_cases import write_long_pair
 
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "report.html"

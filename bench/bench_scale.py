@@ -17,7 +17,7 @@ from common import ONNXPROBE, Command
 
 # isort: split
 # This lies in tests/, which `common` puts on the path.
-from large_models import write_stack
+from support.large_models import write_stack
 
 JOBS = {
     "inspect": "inspect model.onnx",

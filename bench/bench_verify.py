@@ -21,9 +21,9 @@ from unittest import mock
 import torch
 
 import common  # noqa: F401 (points the package at this build)
-import zoo_modules
 from onnxprobe.testing import assert_match
 from onnxprobe.torch import verify
+from support import zoo_modules
 
 PEER_LIMIT = 100
 

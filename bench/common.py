@@ -43,8 +43,8 @@ def tool(name: str) -> Path:
 
 
 def network(name: str, exporter: str = "dynamo") -> tuple[Path, Path, Path]:
-    """The model, the inputs and PyTorch's outputs, from tests/zoo.py."""
-    import zoo
+    """The model, the inputs and PyTorch's outputs, from tests/support/zoo.py."""
+    from support import zoo
 
     model, inputs, outputs = zoo.get(name, exporter)
     return model, inputs, outputs

@@ -13,12 +13,12 @@ os.environ["ORT_TELEMETRY_DISABLED"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("support")
 # A background job starts with these ignored, and would hand that on to the commands under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
-import helpers  # noqa: E402 (the libraries that it imports read the variables above)
+from support import helpers  # noqa: E402 (the libraries that it imports read the variables above)
 
 os.environ["ONNXPROBE_LIBRARY"] = str(helpers.BUILD / "libonnxprobe.so")
 os.environ["ONNXPROBE_ORT_LIBRARY"] = str(helpers.NEW_ORT)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Puts ONNX Runtime's C header under the given folder, for tests/test_ort_api.py. The runtime's
+# Puts ONNX Runtime's C header under the given folder, for tests/engine/test_ort_api.py. The runtime's
 # Python package has none, so it comes from the system or from conda-forge.
 set -eu
 

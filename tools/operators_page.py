@@ -13,9 +13,9 @@ from pathlib import Path
 import onnx
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
-helpers = importlib.import_module("helpers")
-cases = importlib.import_module("standard_cases")
-exceptions = importlib.import_module("standard_exceptions")
+helpers = importlib.import_module("support.helpers")
+cases = importlib.import_module("support.standard_cases")
+exceptions = importlib.import_module("support.standard_exceptions")
 
 INTRODUCTION = """\
 # Operators
@@ -101,8 +101,8 @@ def conformance_sections() -> list[str]:
     return [
         "## The standard's test cases\n",
         paragraph(
-            "`tests/test_conformance.py` runs each case through `onnxprobe run --engine sim`, and "
-            "compares types, shapes and values under the case's own tolerance."
+            "`tests/sim/test_conformance.py` runs each case through `onnxprobe run --engine sim`, "
+            "and compares types, shapes and values under the case's own tolerance."
         ),
         totals,
         "These are the others. The test also asserts what each reason says of the simulator.\n",

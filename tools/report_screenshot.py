@@ -17,7 +17,9 @@ from PIL import Image
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
-browser, faults, zoo = map(importlib.import_module, ("browser", "faults", "zoo"))
+browser, faults, zoo = (
+    importlib.import_module(f"support.{name}") for name in ("browser", "faults", "zoo")
+)
 
 GUILTY = "/layer2/layer2.1/conv1/Conv"
 WIDTH = 1180

@@ -7,8 +7,8 @@ set_target_properties(onnxprobe_worker PROPERTIES OUTPUT_NAME onnxprobe-worker)
 add_dependencies(onnxprobe onnxprobe_worker)
 add_dependencies(onnxprobe_cli onnxprobe_worker)
 
-# tests/test_worker.py compiles this itself; the target tells clang-tidy how.
+# tests/engine/test_worker.py compiles this itself; the target tells clang-tidy how.
 if(OXP_TESTS)
-  add_library(gpu_runtime_mock OBJECT EXCLUDE_FROM_ALL tests/gpu_runtime_mock.c)
+  add_library(gpu_runtime_mock OBJECT EXCLUDE_FROM_ALL tests/engine/gpu_runtime_mock.c)
   target_include_directories(gpu_runtime_mock PRIVATE src)
 endif()

@@ -13,18 +13,18 @@ endif()
 
 if(OXP_TESTS)
   pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-  add_library(fake_cuda SHARED tests/cuda/fake_cuda.c)
+  add_library(fake_cuda SHARED tests/sim/cuda/fake_cuda.c)
   target_include_directories(fake_cuda PRIVATE src)
   set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake_cuda)
 
-  add_executable(test_device tests/cuda/test_device.c)
+  add_executable(test_device tests/sim/cuda/test_device.c)
   target_compile_definitions(test_device PRIVATE FAKE_CUDA="$<TARGET_FILE:fake_cuda>")
   target_link_libraries(test_device PRIVATE onnxprobe_internal PkgConfig::CMOCKA fake_cuda)
   # An RPATH, unlike a RUNPATH, comes before a real driver on LD_LIBRARY_PATH.
   target_link_options(test_device PRIVATE LINKER:--disable-new-dtags)
   add_test(NAME test_device COMMAND test_device)
 
-  add_executable(test_device_on_gpu EXCLUDE_FROM_ALL tests/cuda/test_device.c)
+  add_executable(test_device_on_gpu EXCLUDE_FROM_ALL tests/sim/cuda/test_device.c)
   target_link_libraries(test_device_on_gpu PRIVATE onnxprobe_internal PkgConfig::CMOCKA)
 endif()

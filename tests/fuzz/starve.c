@@ -2,7 +2,7 @@
  *
  * Does a job again and again while its n-th allocation fails: alone, or with all that follow. Each
  * trial must end in an error, in an incomplete report, or in the outcome of an undisturbed run. The
- * sanitizers look for crashes and leaks. tests/starved_jobs.py gives it its work. */
+ * sanitizers look for crashes and leaks. tests/fuzz/starved_jobs.py gives it its work. */
 #include "allocations.h"
 #include "base/error.h"
 #include "base/random.h"

@@ -1,6 +1,6 @@
 /* The slots of ONNX Runtime's function table that the worker calls, as
  * SLOT(position, name, result, (parameters)). The table only grows, so positions hold for every
- * release. tests/test_ort_api.py holds each line against the real header. */
+ * release. tests/engine/test_ort_api.py holds each line against the real header. */
 SLOT(2, GetErrorMessage, const char *, (const OrtStatus *))
 SLOT(6, DisableTelemetryEvents, OrtStatus *, (const OrtEnv *))
 SLOT(8, CreateSessionFromArray, OrtStatus *, (const OrtEnv *, const void *, size_t, const OrtSessionOptions *, OrtSession **))
