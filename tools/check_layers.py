@@ -1,4 +1,5 @@
-"""Checks that each folder includes only folders on lower rows (docs/architecture.md)."""
+"""Checks that each folder includes only folders on lower rows (docs/architecture.md), and that
+only src/os calls the platform."""
 
 import re
 import sys
@@ -6,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROWS = [
+    "os",
     "base",
     "tensor",
     "model io",
@@ -18,6 +20,18 @@ ROWS = [
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+PLATFORM_HEADER = re.compile(
+    r"(sys|linux|asm|arpa|netinet)/.*"
+    r"|(dirent|dlfcn|fcntl|ftw|glob|libgen|link|malloc|poll|pthread|pwd|sched|semaphore|signal"
+    r"|spawn|termios|threads|time|unistd)\.h"
+)
+# These need none of those headers: the C library's own declare them, or os/thread.h lets them in.
+PLATFORM_CALL = re.compile(
+    r"\b(pthread_\w+|sched_\w+|clock_gettime|nanosleep|realpath|mko?s?temps?|mkdtemp|setenv"
+    r"|posix_memalign|fdopen|fileno|popen|system)\("
+)
+# The command cannot reach src/os, and needs its terminal and its signals.
+PLATFORM_USERS = ("src/os/", "src/cli/console.c", "src/cli/page_flag.c")
 
 
 def folder_of(path: Path, src: Path) -> str | None:
@@ -37,6 +51,12 @@ def objection(user: str | None, used: str | None) -> str | None:
     return None
 
 
+def platform_use(line: str) -> str | None:
+    if included := INCLUDE.match(line):
+        return included[1] if PLATFORM_HEADER.fullmatch(included[1]) else None
+    return called[1] if (called := PLATFORM_CALL.search(line)) else None
+
+
 def problems(root: Path) -> Iterator[str]:
     src = root / "src"
     for path in sorted([*src.rglob("*.*"), *root.glob("include/**/*.h")]):
@@ -44,7 +64,10 @@ def problems(root: Path) -> Iterator[str]:
         if user is not None and user not in ROW_OF:
             yield f"{path.relative_to(root)}: src/{user} has no row in tools/check_layers.py"
             continue
+        may_call_platform = path.relative_to(root).as_posix().startswith(PLATFORM_USERS)
         for number, line in enumerate(path.read_text(errors="replace").splitlines(), 1):
+            if not may_call_platform and (used := platform_use(line)):
+                yield f"{path.relative_to(root)}:{number}: {used} is the platform's; use src/os"
             if not (match := INCLUDE.match(line)):
                 continue
             places = [(folder / match[1]).resolve() for folder in (path.parent, src)]

@@ -5,16 +5,15 @@
 #include "eval/batch.h"
 #include "eval/image_input.h"
 #include "io/tensor_file.h"
+#include "os/file.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 bool path_is_image(const char *path)
 {
     /* Looking into a pipe would use it up. */
-    struct stat facts;
-    FILE *file = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "rbe") : NULL;
+    FILE *file = os_path_facts(path).kind == OS_REGULAR ? fopen(path, "rbe") : NULL;
     char start[32];
     size_t size = file ? fread(start, 1, sizeof start, file) : 0;
     if (file)

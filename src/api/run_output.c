@@ -1,4 +1,5 @@
 #include "api/run_output.h"
+#include "os/path.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,11 +11,11 @@ static bool is_mapped_from(const block *file, const char *resolved)
 oxp_status run_output_open(tensor_writer **out, const char *path, const oxp_model *model)
 {
     /* Models are called model.pb too, and their weights weights.bin. */
-    char *resolved = realpath(path, NULL);
+    os_path real;
+    const char *resolved = os_real_path(&real, path) ? real.text : NULL;
     bool own = is_mapped_from(model->file, resolved);
     for (size_t i = 0; i < model->data_files.count; i++)
         own |= is_mapped_from(model->data_files.items[i].file, resolved);
-    free(resolved);
     if (own)
         return error_new(OXP_E_ARGUMENT,
                          "%s is part of the model; write the tensors to another file", path);

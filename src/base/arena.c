@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/checked.h"
-#include "base/memory.h"
+#include "os/memory.h"
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,20 +2,15 @@
 
 #include "base/buffer.h"
 #include "base/checked.h"
-#include "base/memory.h"
-#include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
+#include "os/mapping.h"
+#include "os/memory.h"
+#include "os/thread.h"
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     ALIGNMENT = 64,
     SMALLEST_CACHED = 32 << 10,
-    HUGE_PAGE = 2 << 20,
     CACHE_SLOTS = 64,
     /* Idle memory past this is given back before more is asked for. */
     IDLE_BYTES = 48 << 20,
@@ -27,7 +22,7 @@ typedef struct large_block {
 } large_block;
 
 struct block_cache {
-    pthread_mutex_t lock;
+    os_mutex lock;
     size_t users; /* its owner, and the blocks that are out */
     bool closed;
     size_t idle_count;
@@ -43,7 +38,6 @@ oxp_status block_cache_new(block_cache **out)
     block_cache *cache = calloc(1, sizeof *cache);
     if (!cache)
         return error_memory();
-    pthread_mutex_init(&cache->lock, NULL);
     cache->users = 1;
     *out = cache;
     return OXP_OK;
@@ -64,9 +58,8 @@ static void *take_idle(block_cache *cache, size_t at)
 static void leave_cache(block_cache *cache)
 {
     bool last = --cache->users == 0;
-    pthread_mutex_unlock(&cache->lock);
+    os_unlock(&cache->lock);
     if (last) {
-        pthread_mutex_destroy(&cache->lock);
         free(cache);
     }
 }
@@ -75,7 +68,7 @@ void block_cache_free(block_cache *cache)
 {
     if (!cache)
         return;
-    pthread_mutex_lock(&cache->lock);
+    os_lock(&cache->lock);
     cache->closed = true;
     while (cache->idle_count)
         free(take_idle(cache, cache->idle_count - 1));
@@ -85,7 +78,7 @@ void block_cache_free(block_cache *cache)
 static void return_to_cache(block *self)
 {
     block_cache *cache = self->context;
-    pthread_mutex_lock(&cache->lock);
+    os_lock(&cache->lock);
     if (cache->closed || !self->data) {
         free(self->data);
     } else {
@@ -102,7 +95,7 @@ static void return_to_cache(block *self)
 static void join_cache(large_block *b, block_cache *cache)
 {
     size_t size = b->base.size, best = CACHE_SLOTS;
-    pthread_mutex_lock(&cache->lock);
+    os_lock(&cache->lock);
     cache->users++;
     for (size_t i = 0; i < cache->idle_count; i++) {
         size_t capacity = cache->idle[i].capacity;
@@ -117,7 +110,7 @@ static void join_cache(large_block *b, block_cache *cache)
         while (cache->idle_bytes > IDLE_BYTES)
             free(take_idle(cache, 0));
     }
-    pthread_mutex_unlock(&cache->lock);
+    os_unlock(&cache->lock);
     b->base.release = return_to_cache;
     b->base.context = cache;
 }
@@ -129,13 +122,10 @@ static void free_data(block *self)
 
 static void allocate(large_block *b)
 {
-    bool huge = b->base.size >= HUGE_PAGE / 2;
-    b->capacity = huge ? (b->base.size + HUGE_PAGE - 1) & ~(size_t)(HUGE_PAGE - 1) : b->base.size;
-    if (!memory_has_room(b->capacity) ||
-        posix_memalign(&b->base.data, huge ? HUGE_PAGE : ALIGNMENT, MAX(b->capacity, 1)))
-        b->base.data = NULL;
-    else if (huge)
-        madvise(b->base.data, b->capacity, MADV_HUGEPAGE);
+    bool huge = b->base.size >= OS_HUGE_PAGE / 2;
+    b->capacity = huge ? (b->base.size + OS_HUGE_PAGE - 1) & ~(OS_HUGE_PAGE - 1) : b->base.size;
+    if (memory_has_room(b->capacity))
+        b->base.data = os_allocate_aligned(huge ? OS_HUGE_PAGE : ALIGNMENT, MAX(b->capacity, 1));
 }
 
 oxp_status block_new(block **out, block_cache *cache, size_t size)
@@ -174,20 +164,20 @@ oxp_status block_wrap(block **out, void *data, size_t size, void (*release)(bloc
 
 static void unmap(block *self)
 {
-    munmap(self->data, self->size);
+    os_unmap(self->data, self->size);
     free(self->context);
 }
 
-static oxp_status read_stream(block **out, int fd, const char *path)
+static oxp_status read_stream(block **out, os_file fd, const char *path)
 {
     buffer bytes = {0};
     char piece[1 << 14];
-    ssize_t got;
+    ptrdiff_t got;
     buffer_extend(&bytes, 0);
-    while (!bytes.failed && (got = read(fd, piece, sizeof piece)) != 0) {
+    while (!bytes.failed && (got = os_read(fd, piece, sizeof piece)) != 0) {
         if (got > 0) {
             buffer_add(&bytes, piece, (size_t)got);
-        } else if (errno != EINTR) {
+        } else {
             oxp_status error = error_errno("%s", path);
             buffer_free(&bytes);
             return error;
@@ -201,26 +191,27 @@ static oxp_status read_stream(block **out, int fd, const char *path)
     return status;
 }
 
-static oxp_status map_open_file(block **out, int fd, const char *path)
+static oxp_status map_open_file(block **out, os_file fd, const char *path)
 {
-    struct stat info;
-    if (fstat(fd, &info))
+    os_facts info = os_file_facts(fd);
+    if (info.kind == OS_ABSENT)
         return error_errno("%s", path);
-    if (S_ISDIR(info.st_mode))
+    if (info.kind == OS_FOLDER)
         return error_new(OXP_E_IO, "%s: this is a folder, not a file", path);
-    if (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode))
+    if (info.kind == OS_PIPE || info.kind == OS_SOCKET)
         return read_stream(out, fd, path);
-    if (!S_ISREG(info.st_mode) || info.st_size == 0)
+    if (info.kind != OS_REGULAR || info.size == 0)
         return block_new(out, NULL, 0);
 
-    size_t size = (size_t)info.st_size;
-    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (data == MAP_FAILED)
+    size_t size = (size_t)info.size;
+    void *data = os_map(fd, 0, size, OS_MAP_PRIVATE);
+    if (!data)
         return error_errno("%s", path);
-    char *resolved = realpath(path, NULL);
+    os_path real;
+    char *resolved = os_real_path(&real, path) ? strdup(real.text) : NULL;
     oxp_status status = block_wrap(out, data, size, unmap, resolved);
     if (status) {
-        munmap(data, size);
+        os_unmap(data, size);
         free(resolved);
         return status;
     }
@@ -230,11 +221,11 @@ static oxp_status map_open_file(block **out, int fd, const char *path)
 
 oxp_status block_map_file(block **out, const char *path)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    os_file fd = os_open_to_read(path);
     if (fd < 0)
         return error_errno("%s", path);
     oxp_status status = map_open_file(out, fd, path);
-    close(fd);
+    os_close(fd);
     return status;
 }
 
@@ -244,10 +235,10 @@ void block_evict(const block *b, const void *data, size_t size)
         return;
     /* Reading a page maps those around it too, up to a huge page of them. */
     size_t at = (size_t)((const char *)data - (const char *)b->data);
-    size_t first = at / HUGE_PAGE * HUGE_PAGE;
-    size_t end = MIN((at + size) / HUGE_PAGE * HUGE_PAGE + HUGE_PAGE, b->size);
+    size_t first = at / OS_HUGE_PAGE * OS_HUGE_PAGE;
+    size_t end = MIN((at + size) / OS_HUGE_PAGE * OS_HUGE_PAGE + OS_HUGE_PAGE, b->size);
     if (first < end)
-        madvise((char *)b->data + first, end - first, MADV_DONTNEED);
+        os_evict((char *)b->data + first, end - first);
 }
 
 block *block_ref(block *b)

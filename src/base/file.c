@@ -3,20 +3,19 @@
 #include "base/buffer.h"
 #include "base/monitor.h"
 #include "base/random.h"
+#include "os/path.h"
+#include "os/process.h"
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     GATHER_BYTES = 256 << 10
 };
 
 struct out_file {
-    int fd;
+    os_file fd;
     const char *path;      /* as it was given, for messages */
     const char *target;    /* with symbolic links resolved */
     const char *temporary; /* NULL when writing directly */
@@ -31,13 +30,13 @@ static oxp_status open_temporary(out_file *file)
     const char *folder = path_folder(&file->memory, file->target);
     if (!folder)
         return error_memory();
-    rng names = {(uint64_t)(clock_seconds() * 1e9) ^ (uint64_t)getpid() << 40};
+    rng names = {(uint64_t)clock_nanoseconds() ^ (uint64_t)os_own_process() << 40};
     for (int attempt = 0; attempt < 100; attempt++) {
         const char *name = arena_printf(&file->memory, "%s/.onnxprobe-%016llx.tmp", folder,
                                         (unsigned long long)rng_next(&names));
         if (!name)
             return error_memory();
-        file->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        file->fd = os_create(name);
         if (file->fd >= 0) {
             file->temporary = name;
             return OXP_OK;
@@ -50,22 +49,21 @@ static oxp_status open_temporary(out_file *file)
 
 static oxp_status start_writing(out_file *file, const char *path)
 {
-    char *resolved = realpath(path, NULL);
+    os_path real;
     file->path = arena_printf(&file->memory, "%s", path);
-    file->target = arena_printf(&file->memory, "%s", resolved ? resolved : path);
-    free(resolved);
+    file->target = arena_printf(&file->memory, "%s", os_real_path(&real, path) ? real.text : path);
     if (!file->path || !file->target)
         return error_memory();
 
-    struct stat info;
-    file->replaces = stat(path, &info) == 0;
-    if (file->replaces && !S_ISREG(info.st_mode)) {
-        file->fd = open(path, O_WRONLY | O_CLOEXEC);
+    os_facts info = os_path_facts(path);
+    file->replaces = info.kind != OS_ABSENT;
+    if (file->replaces && info.kind != OS_REGULAR) {
+        file->fd = os_open_to_write(path);
         return file->fd < 0 ? error_errno("%s: cannot write", path) : OXP_OK;
     }
     OXP_TRY(open_temporary(file));
     if (file->replaces)
-        fchmod(file->fd, info.st_mode & 0777);
+        os_set_permissions(file->fd, info.permissions);
     return OXP_OK;
 }
 
@@ -85,16 +83,7 @@ oxp_status out_file_open(out_file **out, const char *path)
 
 static oxp_status write_all(const out_file *file, const char *bytes, size_t size)
 {
-    while (size) {
-        ssize_t written = write(file->fd, bytes, size);
-        if (written < 0 && errno != EINTR)
-            return error_errno("%s: cannot write", file->path);
-        if (written > 0) {
-            bytes += written;
-            size -= (size_t)written;
-        }
-    }
-    return OXP_OK;
+    return os_write(file->fd, bytes, size) ? OXP_OK : error_errno("%s: cannot write", file->path);
 }
 
 static oxp_status flush(out_file *file)
@@ -124,7 +113,7 @@ uint64_t out_file_size(const out_file *file)
 oxp_status out_file_sync(out_file *file)
 {
     OXP_TRY(flush(file));
-    if (file->temporary && fsync(file->fd) && errno != EINVAL)
+    if (file->temporary && !os_sync(file->fd))
         return error_errno("%s: cannot write", file->path);
     return OXP_OK;
 }
@@ -132,9 +121,9 @@ oxp_status out_file_sync(out_file *file)
 static oxp_status finish(out_file *file)
 {
     OXP_TRY(file->replaces ? out_file_sync(file) : flush(file));
-    int fd = file->fd;
+    os_file fd = file->fd;
     file->fd = -1;
-    if (close(fd) || (file->temporary && rename(file->temporary, file->target)))
+    if (!os_close(fd) || (file->temporary && rename(file->temporary, file->target)))
         return error_errno("%s: cannot write", file->path);
     file->temporary = NULL;
     return OXP_OK;
@@ -151,10 +140,9 @@ void out_file_abandon(out_file *file)
 {
     if (!file)
         return;
-    if (file->fd >= 0)
-        close(file->fd);
+    os_close(file->fd);
     if (file->temporary)
-        unlink(file->temporary);
+        os_remove_file(file->temporary);
     buffer_free(&file->gathered);
     arena_free(&file->memory);
     free(file);
@@ -178,31 +166,31 @@ oxp_status folder_create(const char *path)
         return error_memory();
     for (char *at = partial + (*partial == '/'); (at = strchr(at, '/')); at++) {
         *at = '\0';
-        mkdir(partial, 0777);
+        os_make_folder(partial);
         *at = '/';
     }
     free(partial);
-    if (path_is_folder(path) || mkdir(path, 0777) == 0 || (errno == EEXIST && path_is_folder(path)))
+    if (path_is_folder(path) || os_make_folder(path) || (errno == EEXIST && path_is_folder(path)))
         return OXP_OK;
     return error_errno("%s: cannot make the folder", path);
 }
 
 bool path_is_folder(const char *path)
 {
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    return os_path_facts(path).kind == OS_FOLDER;
 }
 
 bool path_exists(const char *path)
 {
-    return access(path, F_OK) == 0;
+    return os_path_facts(path).kind != OS_ABSENT;
 }
 
 bool paths_same_file(const char *a, const char *b)
 {
-    struct stat first, second;
-    return a && b && !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    if (!a || !b)
+        return false;
+    os_facts first = os_path_facts(a), second = os_path_facts(b);
+    return first.kind != OS_ABSENT && os_same_identity(first.identity, second.identity);
 }
 
 const char *path_base(const char *path)

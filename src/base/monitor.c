@@ -1,7 +1,5 @@
 #include "base/monitor.h"
 
-#include <time.h>
-
 oxp_status monitor_tick(const monitor *m, const char *stage, uint64_t done, uint64_t total)
 {
     if (m && m->progress && m->progress(m->progress_context, stage, done, total))
@@ -20,11 +18,4 @@ void monitor_warn(const monitor *m, const char *format, ...)
     va_end(args);
     m->warning(m->warning_context, oxp_error_message(text));
     oxp_error_free(text);
-}
-
-double clock_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

@@ -3,6 +3,7 @@
 #define OXP_BASE_MONITOR_H
 
 #include "base/error.h"
+#include "os/clock.h"
 
 /* Any callback may be NULL, and so may the monitor. Call from the job's own thread only. */
 typedef struct monitor {
@@ -16,8 +17,5 @@ typedef struct monitor {
 OXP_CHECKED oxp_status monitor_tick(const monitor *m, const char *stage, uint64_t done,
                                     uint64_t total);
 PRINTF_LIKE(2, 3) void monitor_warn(const monitor *m, const char *format, ...);
-
-/* A steady clock. */
-double clock_seconds(void);
 
 #endif

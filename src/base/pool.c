@@ -1,12 +1,9 @@
 #include "base/pool.h"
 
 #include "base/checked.h"
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
+#include "os/thread.h"
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
     MOST_THREADS = 1024,
@@ -17,12 +14,12 @@ enum {
 
 typedef struct pool_worker {
     thread_pool *pool;
-    pthread_t thread;
+    os_thread thread;
 } pool_worker;
 
 struct thread_pool {
-    pthread_mutex_t lock;
-    pthread_cond_t work_posted, work_left;
+    os_mutex lock;
+    os_condition work_posted, work_left;
     atomic_size_t generation; /* changes with each loop, and at the end */
     atomic_size_t inside;     /* workers that have joined the present loop */
     bool open;                /* whether they still may */
@@ -34,15 +31,6 @@ struct thread_pool {
     size_t size;
     pool_worker workers[]; /* the caller is number 0, and has no thread here */
 };
-
-size_t cpu_count(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return (size_t)CPU_COUNT(&allowed);
-    long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 0 ? (size_t)online : 1;
-}
 
 static void relax(void)
 {
@@ -64,24 +52,24 @@ static void *work(void *argument)
     for (size_t seen = 0;;) {
         for (int spin = 0; spin < SPINS && atomic_load(&pool->generation) == seen; spin++)
             relax();
-        pthread_mutex_lock(&pool->lock);
+        os_lock(&pool->lock);
         while (atomic_load(&pool->generation) == seen)
-            pthread_cond_wait(&pool->work_posted, &pool->lock);
+            os_wait(&pool->work_posted, &pool->lock);
         seen = atomic_load(&pool->generation);
         bool joins = pool->open, ends = pool->ending;
         if (joins)
             atomic_fetch_add(&pool->inside, 1);
-        pthread_mutex_unlock(&pool->lock);
+        os_unlock(&pool->lock);
         if (ends)
             return NULL;
         if (!joins)
             continue;
 
         take_ranges(pool, (size_t)(self - pool->workers));
-        pthread_mutex_lock(&pool->lock);
+        os_lock(&pool->lock);
         if (atomic_fetch_sub(&pool->inside, 1) == 1)
-            pthread_cond_signal(&pool->work_left);
-        pthread_mutex_unlock(&pool->lock);
+            os_wake_all(&pool->work_left);
+        os_unlock(&pool->lock);
     }
 }
 
@@ -92,22 +80,14 @@ oxp_status pool_new(thread_pool **out, size_t threads)
     thread_pool *pool = calloc(1, sizeof *pool + wanted * sizeof *pool->workers);
     if (!pool)
         return error_memory();
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->work_posted, NULL);
-    pthread_cond_init(&pool->work_left, NULL);
 
-    /* Signals belong to the program's own threads. Results do not depend on the number of threads,
-     * so the pool makes do with those that it can get. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    /* Results do not depend on the number of threads, so the pool makes do with those it gets. */
     for (pool->size = 1; pool->size < wanted; pool->size++) {
         pool_worker *worker = &pool->workers[pool->size];
         worker->pool = pool;
-        if (pthread_create(&worker->thread, NULL, work, worker))
+        if (!os_thread_start(&worker->thread, work, worker))
             break;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     *out = pool;
     return OXP_OK;
 }
@@ -116,22 +96,19 @@ oxp_status pool_new(thread_pool **out, size_t threads)
 static void post(thread_pool *pool)
 {
     atomic_fetch_add(&pool->generation, 1);
-    pthread_cond_broadcast(&pool->work_posted);
-    pthread_mutex_unlock(&pool->lock);
+    os_wake_all(&pool->work_posted);
+    os_unlock(&pool->lock);
 }
 
 void pool_free(thread_pool *pool)
 {
     if (!pool)
         return;
-    pthread_mutex_lock(&pool->lock);
+    os_lock(&pool->lock);
     pool->ending = true;
     post(pool);
     for (size_t i = 1; i < pool->size; i++)
-        pthread_join(pool->workers[i].thread, NULL);
-    pthread_cond_destroy(&pool->work_posted);
-    pthread_cond_destroy(&pool->work_left);
-    pthread_mutex_destroy(&pool->lock);
+        os_thread_join(pool->workers[i].thread);
     free(pool);
 }
 
@@ -149,7 +126,7 @@ void pool_for(thread_pool *pool, size_t count, size_t grain, pool_task task, voi
         return;
     }
     size_t grains_each = count / grain / (pool->size * RANGES_PER_THREAD);
-    pthread_mutex_lock(&pool->lock);
+    os_lock(&pool->lock);
     pool->task = task;
     pool->context = context;
     pool->count = count;
@@ -163,9 +140,9 @@ void pool_for(thread_pool *pool, size_t count, size_t grain, pool_task task, voi
     /* A worker that has not woken by now is not waited for. */
     for (int spin = 0; spin < SPINS && atomic_load(&pool->inside); spin++)
         relax();
-    pthread_mutex_lock(&pool->lock);
+    os_lock(&pool->lock);
     pool->open = false;
     while (atomic_load(&pool->inside))
-        pthread_cond_wait(&pool->work_left, &pool->lock);
-    pthread_mutex_unlock(&pool->lock);
+        os_wait(&pool->work_left, &pool->lock);
+    os_unlock(&pool->lock);
 }

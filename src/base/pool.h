@@ -13,7 +13,6 @@ typedef void (*pool_task)(void *context, size_t begin, size_t end, size_t worker
 OXP_CHECKED oxp_status pool_new(thread_pool **out, size_t threads);
 void pool_free(thread_pool *pool);
 size_t pool_size(const thread_pool *pool); /* 1 for NULL */
-size_t cpu_count(void);
 
 /* Covers [0, count) with ranges that start at multiples of `grain`, and waits. How many grains a
  * range holds varies, so results must not depend on it. With a NULL pool the caller does all the

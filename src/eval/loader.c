@@ -85,7 +85,7 @@ static void begin_group(loader *l, size_t first)
     l->loading.first = first;
     l->loading.count = MIN(l->job->batch, l->end - first);
     /* Rows of arrays are only views. Without a thread, images are still read, just not ahead. */
-    l->running = !l->job->data.columns && pthread_create(&l->thread, NULL, load_group, l) == 0;
+    l->running = !l->job->data.columns && os_thread_start(&l->thread, load_group, l);
     if (!l->running)
         load_group(l);
 }
@@ -93,7 +93,7 @@ static void begin_group(loader *l, size_t first)
 static void wait_for_group(loader *l)
 {
     if (l->running)
-        pthread_join(l->thread, NULL);
+        os_thread_join(l->thread);
     l->running = false;
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/pool.h"
 #include "eval/eval.h"
-#include <pthread.h>
+#include "os/thread.h"
 
 typedef struct sample_group {
     size_t first, count;
@@ -19,7 +19,7 @@ typedef struct loader {
     sample_group ready, loading;
     thread_pool *pool;
     block_cache *cache;
-    pthread_t thread;
+    os_thread thread;
     bool running;
     arena memory;
 } loader;

@@ -1,12 +1,11 @@
 #include "io/folder.h"
 
 #include "base/checked.h"
-#include <dirent.h>
-#include <errno.h>
+#include "os/file.h"
+#include "os/path.h"
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #define DIGITS "0123456789"
 
@@ -58,63 +57,56 @@ static bool is_clutter(const char *name)
 typedef struct visit {
     const struct visit *parent;
     const char *path, *relative;
-    struct stat identity;
+    os_facts facts;
     int depth;
+    path_list *out;
+    arena *memory;
+    oxp_status status;
 } visit;
 
-static oxp_status list_folder(path_list *out, arena *memory, visit *v);
+static oxp_status list_folder(visit *v);
 
-static oxp_status list_entry(path_list *out, arena *memory, const visit *v,
-                             const struct dirent *entry)
+static oxp_status list_entry(const visit *v, const char *name, bool regular)
 {
-    const char *relative = path_join(memory, v->relative, entry->d_name);
+    const char *relative = path_join(v->memory, v->relative, name);
     if (!relative)
         return error_memory();
-    if (entry->d_type == DT_REG)
-        return VEC_PUSH(memory, out, relative);
-    visit inner = {v, path_join(memory, v->path, entry->d_name), relative, .depth = v->depth + 1};
-    if (!inner.path)
+    if (regular)
+        return VEC_PUSH(v->memory, v->out, relative);
+    const char *path = path_join(v->memory, v->path, name);
+    if (!path)
         return error_memory();
+    visit inner = {v, path, relative, os_path_facts(path), v->depth + 1, v->out, v->memory};
     /* A broken link is listed, so that whoever opens it can say what is wrong. */
-    if (stat(inner.path, &inner.identity) != 0 || S_ISREG(inner.identity.st_mode))
-        return VEC_PUSH(memory, out, relative);
-    return S_ISDIR(inner.identity.st_mode) ? list_folder(out, memory, &inner) : OXP_OK;
+    if (inner.facts.kind == OS_ABSENT || inner.facts.kind == OS_REGULAR)
+        return VEC_PUSH(v->memory, v->out, relative);
+    return inner.facts.kind == OS_FOLDER ? list_folder(&inner) : OXP_OK;
 }
 
-static oxp_status list_folder(path_list *out, arena *memory, visit *v)
+static bool visit_entry(void *context, const char *name, bool regular)
+{
+    visit *v = context;
+    if (!is_clutter(name))
+        v->status = list_entry(v, name, regular);
+    return !v->status;
+}
+
+static oxp_status list_folder(visit *v)
 {
     for (const visit *above = v->parent; above; above = above->parent)
-        if (above->identity.st_dev == v->identity.st_dev &&
-            above->identity.st_ino == v->identity.st_ino)
+        if (os_same_identity(above->facts.identity, v->facts.identity))
             return OXP_OK;
     if (v->depth > MAX_NESTING)
         return error_new(OXP_E_LIMIT, "%s: folders are nested more than %d deep", v->path,
                          MAX_NESTING);
-    DIR *folder = opendir(v->path);
-    if (!folder)
-        return error_errno("%s", v->path);
-    oxp_status status = OXP_OK;
-    while (!status) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        if (!entry) {
-            status = errno ? error_errno("%s", v->path) : OXP_OK;
-            break;
-        }
-        if (!is_clutter(entry->d_name))
-            status = list_entry(out, memory, v, entry);
-    }
-    closedir(folder);
-    return status;
+    return os_list_folder(v->path, visit_entry, v) ? v->status : error_errno("%s", v->path);
 }
 
 oxp_status folder_list(path_list *out, arena *memory, const char *folder)
 {
     *out = (path_list){0};
-    visit top = {.path = folder, .relative = ""};
-    if (stat(folder, &top.identity) != 0)
-        return error_errno("%s", folder);
-    OXP_TRY(list_folder(out, memory, &top));
+    visit top = {NULL, folder, "", os_path_facts(folder), .out = out, .memory = memory};
+    OXP_TRY(list_folder(&top));
     if (out->count > 1)
         qsort((void *)out->items, out->count, sizeof *out->items, compare_paths);
     return OXP_OK;

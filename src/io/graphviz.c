@@ -1,14 +1,8 @@
 #include "io/graphviz.h"
+#include "os/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum {
     STREAMS = 3,
@@ -16,86 +10,65 @@ enum {
 };
 
 /* Files in memory stand in for pipes, so neither side can block the other. */
-static oxp_status open_streams(int *streams, str input)
+static oxp_status open_streams(os_file *streams, str input)
 {
-    for (int i = 0; i < STREAMS; i++) {
-        int file = memfd_create("dot", MFD_CLOEXEC);
-        /* The caller may have closed its own standard streams. */
-        streams[i] = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, STREAMS);
-        if (streams[i] < 0) {
-            oxp_status error = error_errno("cannot prepare to run dot");
-            if (file >= 0)
-                close(file);
-            return error;
-        }
-        close(file);
-    }
-    for (size_t done = 0; done < input.size;) {
-        ssize_t written = pwrite(streams[0], input.data + done, input.size - done, (off_t)done);
-        if (written < 0)
-            return error_errno("cannot hand the graph to dot");
-        done += (size_t)written;
-    }
+    for (int i = 0; i < STREAMS; i++)
+        if ((streams[i] = os_memory_file("dot")) < 0)
+            return error_errno("cannot prepare to run dot");
+    if (!os_write_at(streams[0], input.data, input.size, 0))
+        return error_errno("cannot hand the graph to dot");
     return OXP_OK;
 }
 
-static oxp_status read_stream(buffer *out, int stream)
+static oxp_status read_stream(buffer *out, os_file stream)
 {
     char piece[16384];
-    ssize_t size;
-    for (off_t at = 0; (size = pread(stream, piece, sizeof piece, at)) > 0; at += size)
+    ptrdiff_t size;
+    for (uint64_t at = 0; (size = os_read_at(stream, piece, sizeof piece, at)) > 0;
+         at += (size_t)size)
         buffer_add(out, piece, (size_t)size);
     return size < 0 ? error_errno("cannot read what dot wrote") : buffer_status(out);
 }
 
-static oxp_status start(pid_t *id, const int *streams, const char *format)
+static oxp_status start(os_process *id, const os_file *streams, const char *format)
 {
-    char *arguments[] = {"dot", "-T", (char *)format, NULL};
-    posix_spawn_file_actions_t actions;
-    if (posix_spawn_file_actions_init(&actions) != 0)
-        return error_memory();
-    int error = 0;
-    for (int i = 0; !error && i < STREAMS; i++)
-        error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    if (!error)
-        error = posix_spawnp(id, arguments[0], &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error == ENOENT)
+    const char *arguments[] = {"dot", "-T", format, NULL};
+    os_launch launch = {arguments, .on_path = true, .files = streams, .file_count = STREAMS};
+    if (os_process_start(id, &launch))
+        return OXP_OK;
+    if (errno == ENOENT)
         return error_new(OXP_E_IO,
                          "%s needs Graphviz, whose dot is not on PATH: install it (apt-get install "
                          "graphviz), or write a .dot file",
                          strcmp(format, "svg") == 0 ? "SVG" : "PNG");
-    errno = error;
-    return error ? error_errno("cannot run Graphviz's dot") : OXP_OK;
+    return error_errno("cannot run Graphviz's dot");
 }
 
-static oxp_status await(int *outcome, pid_t id, const monitor *watcher)
+static oxp_status await(os_ending *outcome, os_process id, const monitor *watcher)
 {
     /* A caller that ignores SIGCHLD gets no status; the output then tells. */
-    while (waitpid(id, outcome, WNOHANG) == 0) {
+    while (!os_process_has_ended(outcome, id)) {
         oxp_status stop = monitor_tick(watcher, "laying out", 0, 0);
         if (stop) {
-            kill(id, SIGKILL);
-            while (waitpid(id, outcome, 0) < 0 && errno == EINTR)
-                continue;
+            os_process_end(id);
             return stop;
         }
-        poll(NULL, 0, WAIT_MILLISECONDS);
+        clock_sleep(WAIT_MILLISECONDS);
     }
     return OXP_OK;
 }
 
-static oxp_status render(buffer *out, buffer *remarks, const int *streams, const char *format,
+static oxp_status render(buffer *out, buffer *remarks, const os_file *streams, const char *format,
                          const monitor *watcher)
 {
-    pid_t id = 0;
-    int outcome = 0;
+    os_process id = 0;
+    os_ending outcome;
     OXP_TRY(start(&id, streams, format));
     OXP_TRY(await(&outcome, id, watcher));
     OXP_TRY(read_stream(out, streams[1]));
     OXP_TRY(read_stream(remarks, streams[2]));
     str remark = {buffer_text(remarks), strcspn(buffer_text(remarks), "\n")};
-    if (outcome != 0 || !out->size)
+    if (outcome.number != 0 || !out->size)
         return error_new(OXP_E_IO,
                          "Graphviz's dot failed%s%.*s; draw less with --depth or --around, or "
                          "write a .dot file",
@@ -107,14 +80,13 @@ static oxp_status render(buffer *out, buffer *remarks, const int *streams, const
 
 oxp_status graphviz_render(buffer *out, str dot, const char *format, const monitor *watcher)
 {
-    int streams[STREAMS] = {-1, -1, -1};
+    os_file streams[STREAMS] = {-1, -1, -1};
     buffer remarks = {0};
     oxp_status status = open_streams(streams, dot);
     if (!status)
         status = render(out, &remarks, streams, format, watcher);
     for (int i = 0; i < STREAMS; i++)
-        if (streams[i] >= 0)
-            close(streams[i]);
+        os_close(streams[i]);
     buffer_free(&remarks);
     return status;
 }

@@ -1,11 +1,10 @@
 #include "io/formats.h"
 #include "io/json_name.h"
-#include <fcntl.h>
+#include "os/file.h"
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define METADATA_KEY "__metadata__"
 #define MAX_HEADER_SIZE 100000000 /* the format's own limit */
@@ -130,18 +129,10 @@ static oxp_status begin(tensor_writer *w)
     OXP_TRY(ARENA_NEW(&s, &w->memory, 1));
     w->state = s;
     const char *folder = path_folder(&w->memory, w->path);
-    char *path = folder ? arena_printf(&w->memory, "%s/.onnxprobe-XXXXXX", folder) : NULL;
-    if (!path)
+    if (!folder)
         return error_memory();
-    int descriptor = mkostemp(path, O_CLOEXEC);
-    if (descriptor < 0)
-        return error_errno("cannot make a temporary file in %s", folder);
-    unlink(path);
-    s->file = fdopen(descriptor, "w+b");
-    if (s->file)
-        return OXP_OK;
-    close(descriptor);
-    return error_memory();
+    s->file = os_scratch_stream(folder);
+    return s->file ? OXP_OK : error_errno("cannot make a temporary file in %s", folder);
 }
 
 static oxp_status describe(const char **out, arena *memory, str key, const oxp_tensor *t)

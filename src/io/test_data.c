@@ -3,9 +3,9 @@
 #include "io/folder.h"
 #include "io/formats.h"
 #include "io/pb.h"
+#include "os/path.h"
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 char *test_data_path(arena *memory, const char *folder, tensor_role role, size_t position)
 {
@@ -31,7 +31,7 @@ static oxp_status begin(tensor_writer *w)
     char *folder = path_join(&w->memory, w->path, ".onnxprobe-XXXXXX");
     if (!folder)
         return error_memory();
-    s->folder = mkdtemp(folder);
+    s->folder = os_make_new_folder(folder) ? folder : NULL;
     return s->folder ? OXP_OK : error_errno("cannot write in this folder");
 }
 
@@ -61,7 +61,7 @@ static oxp_status finish(tensor_writer *w)
         if (i >= s->files.count && !path_exists(path))
             break;
         /* Files past ours, from an earlier and longer set, would be read as part of this one. */
-        if ((i < s->files.count ? rename(s->files.items[i], path) : unlink(path)) != 0)
+        if (i < s->files.count ? rename(s->files.items[i], path) != 0 : !os_remove_file(path))
             return error_errno("cannot replace %s", path_base(path));
     }
     s->committed = true;
@@ -72,11 +72,11 @@ static void release(tensor_writer *w)
 {
     staging *s = w->state;
     for (size_t i = 0; !s->committed && i < s->files.count; i++)
-        unlink(s->files.items[i]);
+        os_remove_file(s->files.items[i]);
     if (s->folder)
-        rmdir(s->folder);
+        os_remove_folder(s->folder);
     if (!s->committed && s->made_destination)
-        rmdir(w->path);
+        os_remove_folder(w->path);
 }
 
 const writer_format test_data_format = {

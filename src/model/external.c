@@ -3,10 +3,11 @@
 
 #include "base/file.h"
 #include "base/signature.h"
+#include "os/file.h"
+#include "os/path.h"
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 bool location_is_inside(str location)
 {
@@ -27,11 +28,11 @@ bool location_is_inside(str location)
 
 bool path_lies_under(const char *real_path, const char *folder)
 {
-    char real_folder[PATH_MAX];
-    if (!folder || !realpath(folder, real_folder))
+    os_path real;
+    if (!folder || !os_real_path(&real, folder))
         return false;
-    size_t size = strlen(real_folder);
-    return !strncmp(real_path, real_folder, size) && (size == 1 || real_path[size] == '/');
+    size_t size = strlen(real.text);
+    return !strncmp(real_path, real.text, size) && (size == 1 || real_path[size] == '/');
 }
 
 static oxp_status leaves_folder(str location, const char *how)
@@ -50,23 +51,22 @@ static oxp_status map_data_file(block **out, loader *l, str location)
     if (model->file->path && !(real_folder = path_folder(&l->scratch, model->file->path)))
         return error_memory();
     const char *folders[] = {model->folder, real_folder};
-    char real[PATH_MAX];
+    os_path real;
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(folders) && folders[i] && !found; i++) {
         const char *path = arena_printf(&l->scratch, "%s/%.*s", folders[i], STR_ARG(location));
         if (!path)
             return error_memory();
-        found = realpath(path, real);
+        found = os_real_path(&real, path);
     }
     if (!found)
         return error_new(OXP_E_IO, "external data file \"%.*s\" is missing; it belongs in %s",
                          STR_ARG(location), model->folder);
-    if (!path_lies_under(real, model->folder) && !path_lies_under(real, real_folder))
+    if (!path_lies_under(real.text, model->folder) && !path_lies_under(real.text, real_folder))
         return leaves_folder(location, "is a link that points");
-    struct stat info;
-    if (stat(real, &info) || !S_ISREG(info.st_mode))
+    if (os_path_facts(real.text).kind != OS_REGULAR)
         return error_new(OXP_E_IO, "external data \"%.*s\" is not a plain file", STR_ARG(location));
-    OXP_TRY(block_map_file(out, real));
+    OXP_TRY(block_map_file(out, real.text));
     signature kind = signature_of((str){(*out)->data, (*out)->size});
     if (kind != SIGNATURE_LFS_POINTER && kind != SIGNATURE_HTML)
         return OXP_OK;

@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "model/encode.h"
 #include "model/loader.h"
+#include "os/file.h"
+#include "os/path.h"
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define PROTOBUF_LIMIT ((uint64_t)INT32_MAX - 16)
 #define SMALLEST_MOVED 1024 /* bytes; shape inference cannot read external tensors */
@@ -130,8 +130,8 @@ static bool is_own_data(const oxp_model *model, const char *path)
 
 static bool file_holds(const char *path, const str *pieces, size_t count, uint64_t size)
 {
-    struct stat info;
-    if (lstat(path, &info) || !S_ISREG(info.st_mode) || (uint64_t)info.st_size != size)
+    os_facts facts = os_link_facts(path);
+    if (facts.kind != OS_REGULAR || facts.size != size)
         return false;
     block *file;
     oxp_status status = block_map_file(&file, path);
@@ -287,7 +287,7 @@ static oxp_status save(saver *s, layout *l)
         OXP_TRY(out_file_commit(file));
     }
     if (spare)
-        unlink(spare);
+        os_remove_file(spare);
     return OXP_OK;
 }
 

@@ -1,24 +1,14 @@
 #include "model/weight_files.h"
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
+#include "os/mapping.h"
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-/* Whether the path still leads to the mapped file. The kernel's name for a mapping follows a move,
- * and gains " (deleted)" when another file takes its place. */
+/* Whether the path still leads to the mapped file. */
 static bool is_unchanged(const block *file)
 {
-    char link[64], target[PATH_MAX];
-    uintptr_t start = (uintptr_t)file->data, page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    snprintf(link, sizeof link, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, start,
-             start + (file->size + page - 1) / page * page);
-    ssize_t size = readlink(link, target, sizeof target);
-    if (size > 0 && !str_is((str){target, (size_t)size}, file->path))
+    os_path name;
+    if (os_mapping_name(&name, file->data, file->size) && strcmp(name.text, file->path) != 0)
         return false;
-    struct stat info;
-    return stat(file->path, &info) == 0 && (size_t)info.st_size == file->size;
+    return os_path_facts(file->path).size == file->size;
 }
 
 /* Shortens `folder`, which ends in '/', until it is above `file` too. */

@@ -116,12 +116,8 @@ static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node
                            node->domain.size ? "::" : "", STR_ARG(node->op_type)),
             node);
     arena scratch = {0};
-    struct call_state state = {.sim = sim,
-                               .def = def,
-                               .scope = scope,
-                               .hooks = hooks,
-                               .result = out,
-                               .leeway_lock = PTHREAD_MUTEX_INITIALIZER};
+    struct call_state state = {
+        .sim = sim, .def = def, .scope = scope, .hooks = hooks, .result = out};
     sim->draws += def->rounding == ROUNDING_RANDOM;
     op_call call = {
         .node = node,

@@ -2,8 +2,8 @@
 #ifndef OXP_SIM_INTERNAL_H
 #define OXP_SIM_INTERNAL_H
 
+#include "os/thread.h"
 #include "sim/op.h"
-#include <pthread.h>
 
 struct simulator {
     thread_pool *pool;
@@ -28,7 +28,7 @@ struct call_state {
     bool *forwarded;  /* outputs that the operator did not compute */
     node_result *result;
     VEC(oxp_tensor *) kept;
-    pthread_mutex_t leeway_lock;
+    os_mutex leeway_lock;
     bool leeway_lost; /* memory ran out in op_allow */
     bool body_failed;
 };

@@ -197,10 +197,10 @@ void op_allow(op_call *call, leeway allowed)
     if (!call->bounds)
         return;
     struct call_state *state = call->state;
-    pthread_mutex_lock(&state->leeway_lock);
+    os_lock(&state->leeway_lock);
     oxp_status status = VEC_PUSH(&state->result->memory, &state->result->leeways, allowed);
     state->leeway_lost |= status != OXP_OK;
-    pthread_mutex_unlock(&state->leeway_lock);
+    os_unlock(&state->leeway_lock);
     oxp_error_free(status);
 }
 

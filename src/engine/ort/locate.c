@@ -1,13 +1,11 @@
 #include "engine/ort/locate.h"
 #include "base/buffer.h"
 #include "base/file.h"
-#include <dlfcn.h>
-#include <glob.h>
-#include <link.h>
+#include "os/library.h"
+#include "os/process.h"
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define LIBRARY "libonnxruntime.so*"
 #define IN_PACKAGES "onnxruntime/capi/" LIBRARY
@@ -22,15 +20,10 @@ static const char *environment(const char *name)
 /* The folder of the command or the shared library that this code is part of. */
 static oxp_status own_folder(const char **out, arena *memory)
 {
-    static const char here = 0;
-    Dl_info info;
-    struct link_map *object = NULL;
-    bool shared = dladdr1(&here, &info, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0];
-    char *file = realpath(shared ? object->l_name : "/proc/self/exe", NULL);
-    if (!file)
+    os_path own;
+    if (!os_own_path(&own))
         return error_errno("cannot tell where onnxprobe is installed");
-    *out = path_folder(memory, file);
-    free(file);
+    *out = path_folder(memory, own.text);
     return *out ? OXP_OK : error_memory();
 }
 
@@ -41,13 +34,12 @@ typedef struct search {
 } search;
 
 /* Code is not run from a file that another user left where we happen to look. */
-static bool is_trusted(const search *s, const char *path)
+static bool is_trusted(const void *context, const char *path)
 {
-    struct stat file, own;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return false;
-    return !s->own || file.st_uid == 0 || file.st_uid == geteuid() ||
-           (stat(s->own, &own) == 0 && own.st_uid == file.st_uid);
+    const search *s = context;
+    os_facts file = os_path_facts(path);
+    return file.kind == OS_REGULAR && (!s->own || file.owner == 0 || file.owner == os_own_user() ||
+                                       file.owner == os_path_facts(s->own).owner);
 }
 
 /* Unless something was found already, takes the newest match of `pattern` under `folder`. */
@@ -61,18 +53,14 @@ static oxp_status look(search *s, const char *folder, const char *pattern)
         buffer_putc(&whole, *c);
     }
     buffer_printf(&whole, "/%s", pattern);
-    glob_t matches = {0};
-    int failure = whole.failed ? GLOB_NOSPACE : glob(whole.data, 0, NULL, &matches);
-    const char *best = NULL;
-    for (size_t i = 0; !failure && i < matches.gl_pathc; i++)
-        if (is_trusted(s, matches.gl_pathv[i]) &&
-            (!best || strverscmp(matches.gl_pathv[i], best) > 0))
-            best = matches.gl_pathv[i];
-    if (best && !(s->found = arena_copy(s->memory, best, strlen(best))))
-        failure = GLOB_NOSPACE;
-    globfree(&matches);
+    os_path newest;
+    bool starved = whole.failed;
+    if (!starved && os_newest_match(&newest, whole.data, is_trusted, s))
+        starved = !(s->found = arena_printf(s->memory, "%s", newest.text));
+    else
+        starved |= errno == ENOMEM;
     buffer_free(&whole);
-    return failure == GLOB_NOSPACE ? error_memory() : OXP_OK;
+    return starved ? error_memory() : OXP_OK;
 }
 
 static oxp_status look_each(search *s, const char *folder, const char *const *patterns)
@@ -122,9 +110,8 @@ static oxp_status locate_given(const char **out, arena *memory, const char *give
     if (!s.found)
         return error_new(OXP_E_NO_RUNTIME,
                          "ONNX Runtime was not found at %s; " HOW_TO_GET_THE_RUNTIME, given);
-    char *resolved = realpath(s.found, NULL);
-    *out = arena_printf(memory, "%s", resolved ? resolved : s.found);
-    free(resolved);
+    os_path real;
+    *out = arena_printf(memory, "%s", os_real_path(&real, s.found) ? real.text : s.found);
     return *out ? OXP_OK : error_memory();
 }
 

@@ -4,14 +4,14 @@
 
 #include "base/monitor.h"
 #include "engine/remote/shared_memory.h"
-#include <sys/types.h>
+#include "os/process.h"
 
 /* Start from {0}. */
 typedef struct worker_process {
-    pid_t id;     /* 0 when none runs */
-    pid_t parent; /* a forked copy of the parent must leave the worker alone */
-    int socket;
-    int log; /* what the worker prints */
+    os_process id;     /* 0 when none runs */
+    os_process parent; /* a forked copy of the parent must leave the worker alone */
+    os_file socket;
+    os_file log; /* what the worker prints */
     shared_memory *shared;
     uint64_t generation; /* counts the starts; sessions end with their worker */
 } worker_process;

@@ -1,10 +1,6 @@
 #include "engine/remote/shared_memory.h"
-#include <errno.h>
-#include <fcntl.h>
+#include "os/mapping.h"
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define ALIGNMENT 64
 #define KEPT_OUTBOX ((uint64_t)64 << 20) /* pages past this are given back after each request */
@@ -25,7 +21,7 @@ typedef struct loan {
 struct shared_memory {
     atomic_size_t references;
     _Atomic(loan *) returned;
-    int outbox, heap;
+    os_file outbox, heap;
     uint64_t outbox_used, outbox_size;
     VEC(mapped_segment) segments;
     arena memory;
@@ -37,8 +33,8 @@ oxp_status shared_memory_new(shared_memory **out)
     if (!shared)
         return error_memory();
     shared->references = 1;
-    shared->outbox = memfd_create("onnxprobe-inputs", MFD_CLOEXEC);
-    shared->heap = memfd_create("onnxprobe-results", MFD_CLOEXEC);
+    shared->outbox = os_memory_file("onnxprobe-inputs");
+    shared->heap = os_memory_file("onnxprobe-results");
     if (shared->outbox >= 0 && shared->heap >= 0)
         return OXP_OK;
     oxp_status status = error_errno("cannot make shared memory for ONNX Runtime");
@@ -64,7 +60,7 @@ static void drop_reference(shared_memory *shared)
         return;
     report_returned(shared, NULL);
     for (size_t i = 0; i < shared->segments.count; i++)
-        munmap(shared->segments.items[i].memory, shared->segments.items[i].size);
+        os_unmap(shared->segments.items[i].memory, shared->segments.items[i].size);
     arena_free(&shared->memory);
     free(shared);
 }
@@ -73,19 +69,17 @@ void shared_memory_free(shared_memory *shared)
 {
     if (!shared)
         return;
-    if (shared->outbox >= 0)
-        close(shared->outbox);
-    if (shared->heap >= 0)
-        close(shared->heap);
+    os_close(shared->outbox);
+    os_close(shared->heap);
     drop_reference(shared);
 }
 
-int shared_memory_outbox(const shared_memory *shared)
+os_file shared_memory_outbox(const shared_memory *shared)
 {
     return shared->outbox;
 }
 
-int shared_memory_heap(const shared_memory *shared)
+os_file shared_memory_heap(const shared_memory *shared)
 {
     return shared->heap;
 }
@@ -102,16 +96,9 @@ static void return_loan(block *result)
 
 oxp_status shared_memory_post(shared_memory *shared, str bytes)
 {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t written = pwrite(shared->outbox, bytes.data + done, bytes.size - done,
-                                 (off_t)shared->outbox_used);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written <= 0)
-            return error_errno("cannot pass data to ONNX Runtime");
-        done += (size_t)written;
-        shared->outbox_used += (size_t)written;
-    }
+    if (!os_write_at(shared->outbox, bytes.data, bytes.size, shared->outbox_used))
+        return error_errno("cannot pass data to ONNX Runtime");
+    shared->outbox_used += bytes.size;
     return OXP_OK;
 }
 
@@ -153,7 +140,7 @@ oxp_status shared_memory_seal(shared_memory *shared, buffer *request)
     /* With room at the end, for kernels that read a vector too far. */
     uint64_t needed = shared->outbox_used + ALIGNMENT;
     if (needed > shared->outbox_size) {
-        if (ftruncate(shared->outbox, (off_t)needed) != 0)
+        if (!os_resize(shared->outbox, needed))
             return error_errno("cannot pass data to ONNX Runtime");
         shared->outbox_size = needed;
     }
@@ -165,8 +152,7 @@ oxp_status shared_memory_seal(shared_memory *shared, buffer *request)
 void shared_memory_rewind(shared_memory *shared)
 {
     if (shared->outbox_used > KEPT_OUTBOX)
-        (void)!fallocate(shared->outbox, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, KEPT_OUTBOX,
-                         (off_t)(shared->outbox_used - KEPT_OUTBOX));
+        os_discard(shared->outbox, KEPT_OUTBOX, shared->outbox_used - KEPT_OUTBOX);
     shared->outbox_used = 0;
 }
 
@@ -178,16 +164,15 @@ static oxp_status find_segment(mapped_segment *out, shared_memory *shared,
         if (out->start == place->segment_start)
             return OXP_OK;
     }
-    struct stat info;
-    *out = (mapped_segment){MAP_FAILED, place->segment_start, place->segment_size};
-    if (fstat(shared->heap, &info) == 0 && out->size <= (uint64_t)info.st_size &&
-        out->start <= (uint64_t)info.st_size - out->size)
-        out->memory = mmap(NULL, out->size, PROT_READ, MAP_SHARED, shared->heap, (off_t)out->start);
-    if (out->memory == MAP_FAILED)
+    uint64_t heap_size = os_file_facts(shared->heap).size;
+    *out = (mapped_segment){NULL, place->segment_start, place->segment_size};
+    if (out->size <= heap_size && out->start <= heap_size - out->size)
+        out->memory = os_map(shared->heap, out->start, out->size, OS_MAP_SHARED);
+    if (!out->memory)
         return error_memory();
     oxp_status status = VEC_PUSH(&shared->memory, &shared->segments, *out);
     if (status)
-        munmap(out->memory, out->size);
+        os_unmap(out->memory, out->size);
     return status;
 }
 

@@ -3,14 +3,15 @@
 #define OXP_ENGINE_REMOTE_SHARED_MEMORY_H
 
 #include "engine/remote/protocol.h"
+#include "os/file.h"
 
 /* Results keep it alive past shared_memory_free, and may be dropped on any thread. */
 typedef struct shared_memory shared_memory;
 
 OXP_CHECKED oxp_status shared_memory_new(shared_memory **out);
 void shared_memory_free(shared_memory *shared);
-int shared_memory_outbox(const shared_memory *shared);
-int shared_memory_heap(const shared_memory *shared);
+os_file shared_memory_outbox(const shared_memory *shared);
+os_file shared_memory_heap(const shared_memory *shared);
 
 /* Appends to the outbox. The first bytes of a request go to its start. */
 OXP_CHECKED oxp_status shared_memory_post(shared_memory *shared, str bytes);

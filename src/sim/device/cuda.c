@@ -1,8 +1,7 @@
 #include "sim/device/cuda.h"
 
+#include "os/library.h"
 #include "sim/device/cuda_api.h"
-#include <dlfcn.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,12 +12,9 @@
     "lower the batch or the input size (--dim, --shape), end other programs on the GPU, or use " \
     "--device cpu"
 
-/* Unloading would pull the code from under the threads and exit handlers that they leave behind. */
-#define LOAD_FLAGS (RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)
-
 struct cuda {
     cuda_api api;
-    void *driver, *cublas;
+    os_library *driver, *cublas;
     CUdevice device;
     CUcontext context;
     cublasHandle_t handle;
@@ -63,14 +59,12 @@ typedef struct symbol {
 
 #define SYMBOL(result, name, parameters) {#name, offsetof(cuda_api, name)},
 
-static oxp_status bind(cuda *gpu, void *library, const char *title, const symbol *symbols)
+static oxp_status bind(cuda *gpu, os_library *library, const char *title, const symbol *symbols)
 {
     for (; symbols->name; symbols++) {
-        void *address = dlsym(library, symbols->name);
-        if (!address)
+        if (!os_library_function((char *)&gpu->api + symbols->offset, library, symbols->name))
             return error_new(OXP_E_NO_RUNTIME, "%s lacks %s: it must be of CUDA 11.5 or later",
                              title, symbols->name);
-        memcpy((char *)&gpu->api + symbols->offset, (void *)&address, sizeof address);
     }
     return OXP_OK;
 }
@@ -78,42 +72,38 @@ static oxp_status bind(cuda *gpu, void *library, const char *title, const symbol
 static oxp_status load_driver(cuda *gpu)
 {
     static const symbol symbols[] = {DRIVER_CALLS(SYMBOL){0}};
-    gpu->driver = dlopen("libcuda.so.1", LOAD_FLAGS);
+    gpu->driver = os_library_open("libcuda.so.1");
     if (!gpu->driver)
         return error_new(OXP_E_NO_RUNTIME,
                          "no CUDA GPU: the NVIDIA driver does not load (%s)" USE_THE_CPU,
-                         dlerror());
+                         os_library_error());
     return bind(gpu, gpu->driver, "the NVIDIA driver", symbols);
 }
 
-/* The last by name of the files that match, which is the newest. */
-static void *load_under(const char *folder, const char *pattern)
+static os_library *load_under(const char *folder, const char *pattern)
 {
-    char full[PATH_MAX];
-    glob_t found;
+    os_path full, newest;
     if (!folder || !*folder ||
-        snprintf(full, sizeof full, "%s/%s/libcublas.so.[1-9][0-9]", folder, pattern) >= PATH_MAX ||
-        glob(full, 0, NULL, &found))
+        snprintf(full.text, sizeof full.text, "%s/%s/libcublas.so.[1-9][0-9]", folder, pattern) >=
+            (int)sizeof full.text)
         return NULL;
-    void *library = dlopen(found.gl_pathv[found.gl_pathc - 1], LOAD_FLAGS);
-    globfree(&found);
-    return library;
+    return os_newest_match(&newest, full.text, NULL, NULL) ? os_library_open(newest.text) : NULL;
 }
 
-static void *find_cublas(void)
+static os_library *find_cublas(void)
 {
     static const char *const names[] = {"libcublas.so.13", "libcublas.so.12", "libcublas.so.11"};
     static const char *const roots[] = {"VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"};
-    void *library = NULL;
+    os_library *library = NULL;
     /* One that is loaded already, by PyTorch for instance, is known to suit the driver. */
     for (size_t i = 0; !library && i < COUNT_OF(names); i++)
-        library = dlopen(names[i], LOAD_FLAGS | RTLD_NOLOAD);
+        library = os_library_find(names[i]);
     for (size_t i = 0; !library && i < COUNT_OF(roots); i++) {
         library = load_under(getenv(roots[i]), "lib/python3*/site-packages/nvidia/*/lib");
         library = library ? library : load_under(getenv(roots[i]), "lib*");
     }
     for (size_t i = 0; !library && i < COUNT_OF(names); i++)
-        library = dlopen(names[i], LOAD_FLAGS);
+        library = os_library_open(names[i]);
     return library ? library : load_under("/usr/local/cuda", "lib64");
 }
 
@@ -122,9 +112,9 @@ static oxp_status load_cublas(cuda *gpu)
     static const symbol symbols[] = {CUBLAS_CALLS(SYMBOL){0}};
     const char *path = getenv("ONNXPROBE_CUBLAS_LIBRARY");
     bool named = path && *path;
-    gpu->cublas = named ? dlopen(path, LOAD_FLAGS) : find_cublas();
+    gpu->cublas = named ? os_library_open(path) : find_cublas();
     if (!gpu->cublas && named)
-        return error_new(OXP_E_NO_RUNTIME, "ONNXPROBE_CUBLAS_LIBRARY: %s", dlerror());
+        return error_new(OXP_E_NO_RUNTIME, "ONNXPROBE_CUBLAS_LIBRARY: %s", os_library_error());
     if (!gpu->cublas)
         return error_new(OXP_E_NO_RUNTIME,
                          "cuBLAS was not found: install the CUDA toolkit, or `pip install "
@@ -191,10 +181,8 @@ void cuda_close(cuda *gpu)
     }
     if (gpu->context)
         gpu->api.cuDevicePrimaryCtxRelease_v2(gpu->device);
-    if (gpu->cublas)
-        dlclose(gpu->cublas);
-    if (gpu->driver)
-        dlclose(gpu->driver);
+    os_library_close(gpu->cublas);
+    os_library_close(gpu->driver);
     free(gpu);
 }
 

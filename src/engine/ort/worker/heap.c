@@ -1,10 +1,8 @@
 #include "engine/ort/worker/heap.h"
-#include "base/memory.h"
-#include <malloc.h>
+#include "os/mapping.h"
+#include "os/memory.h"
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define ALIGNMENT 64
 #define SEGMENT_SIZE ((uint64_t)64 << 20)
@@ -46,17 +44,16 @@ static bool add_segment(shared_heap *heap, uint64_t least)
     const heap_segment *last = count ? &heap->segments.items[count - 1] : NULL;
     heap_segment segment = {.start = last ? last->start + last->size : 0,
                             .size = round_up(least, SEGMENT_SIZE)};
-    if (ftruncate(heap->file, (off_t)(segment.start + segment.size)) != 0)
+    if (!os_resize(heap->file, segment.start + segment.size))
         return false;
-    segment.memory = mmap(NULL, segment.size, PROT_READ | PROT_WRITE, MAP_SHARED, heap->file,
-                          (off_t)segment.start);
-    if (segment.memory == MAP_FAILED)
+    segment.memory = os_map(heap->file, segment.start, segment.size, OS_MAP_SHARED_WRITABLE);
+    if (!segment.memory)
         return false;
     oxp_status status = VEC_PUSH(&heap->memory, &heap->segments, segment);
     if (!status)
         return insert_gap(heap, heap->gaps.count, (heap_gap){count, segment.start, segment.size});
     oxp_error_free(status);
-    munmap(segment.memory, segment.size);
+    os_unmap(segment.memory, segment.size);
     return false;
 }
 
@@ -81,10 +78,10 @@ static void *take_shared(shared_heap *heap, uint64_t size)
 
 static void *take_private(shared_heap *heap, size_t size)
 {
-    void *memory;
-    if (posix_memalign(&memory, ALIGNMENT, size) != 0)
+    void *memory = os_allocate_aligned(ALIGNMENT, size);
+    if (!memory)
         return NULL;
-    heap->private_bytes += malloc_usable_size(memory);
+    heap->private_bytes += os_allocated_size(memory);
     return memory;
 }
 
@@ -96,9 +93,9 @@ void *heap_alloc(shared_heap *heap, size_t size)
     size_t padded = round_up(size, ALIGNMENT) + ALIGNMENT;
     void *memory = NULL;
     if (heap->sharing && size >= SMALLEST_SHARED) {
-        pthread_mutex_lock(&heap->lock);
+        os_lock(&heap->lock);
         memory = take_shared(heap, padded + ALIGNMENT);
-        pthread_mutex_unlock(&heap->lock);
+        os_unlock(&heap->lock);
     }
     return memory ? memory : take_private(heap, padded);
 }
@@ -147,44 +144,44 @@ static void open_gap(shared_heap *heap, heap_gap gap)
 void heap_free(shared_heap *heap, void *memory)
 {
     size_t segment;
-    pthread_mutex_lock(&heap->lock);
+    os_lock(&heap->lock);
     block_header *header = find_block(&segment, heap, memory);
     if (header && --header->holders == 0) {
         open_gap(heap, (heap_gap){segment, header->start, header->size});
         header->start = UINT64_MAX;
     }
-    pthread_mutex_unlock(&heap->lock);
+    os_unlock(&heap->lock);
     if (header)
         return;
-    heap->private_bytes -= malloc_usable_size(memory);
+    heap->private_bytes -= os_allocated_size(memory);
     free(memory);
 }
 
 bool heap_lend(shared_place *out, shared_heap *heap, const void *memory)
 {
     size_t index;
-    pthread_mutex_lock(&heap->lock);
+    os_lock(&heap->lock);
     block_header *header = find_block(&index, heap, memory);
     if (header) {
         const heap_segment *segment = &heap->segments.items[index];
         header->holders++;
         *out = (shared_place){IN_HEAP, header->start + ALIGNMENT, segment->start, segment->size};
     }
-    pthread_mutex_unlock(&heap->lock);
+    os_unlock(&heap->lock);
     return header != NULL;
 }
 
 void *heap_at(shared_heap *heap, uint64_t offset, size_t size)
 {
     void *memory = NULL;
-    pthread_mutex_lock(&heap->lock);
+    os_lock(&heap->lock);
     for (size_t i = 0; i < heap->segments.count && !memory; i++) {
         const heap_segment *segment = &heap->segments.items[i];
         uint64_t at = offset - segment->start;
         if (at < segment->size && size <= segment->size - at)
             memory = segment->memory + at;
     }
-    pthread_mutex_unlock(&heap->lock);
+    os_unlock(&heap->lock);
     return memory;
 }
 

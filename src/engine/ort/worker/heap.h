@@ -4,7 +4,8 @@
 #define OXP_ENGINE_ORT_WORKER_HEAP_H
 
 #include "engine/remote/protocol.h"
-#include <pthread.h>
+#include "os/file.h"
+#include "os/thread.h"
 
 typedef struct heap_segment {
     char *memory;
@@ -17,10 +18,10 @@ typedef struct heap_gap {
 } heap_gap;
 
 typedef struct shared_heap {
-    int file;
+    os_file file;
     bool sharing;                /* off while sessions are made: their weights never cross */
     atomic_size_t private_bytes; /* in use outside the file */
-    pthread_mutex_t lock;
+    os_mutex lock;
     VEC(heap_segment) segments;
     VEC(heap_gap) gaps; /* in the order of the file */
     arena memory;

@@ -1,19 +1,13 @@
 /* onnxprobe-worker holds ONNX Runtime, so that the runtime's crash or hang is not its caller's. */
 #include "engine/ort/worker/runtime.h"
-#include <errno.h>
-#include <malloc.h>
-#include <poll.h>
-#include <signal.h>
+#include "os/clock.h"
+#include "os/mapping.h"
+#include "os/memory.h"
+#include "os/process.h"
+#include "os/socket.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 /* The optimiser copies each weight a few times. Freed memory up to this size is kept for the next
  * copy, since fresh pages cost more than the copying. */
@@ -35,11 +29,11 @@ static oxp_status map_outbox(worker *w, size_t size)
 {
     if (size <= w->outbox_size)
         return OXP_OK;
-    char *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, WORKER_OUTBOX, 0);
-    if (mapped == MAP_FAILED)
+    char *mapped = os_map(WORKER_OUTBOX, 0, size, OS_MAP_SHARED_WRITABLE);
+    if (!mapped)
         return error_memory();
     if (w->outbox)
-        munmap(w->outbox, w->outbox_size);
+        os_unmap(w->outbox, w->outbox_size);
     w->outbox = mapped;
     w->outbox_size = size;
     return OXP_OK;
@@ -111,13 +105,6 @@ static oxp_status add_feed(run_call *call, worker *w, str name, str message)
     return *feed ? add_name(&call->feed_names, &call->memory, name) : OXP_OK;
 }
 
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static oxp_status perform(run_call *call, worker *w, buffer *reply, str request,
                           OrtSession *session)
 {
@@ -132,11 +119,11 @@ static oxp_status perform(run_call *call, worker *w, buffer *reply, str request,
             OXP_TRY(add_name(&call->fetch_names, &call->memory, f.bytes));
     }
     OXP_TRY(ARENA_NEW(&call->results, &call->memory, call->fetch_names.count));
-    int64_t start = nanoseconds();
+    int64_t start = clock_nanoseconds();
     ORT_TRY(&w->rt, Run, session, NULL, call->feed_names.items,
             (const OrtValue *const *)call->feeds.items, call->feeds.count, call->fetch_names.items,
             call->fetch_names.count, call->results);
-    wire_put_int(reply, REPLY_NANOSECONDS, nanoseconds() - start);
+    wire_put_int(reply, REPLY_NANOSECONDS, clock_nanoseconds() - start);
     for (size_t i = 0; i < call->fetch_names.count; i++) {
         oxp_tensor *tensor;
         oxp_status status = value_from_ort(&tensor, &w->rt, call->results[i]);
@@ -173,7 +160,7 @@ static void close_session(worker *w, size_t slot)
     w->rt.api.ReleaseSession(w->sessions.items[slot]);
     w->sessions.items[slot] = NULL;
     if (before > w->rt.heap.private_bytes + KEPT_MEMORY)
-        malloc_trim(0);
+        os_return_freed_memory();
 }
 
 static oxp_status serve(worker *w, buffer *reply, str request)
@@ -202,12 +189,11 @@ static oxp_status serve(worker *w, buffer *reply, str request)
 static void transfer(void *bytes, size_t size, bool sending)
 {
     for (size_t done = 0; done < size;) {
-        char *at = (char *)bytes + done;
-        ssize_t moved = sending ? send(WORKER_SOCKET, at, size - done, MSG_NOSIGNAL)
-                                : recv(WORKER_SOCKET, at, size - done, 0);
-        if (moved <= 0 && !(moved < 0 && errno == EINTR))
-            _exit(0);
-        done += moved > 0 ? (size_t)moved : 0;
+        ptrdiff_t moved =
+            os_socket_move(WORKER_SOCKET, (char *)bytes + done, size - done, sending, -1);
+        if (moved < 0)
+            _Exit(0);
+        done += (size_t)moved;
     }
 }
 
@@ -235,49 +221,22 @@ static void answer_one(worker *w, buffer *request, buffer *reply)
     transfer(reply->data, size, true);
 }
 
-/* Ends the worker with its parent, even in the middle of a run. The kernel's own parent-death
- * signal would come when the thread that spawned it ends. */
-static void *watch_parent(void *unused)
-{
-    (void)unused;
-    pid_t parent = getppid();
-    struct pollfd socket = {WORKER_SOCKET, POLLRDHUP, 0};
-    while (poll(&socket, 1, 1000) <= 0 && getppid() == parent)
-        continue;
-    _exit(0);
-}
-
-static void leave_the_caller_behind(void)
-{
-#ifdef SYS_close_range
-    syscall(SYS_close_range, WORKER_DESCRIPTORS, ~0U, 0);
-#endif
-    /* A crash is a finding here, and a search for its cause may bring on dozens. */
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    signal(SIGXFSZ, SIG_IGN);
-    setenv("ORT_DISABLE_TELEMETRY", "1", 1);
-    setenv("ORT_TELEMETRY_DISABLED", "1", 1);
-}
-
 int main(void)
 {
-    struct stat info;
-    pthread_t watcher;
-    if (fstat(WORKER_SOCKET, &info) != 0 || !S_ISSOCK(info.st_mode)) {
+    if (os_file_facts(WORKER_SOCKET).kind != OS_SOCKET) {
         fputs("onnxprobe-worker is started by onnxprobe, and does nothing alone\n", stderr);
         return 2;
     }
-    leave_the_caller_behind();
-    mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY / 2);
-    mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
-    if (pthread_create(&watcher, NULL, watch_parent, NULL) != 0) {
+    /* No core is dumped: a crash is a finding here, and a search for its cause may bring dozens. */
+    os_become_helper(WORKER_DESCRIPTORS);
+    os_set_variable("ORT_DISABLE_TELEMETRY", "1");
+    os_set_variable("ORT_TELEMETRY_DISABLED", "1");
+    os_keep_freed_memory(KEPT_MEMORY);
+    if (!os_end_with_parent(WORKER_SOCKET)) {
         fputs("no thread could be started\n", stderr);
         return WORKER_STARVED;
     }
-    worker w = {
-        .rt.heap = {.file = WORKER_HEAP, .lock = PTHREAD_MUTEX_INITIALIZER},
-        .rt.log_lock = PTHREAD_MUTEX_INITIALIZER,
-    };
+    worker w = {.rt.heap.file = WORKER_HEAP};
     buffer request = {0}, reply = {0};
     for (;;)
         answer_one(&w, &request, &reply);

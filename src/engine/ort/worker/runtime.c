@@ -1,11 +1,9 @@
 #include "engine/ort/worker/runtime.h"
-#include "base/pool.h"
+#include "os/library.h"
 #include <ctype.h>
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define SPACES " \t\r\n"
 
@@ -82,9 +80,9 @@ oxp_status request_text(const char **out, arena *memory, str request, uint32_t n
 
 void runtime_log_to(runtime *rt, buffer *reply)
 {
-    pthread_mutex_lock(&rt->log_lock);
+    os_lock(&rt->log_lock);
     rt->log = reply;
-    pthread_mutex_unlock(&rt->log_lock);
+    os_unlock(&rt->log_lock);
 }
 
 static void on_log(void *context, OrtLoggingLevel severity, const char *category, const char *log,
@@ -95,17 +93,17 @@ static void on_log(void *context, OrtLoggingLevel severity, const char *category
     (void)log;
     (void)location;
     runtime *rt = context;
-    pthread_mutex_lock(&rt->log_lock);
+    os_lock(&rt->log_lock);
     if (rt->log &&
         (strstr(message, "GraphTransformer ") == message || strstr(message, " placed on [")))
         wire_put_bytes(rt->log, REPLY_LOG_LINE, str_of(message));
-    pthread_mutex_unlock(&rt->log_lock);
+    os_unlock(&rt->log_lock);
 }
 
 void exit_starved(size_t size)
 {
     fprintf(stderr, "\n%zu bytes were needed at once\n", size);
-    _exit(WORKER_STARVED);
+    _Exit(WORKER_STARVED);
 }
 
 /* The runtime would write through a NULL, and our want of memory would look like its crash. */
@@ -129,14 +127,12 @@ static const OrtMemoryInfo *allocator_info(const OrtAllocator *self)
 
 static oxp_status load(runtime *rt, buffer *reply, const char *path)
 {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    os_library *library = os_library_open(path);
     if (!library)
-        return error_new(OXP_E_IO, "%s", dlerror());
-    void *symbol = dlsym(library, "OrtGetApiBase");
-    if (!symbol)
-        return error_new(OXP_E_IO, "%s is not ONNX Runtime's library", path);
+        return error_new(OXP_E_IO, "%s", os_library_error());
     const OrtApiBase *(*get_base)(void);
-    memcpy((void *)&get_base, (const void *)&symbol, sizeof symbol);
+    if (!os_library_function((void *)&get_base, library, "OrtGetApiBase"))
+        return error_new(OXP_E_IO, "%s is not ONNX Runtime's library", path);
     const OrtApiBase *base = get_base();
     void *const *table = (void *const *)base->GetApi(OLDEST_API_VERSION);
     if (!table)
@@ -147,11 +143,10 @@ static oxp_status load(runtime *rt, buffer *reply, const char *path)
 #include "engine/ort/worker/ort_slots.inc"
 #undef SLOT
 
-    Dl_info found;
-    char *resolved = realpath(dladdr(symbol, &found) ? found.dli_fname : path, NULL);
-    wire_put_bytes(reply, REPLY_LIBRARY, str_of(resolved ? resolved : path));
+    os_path real;
+    wire_put_bytes(reply, REPLY_LIBRARY,
+                   str_of(os_library_path(&real, library) ? real.text : path));
     wire_put_bytes(reply, REPLY_VERSION, str_of(base->GetVersionString()));
-    free(resolved);
     return OXP_OK;
 }
 

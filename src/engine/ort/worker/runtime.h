@@ -26,7 +26,7 @@ typedef struct runtime {
     int threads;
     provider provider;
     shared_heap heap;
-    pthread_mutex_t log_lock;
+    os_mutex log_lock;
     buffer *log; /* the reply that log lines go to, or NULL */
     arena memory;
 } runtime;

@@ -1,10 +1,8 @@
 /* Making sessions, and seeing inside an optimised one. */
 #include "base/map.h"
 #include "engine/ort/worker/runtime.h"
+#include "os/mapping.h"
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct session_settings {
     GraphOptimizationLevel level;
@@ -102,28 +100,25 @@ static oxp_status expose_survivors(buffer *suffix, buffer *reply, arena *memory,
     return buffer_status(suffix);
 }
 
-static oxp_status map_whole(str *out, int file)
+static oxp_status map_whole(str *out, os_file file)
 {
-    struct stat info;
-    void *data = MAP_FAILED;
-    if (fstat(file, &info) == 0)
-        data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_SHARED, file, 0);
-    if (data == MAP_FAILED)
+    size_t size = (size_t)os_file_facts(file).size;
+    const char *data = os_map(file, 0, size, OS_MAP_SHARED);
+    if (!data)
         return error_new(OXP_E_RUNTIME, "the optimised model was not saved");
-    *out = (str){data, (size_t)info.st_size};
+    *out = (str){data, size};
     return OXP_OK;
 }
 
-static oxp_status expose_in_file(int file, buffer *reply, arena *memory, str request)
+static oxp_status expose_in_file(os_file file, buffer *reply, arena *memory, str request)
 {
     str model = {0};
     buffer suffix = {0};
     OXP_TRY(map_whole(&model, file));
     oxp_status status = expose_survivors(&suffix, reply, memory, request, model);
-    if (!status &&
-        pwrite(file, suffix.data, suffix.size, (off_t)model.size) != (ssize_t)suffix.size)
+    if (!status && !os_write_at(file, suffix.data, suffix.size, model.size))
         status = error_errno("the optimised model");
-    munmap((void *)model.data, model.size);
+    os_unmap(model.data, model.size);
     buffer_free(&suffix);
     return status;
 }
@@ -131,11 +126,10 @@ static oxp_status expose_in_file(int file, buffer *reply, arena *memory, str req
 /* Exposing a tensor stops the fusions around it. So the model is optimised as it is and saved, and
  * the saved graph runs with nothing more done to it. */
 static oxp_status create_from_saved(OrtSession **out, runtime *rt, buffer *reply, arena *memory,
-                                    str request, str model, session_settings settings, int file)
+                                    str request, str model, session_settings settings, os_file file)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    settings.save_to = path;
+    os_file_path path = os_path_of_file(file);
+    settings.save_to = path.text;
     OrtSession *saver = NULL;
     OXP_TRY(create(&saver, rt, model, &settings));
     rt->api.ReleaseSession(saver);
@@ -145,7 +139,7 @@ static oxp_status create_from_saved(OrtSession **out, runtime *rt, buffer *reply
     OXP_TRY(map_whole(&saved, file));
     settings = (session_settings){.level = ORT_DISABLE_ALL, .folder = settings.folder};
     oxp_status status = create(out, rt, saved, &settings);
-    munmap((void *)saved.data, saved.size);
+    os_unmap(saved.data, saved.size);
     return status;
 }
 
@@ -164,11 +158,11 @@ static oxp_status create_as_asked(OrtSession **out, runtime *rt, buffer *reply, 
     if (!message_int(request, REQUEST_LOOK_INSIDE, 0))
         return create(out, rt, model, &settings);
     /* A file without a name leaves nothing behind, however the worker ends. */
-    int file = memfd_create("onnxprobe-optimised", MFD_CLOEXEC);
+    os_file file = os_memory_file("onnxprobe-optimised");
     if (file < 0)
         return error_errno("cannot make room for the optimised model");
     oxp_status status = create_from_saved(out, rt, reply, memory, request, model, settings, file);
-    close(file);
+    os_close(file);
     return status;
 }
 

@@ -1,10 +1,12 @@
-#include "base/memory.h"
+#include "os/memory.h"
 
-#include "base/checked.h"
 #include <ctype.h>
+#include <malloc.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define SMALLEST_CHECKED ((size_t)64 << 20)
 #define CGROUP "/sys/fs/cgroup/"
@@ -34,7 +36,7 @@ static uint64_t room_in_group(const char *limits, const char *usage, const char 
 {
     uint64_t limit = read_number(limits, "", UINT64_MAX);
     uint64_t used = read_number(usage, own, 0) + read_number(usage, shared, 0);
-    return limit - MIN(used, limit);
+    return used < limit ? limit - used : 0;
 }
 
 bool memory_has_room(size_t size)
@@ -48,8 +50,34 @@ bool memory_has_room(size_t size)
         room_in_group(CGROUP "memory/memory.limit_in_bytes", CGROUP "memory/memory.stat",
                       "total_rss ", "total_shmem "),
     };
-    for (size_t i = 0; i < COUNT_OF(rooms); i++)
+    for (size_t i = 0; i < sizeof rooms / sizeof *rooms; i++)
         if (size > swap && size - swap > rooms[i])
             return false;
     return true;
+}
+
+void *os_allocate_aligned(size_t alignment, size_t size)
+{
+    void *memory;
+    if (posix_memalign(&memory, alignment, size) != 0)
+        return NULL;
+    if (alignment == OS_HUGE_PAGE)
+        madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+size_t os_allocated_size(void *memory)
+{
+    return malloc_usable_size(memory);
+}
+
+void os_keep_freed_memory(int bytes)
+{
+    mallopt(M_MMAP_THRESHOLD, bytes / 2);
+    mallopt(M_TRIM_THRESHOLD, bytes);
+}
+
+void os_return_freed_memory(void)
+{
+    malloc_trim(0);
 }
