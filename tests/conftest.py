@@ -18,12 +18,16 @@ pytest.register_assert_rewrite("support")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
-from support import helpers  # noqa: E402 (the libraries that it imports read the variables above)
+from support import cpus, helpers  # noqa: E402 (the libraries that they import read the variables above)
 
 os.environ["ONNXPROBE_LIBRARY"] = str(helpers.BUILD / "libonnxprobe.so")
 os.environ["ONNXPROBE_ORT_LIBRARY"] = str(helpers.NEW_ORT)
 os.environ["PYTHONPATH"] = str(helpers.ROOT / "python")
 sys.path.insert(0, os.environ["PYTHONPATH"])
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cpu", help="run onnxprobe's worker on this CPU of QEMU's, such as Haswell")
 
 
 @pytest.fixture(params=[helpers.NEW_ORT, helpers.OLD_ORT], ids=["ort-newest", "ort-1.24.2"])
@@ -32,17 +36,43 @@ def ort_library(request):
     return request.param
 
 
-@pytest.fixture
-def check(tmp_path):
-    """check(model, inputs, against=, recording=, ...) writes the files and returns the report."""
+@pytest.fixture(scope="session", autouse=True)
+def cpu_of_the_run(request, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        if model := request.config.getoption("--cpu"):
+            patch.setenv("ONNXPROBE_WORKER", cpus.worker_on(model, tmp_path_factory.mktemp("cpu")))
+        yield
 
-    def run(model, inputs=None, *flags, status=0, **files):
+
+@pytest.fixture
+def haswell(monkeypatch, tmp_path_factory):
+    """ONNX Runtime, as onnxprobe runs it, finds AVX2 and no VNNI."""
+    monkeypatch.setenv(
+        "ONNXPROBE_WORKER", cpus.worker_on("Haswell", tmp_path_factory.mktemp("cpu"))
+    )
+
+
+@pytest.fixture
+def check_words(tmp_path):
+    """check_words(model, inputs, against=, recording=, ...) writes the files of that command."""
+
+    def write(model, inputs=None, *flags, **files):
         words = ["check", helpers.save(tmp_path / "model.onnx", model), *flags]
         for flag, content in {"input": inputs, **files}.items():
             if content is not None:
                 name = f"{flag}.npz" if isinstance(content, dict) else "reference.onnx"
                 words += [f"--{flag}", helpers.save(tmp_path / name, content)]
-        return helpers.cli_json(*words, status=status)
+        return words
+
+    return write
+
+
+@pytest.fixture
+def check(check_words):
+    """check(model, inputs, against=, recording=, ...) writes the files and returns the report."""
+
+    def run(*arguments, status=0, **files):
+        return helpers.cli_json(*check_words(*arguments, **files), status=status)
 
     return run
 

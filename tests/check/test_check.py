@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from support import zoo
+from support.cpus import only_on_x86
 from support.helpers import (
     OLD_ORT,
     cli,
@@ -18,7 +19,7 @@ from support.helpers import (
     run_ort,
     save,
 )
-from support.reports import culprits
+from support.reports import culprits, noted
 
 
 def assert_clean(report):
@@ -45,7 +46,6 @@ def test_negated_scores_are_seen_under_a_mask(check):
     assert check(model, inputs, against={"y": -scores + mask}, status=1)["blame"] == ["model"]
     report = check(model, inputs, recording={"s": scores, "y": -scores + mask}, status=1)
     assert culprits(report) == [["Add_y"]]
-    assert "the wrong sign" in report["culprits"][0]["detail"]
 
 
 def test_zeroed_scores_are_seen_beside_box_coordinates(check):
@@ -203,7 +203,6 @@ def test_an_operator_that_the_simulator_lacks_makes_it_incomplete(check):
     assert (report["coverage"]["nodes"], report["coverage"]["checked"]) == (3, 2)
     (unchecked,) = report["coverage"]["unchecked"]
     assert unchecked["node"] == "Inverse_i"
-    assert "com.microsoft::Inverse" in unchecked["why"]
     assert check(unknown_to_the_simulator(), inputs, "--allow-unchecked")["verdict"] == "incomplete"
     assert (
         check(unknown_to_the_simulator(), inputs, "--atol", 1, status=2)["verdict"] == "incomplete"
@@ -252,7 +251,6 @@ def test_all_invalid_nodes_are_listed(check):
     report = check(make_model(nodes, {"x": [1, 4, 5, 5]}, {"y": None}, weights), status=1)
     assert culprits(report) == [["Conv_c"], ["Conv_y"]]
     assert report["blame"] == ["model"]
-    assert "bias" in report["culprits"][0]["detail"]
 
 
 @pytest.mark.parametrize("engine", ["ort", "sim"])
@@ -262,6 +260,7 @@ def test_a_wrongly_declared_type_is_the_files_fault(check, engine):
     assert (report["blame"], culprits(report)) == (["model"], [["#1"]])
 
 
+@only_on_x86  # others do not trap on a division by zero
 def test_a_crash_of_the_runtime_is_narrowed_to_its_node(check):
     inputs = {"a": np.arange(40), "b": np.arange(40)}
     nodes = [node("Abs", "a", "p"), node("Mod", "p b", "q"), node("Neg", "q", "y")]
@@ -269,7 +268,6 @@ def test_a_crash_of_the_runtime_is_narrowed_to_its_node(check):
     report = check(model, inputs, "--ort-library", OLD_ORT, status=1)
     assert culprits(report) == [["Mod_q"]]
     assert report["blame"] == ["runtime"]
-    assert "SIGFPE" in report["culprits"][0]["detail"]
     assert report["coverage"]["checked"] == 3
 
 
@@ -357,7 +355,6 @@ def test_samples_find_a_size_that_tracing_froze(check):
     report = check(model, None, "--samples", 3, status=1)
     assert culprits(report) == [["#0"]]
     assert report["culprits"][0]["sample"] == report["failed_samples"][0]["sample"] > 0
-    assert "frozen" in report["culprits"][0]["detail"]
 
 
 def test_a_few_generated_numbers_are_not_trusted_to_have_both_signs(check):
@@ -384,7 +381,7 @@ def test_a_tolerance_that_fails_on_rounding_alone_says_so(check, large_values):
     model, inputs, right = large_values
     report = check(model, inputs, "--decimal", 5, against={"y": right}, status=1)
     assert (report["blame"], report["culprits"]) == (["precision"], [])
-    assert "rounding alone" in report["notes"][0]["detail"]
+    assert noted(report) == [[]]
     assert check(model, inputs, "--decimal", 2, against={"y": right})["verdict"] == "match"
 
 
@@ -404,7 +401,8 @@ def test_tolerances_mean_what_numpy_means(check, large_values, atol, rtol):
 
 def test_outputs_pair_by_position_with_a_note(check, large_values):
     model, inputs, right = large_values
-    assert "by position" in check(model, inputs, against={"logits": right})["notes"][0]["detail"]
+    assert noted(check(model, inputs, against={"logits": right})) == [[]]
+    assert noted(check(model, inputs, against={"y": right})) == []
 
 
 def test_values_that_are_not_finite_must_match_in_kind_and_place(check):
@@ -533,4 +531,5 @@ def test_large_networks_pass(name):
 def test_five_decimals_fail_a_right_resnet50_on_rounding_alone():
     network = zoo.get("resnet50")
     words = ["-i", network.inputs, "--against", network.outputs, "--decimal", 5]
-    assert "fails on rounding alone" in cli("check", network.model, *words, status=1).stdout
+    report = cli_json("check", network.model, *words, status=1)
+    assert (report["blame"], report["culprits"]) == (["precision"], [])

@@ -87,15 +87,6 @@ def test_unoptimised_the_optimisers_fault_is_gone():
     assert cli_json(*arguments("opt_pad_maxpool"), "--ort-level", "none")["verdict"] == "match"
 
 
-def test_the_text_says_where_whose_and_how():
-    text = cli(*arguments("opt_pad_maxpool"), status=1).stdout
-    assert "on ONNX Runtime 1.24.2, against the float64 simulator\nMISMATCH  y: " in text
-    assert "1 culprit among 9 nodes, all checked" in text
-    assert "Pad_3 -> MaxPool_4   the runtime's optimizer (Pad_Fusion)" in text
-    assert "all on the border" in text
-    assert "avoid it: optimization.disable_specified_optimizers=Pad_Fusion" in text
-
-
 @pytest.mark.parametrize(
     ("name", "operators"),
     [

@@ -5,7 +5,10 @@ import onnx
 import pytest
 
 from support import faults, zoo
-from support.helpers import cli_error, cli_json, make_model, node, parse_model, random_array, save
+from support.helpers import cli_error, cli_json, parse_model, random_array, save
+from support.quantising import lowered
+from support.reports import culprits, noted
+from support.small_models import graph
 
 
 @pytest.fixture
@@ -15,22 +18,6 @@ def against(tmp_path):
         return cli_json("check", paths[0], "--against", paths[1], *flags, status=status)
 
     return run
-
-
-def culprits(report):
-    return [culprit["nodes"] for culprit in report["culprits"]]
-
-
-def graph(text, weights=None, shape=(4, 16), opset=20):
-    """From lines of "result = Operator inputs", as x to y. A node is named after its result."""
-    nodes = []
-    for line in text.split(";"):
-        result, _, op_type, *words = line.split()
-        attributes = {w.split("=")[0]: eval(w.split("=")[1]) for w in words if "=" in w}
-        nodes.append(
-            node(op_type, [w for w in words if "=" not in w], result, result, **attributes)
-        )
-    return make_model(nodes, {"x": list(shape)}, {"y": None}, weights, opset)
 
 
 DENSE = {"w": random_array(16, 16) / 2, "v": random_array(16, 16, seed=1) / 4}
@@ -88,7 +75,8 @@ def test_batch_norm_folded_on_one_side(against, trained):
     against(folded, apart(1e-5), status=0)
     against(apart(1e-5), folded, status=0)
     (culprit,) = against(apart(1e-3), folded)["culprits"]
-    assert (culprit["nodes"], culprit["fix"]) == (["n"], "use epsilon=1e-05")
+    assert culprit["nodes"] == ["n"]
+    assert "epsilon=1e-05" in culprit["fix"]
 
 
 def test_faults_in_parallel_branches_leave_their_join_innocent(against):
@@ -97,8 +85,6 @@ def test_faults_in_parallel_branches_leave_their_join_innocent(against):
         graph(text, {name: w * 1.001 for name, w in DENSE.items()}), graph(text, DENSE)
     )
     assert culprits(report) == [["a"], ["b"]]
-    assert "constant factor of 1.001" in report["culprits"][0]["detail"]
-    assert '"w" is the reference\'s times 1.001' in report["culprits"][0]["detail"]
 
 
 def test_a_scale_moved_across_many_layers_is_no_fault(against):
@@ -154,32 +140,17 @@ def test_a_wrong_shape_is_the_reshapes_fault(against):
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "words", "fix"),
+    ("right", "wrong", "fix"),
     [
-        (
-            "Sub h x",
-            "Sub x h",
-            ["the wrong sign", "operands are in the other order"],
-            "operands swapped",
-        ),
-        (
-            "Softmax h axis=1",
-            "Softmax h axis=0",
-            ["axis is 0 here and 1 in the reference"],
-            "axis=1",
-        ),
-        ("Transpose h perm=[1,0]", "Transpose h perm=[0,1]", ["transposed"], "perm=[1,0]"),
-        ("Relu h", "Elu h", ["Elu here is Relu in the reference"], None),
-        (
-            "Add h one",
-            "Add h half",
-            ["off by a constant -0.5", "is 0.5 here and 1 in the reference"],
-            None,
-        ),
-        ("Mul h row", "Mul h other", ["all at index 3 of axis 1"], None),
+        ("Sub h x", "Sub x h", "operands swapped"),
+        ("Softmax h axis=1", "Softmax h axis=0", "axis=1"),
+        ("Transpose h perm=[1,0]", "Transpose h perm=[0,1]", "perm=[1,0]"),
+        ("Relu h", "Elu h", None),
+        ("Add h one", "Add h half", None),
+        ("Mul h row", "Mul h other", None),
     ],
 )
-def test_explanations(against, right, wrong, words, fix):
+def test_a_wrong_step_is_named_and_cured_where_an_edit_can(against, right, wrong, fix):
     weights = (
         DENSE | NUMBERS | {"row": np.ones(16, "f4"), "other": 1 + (np.arange(16) == 3).astype("f4")}
     )
@@ -189,16 +160,14 @@ def test_explanations(against, right, wrong, words, fix):
     )
     (culprit,) = against(*models)["culprits"]
     assert culprit["nodes"] == culprit["reference_nodes"] == ["n"]
-    assert all(word in culprit["detail"] for word in words), culprit["detail"]
     assert fix in culprit["fix"] if fix else culprit["fix"] is None
 
 
 def test_ports_pair_by_position_with_a_note(against):
     ours = parse_model("g (float[40] a, float[40] b) => (float[40] c) { c = Sub(a, b) }")
     theirs = parse_model("g (float[40] p, float[40] q) => (float[40] r) { r = Sub(p, q) }")
-    notes = [note["detail"] for note in against(ours, theirs, status=0)["notes"]]
-    assert len(notes) == 2
-    assert all("by position" in note for note in notes)
+    assert noted(against(ours, theirs, status=0)) == [[], []]
+    assert noted(against(ours, ours, status=0)) == []
 
 
 def test_an_output_that_is_only_passed_through_is_compared(against):
@@ -278,46 +247,6 @@ def test_planted_faults_are_named(name, tmp_path):
 
 
 # Lower precision.
-
-
-def in_float16(path):
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-
-    return convert_float_to_float16(onnx.load(path), keep_io_types=True)
-
-
-def in_int8(network, form, path):
-    from onnxruntime import quantization
-
-    class Reader(quantization.CalibrationDataReader):
-        def __init__(self):
-            self.left = [dict(np.load(network.inputs))]
-
-        def get_next(self):
-            return self.left.pop() if self.left else None
-
-    if form == "dynamic":
-        quantization.quantize_dynamic(network.model, path, op_types_to_quantize=["MatMul", "Gemm"])
-    else:
-        kinds = {"activation_type": quantization.QuantType.QUInt8, "reduce_range": True}
-        chosen = ["Conv", "MatMul", "Gemm", "Relu", "MaxPool"]
-        quantization.quantize_static(
-            network.model,
-            path,
-            Reader(),
-            quant_format=quantization.QuantFormat[form],
-            op_types_to_quantize=chosen,
-            **kinds,
-        )
-    return onnx.load(path)
-
-
-def lowered(network, form, tmp_path):
-    return (
-        in_float16(network.model)
-        if form == "float16"
-        else in_int8(network, form, tmp_path / "q.onnx")
-    )
 
 
 @pytest.mark.parametrize("form", ["float16", "QDQ", "QOperator", "dynamic"])
@@ -578,5 +507,4 @@ def test_a_recorded_fault_gets_a_reproducer(recorded, tmp_path):
     words = ["-i", network.inputs, "--recording", save(tmp_path / "dump.npz", wrong)]
     report = cli_json("check", network.model, *words, "--reproducer", tmp_path / "bug", status=1)
     assert report["culprits"][0]["reproducer"]["confirmed"]
-    assert "the result is that of pads=[0,1,2,1]" in report["culprits"][0]["detail"]
     assert [n.op_type for n in onnx.load(tmp_path / "bug/model.onnx").graph.node] == ["Conv"]

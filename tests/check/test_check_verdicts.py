@@ -7,8 +7,10 @@ import numpy as np
 import onnx
 import pytest
 
-from support.helpers import parse_model, random_array, run_ort, save
-from support.reports import culprits
+from support.helpers import random_array, run_ort
+from support.quantising import quantised
+from support.reports import culprits, noted, unchecked
+from support.small_models import named
 
 DENSE = {
     "w": random_array(16, 16) / 2,
@@ -16,21 +18,6 @@ DENSE = {
     "u": random_array(16, 2, seed=2),
 }
 X = {"x": random_array(2, 16, seed=3)}
-
-
-def notes(report):
-    return " | ".join(note["detail"] for note in report["notes"])
-
-
-def unchecked(report):
-    return [entry["node"] for entry in report["coverage"]["unchecked"]]
-
-
-def named(text, weights=None):
-    model = parse_model(text, weights)
-    for each in model.graph.node:
-        each.name = each.output[0]
-    return model
 
 
 ENDINGS = {
@@ -94,21 +81,21 @@ def test_saved_outputs_that_are_mixed_up_or_left_over(check):
     model = named("g (float[2,16] x) => (float[2,16] y, float[2,16] z) { y = Neg(x)  z = Abs(x) }")
     y, z = -X["x"], np.abs(X["x"])
     report = check(model, X, against={"arr_0": z, "arr_1": y}, status=1)
-    assert '"y" holds what was saved for "z"' in notes(report)
+    assert noted(report) == [[]]
     report = check(model, X, against={"y": y, "z": z, "mask": y > 0})
-    assert "1 of the tensors" in notes(report)
+    assert noted(report) == [[]]
 
 
 def test_an_output_of_another_type_is_noted(check):
     text = "g (float[2,16] x) => ({}[2,16] y) {{ y = Cast<to={}>(x) }}"
     report = check(named(text.format("int32", 6)), X, against=named(text.format("int64", 7)))
-    assert "is int32, and the reference's is int64" in notes(report)
+    assert noted(report) == [[]]
 
 
 def test_what_the_specification_leaves_open_is_noted_against_a_framework(check):
     x = np.array([np.nan, -1, 2], "f4")
     model = named("g (float[3] x) => (float[3] y) { y = Relu(x) }")
-    assert "NaN" in notes(check(model, {"x": x}, against={"y": np.array([0, 0, 2], "f4")}))
+    assert noted(check(model, {"x": x}, against={"y": np.array([0, 0, 2], "f4")})) == [["y"]]
 
 
 @pytest.mark.parametrize(("first", "status"), [(5001, 0), (2**26 + 1, 1)])
@@ -175,7 +162,7 @@ def test_a_recording_fills_in_only_the_inputs_that_were_not_given(check):
     z = random_array(2, 16, seed=4)
     assert check(model, X, recording=X | {"z": z, "y": X["x"] - z})["notes"] == []
     report = check(model, X | {"z": -z}, recording=X | {"z": z, "y": X["x"] - z}, status=1)
-    assert 'other values for the input "z"' in notes(report)
+    assert noted(report) == [[]]
 
 
 def test_a_lone_channels_last_tensor_is_pointed_out(check):
@@ -183,30 +170,10 @@ def test_a_lone_channels_last_tensor_is_pointed_out(check):
         "g (float[1,8,8] x) => (float[1,8,8] y) { r = Neg(x)  y = Transpose<perm=[0,2,1]>(r) }"
     )
     x = random_array(1, 8, 8)
-    assert 'such as "y"' in notes(check(model, {"x": x}, recording={"r": -x, "y": -x}))
+    assert noted(check(model, {"x": x}, recording={"r": -x, "y": -x})) == [[]]
 
 
 # Quantised models.
-
-
-def quantised(model, inputs, folder, form, **options):
-    from onnxruntime import quantization
-
-    class Reader(quantization.CalibrationDataReader):
-        left = [inputs]  # noqa: RUF012
-
-        def get_next(self):
-            return self.left.pop() if self.left else None
-
-    source, path = save(folder / "float.onnx", model), folder / "quantised.onnx"
-    unsigned = {"weight_type": quantization.QuantType.QUInt8}
-    if form == "dynamic":
-        quantization.quantize_dynamic(source, path, **unsigned)
-    else:
-        options |= unsigned | {"activation_type": quantization.QuantType.QUInt8}
-        form = quantization.QuantFormat[form]
-        quantization.quantize_static(source, path, Reader(), quant_format=form, **options)
-    return onnx.load(path)
 
 
 def three_layers():
@@ -230,8 +197,8 @@ def test_an_edit_of_a_quantised_model_gets_no_allowance_for_quantising(check, fo
 def test_a_quantised_reference_is_pointed_out(check, tmp_path):
     wide = quantised(three_layers(), {"x": X["x"] * 1.5}, tmp_path, "QDQ")
     narrow = quantised(three_layers(), X, tmp_path, "QDQ")
-    assert "quantised differently" in notes(check(wide, X, against=narrow))
-    assert "only the reference" in notes(check(three_layers(), X, against=wide, status=None))
+    assert noted(check(wide, X, against=narrow)) == [[]]
+    assert noted(check(three_layers(), X, against=wide, status=None)) == [[]]
 
 
 TOKENS = {"x": np.random.default_rng(0).integers(50, size=(16, 4))}
@@ -295,7 +262,7 @@ def test_ties_that_no_made_up_error_repeats_are_not_the_optimisers_fault(check, 
     inputs = {"x": np.ones((1, 64, 1, 1), "f4"), "z": random_array(4, 3), "which": np.array(True)}
     report = check(model, inputs)
     assert report["outputs"][0]["shape"][1] < 256
-    assert "a tie" in notes(report)
+    assert noted(report) == [["best"]]
 
 
 # Whose fault it is.

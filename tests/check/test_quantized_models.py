@@ -9,14 +9,8 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 from support import zoo
 from support.helpers import cli_json
-
-
-class OneSample(quantization.CalibrationDataReader):
-    def __init__(self, path):
-        self.samples = iter([dict(np.load(path))])
-
-    def get_next(self):
-        return next(self.samples, None)
+from support.quantising import Calibration
+from support.reports import culprits
 
 
 def static(form):
@@ -24,7 +18,7 @@ def static(form):
         quantization.quantize_static(
             network.model,
             path,
-            OneSample(network.inputs),
+            Calibration(dict(np.load(network.inputs))),
             quant_format=form,
             per_channel=True,
             # Full-range weights overflow the runtime's 16-bit pair sums on CPUs without VNNI.
@@ -96,3 +90,17 @@ def test_every_node_is_checked_and_none_is_accused(tmp_path, ort_library, name, 
     )
     assert (report["culprits"], report["coverage"]["unchecked"]) == ([], [])
     assert report["verdict"] == "match"
+
+
+@pytest.mark.parametrize("reduce_range", [True, False], ids=["7-bit", "8-bit"])
+def test_only_full_range_weights_saturate_without_vnni(tmp_path, haswell, reduce_range):
+    network, path = zoo.get("tiny_bert", "torchscript"), tmp_path / "int8.onnx"
+    options = {"op_types_to_quantize": ["MatMul", "Gemm"], "reduce_range": reduce_range}
+    quantization.quantize_dynamic(network.model, path, **options)
+    words = ["check", path, "-i", network.inputs, "--against", network.model]
+    assert cli_json(*words, "--engine", "sim")["verdict"] == "match"
+
+    report = cli_json(*words, status=0 if reduce_range else 1)
+    assert report["blame"] == ([] if reduce_range else ["runtime"])
+    products = {n.name for n in onnx.load(path).graph.node if n.op_type == "MatMulInteger"}
+    assert all(set(nodes) <= products for nodes in culprits(report))

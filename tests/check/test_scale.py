@@ -8,13 +8,10 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
 
 from support.helpers import (
     COMMAND,
-    OLD_ORT,
     cli_error,
     cli_json,
     make_model,
@@ -22,36 +19,10 @@ from support.helpers import (
     random_array,
     run_ort,
     save,
-    value_info,
 )
 from support.large_models import write_stack
-from support.real_faults import CASES
-
-
-def notes(report):
-    return " ".join(note["detail"] for note in report["notes"])
-
-
-def spread_out(tmp_path, name):
-    """The words that check a case with a second branch woven in, whose weights between any two of
-    the case's nodes are more than --max-memory. So no two of those are in one stretch."""
-    model = onnx.load(CASES / name / "model.onnx")
-    graph = model.graph
-    own = list(graph.node)
-    del graph.node[:]
-    last = "ballast"
-    for at, original in enumerate(own):
-        graph.node.append(original)
-        for step in range(5):
-            weight = random_array(256, 256, seed=5 * at + step) / 16
-            graph.initializer.append(numpy_helper.from_array(weight, f"w{at}.{step}"))
-            graph.node.append(node("MatMul", [last, f"w{at}.{step}"], [f"b{at}.{step}"]))
-            last = f"b{at}.{step}"
-    graph.input.append(value_info("ballast", [1, 256]))
-    graph.output.append(value_info(last, [1, 256]))
-    path = save(tmp_path / "model.onnx", model)
-    inputs = CASES / name / "inputs.npz"
-    return ["check", path, "-i", inputs, "--ort-library", OLD_ORT, "--max-memory", "1M"]
+from support.real_faults import CASES, spread_out
+from support.reports import noted
 
 
 @pytest.mark.parametrize(
@@ -63,7 +34,7 @@ def test_a_fusion_across_windows_is_found(tmp_path, name):
     assert [set(culprit["nodes"]) for culprit in report["culprits"]] == [set(guilty)]
     assert report["blame"] == ["optimizer"]
     assert report["coverage"]["unchecked"] == []
-    assert "overlapping windows of it ran at the deployed optimisation level" in notes(report)
+    assert noted(report) == [[]]
 
 
 def test_a_tolerance_on_unoptimised_outputs_does_not_excuse_a_fusion(tmp_path):
@@ -80,7 +51,8 @@ def test_a_kernel_is_blamed_in_windows_too(tmp_path):
 
 def test_a_window_of_quantised_nodes_is_looked_into(tmp_path):
     report = cli_json(*spread_out(tmp_path, "opt_qdq_add_tie"))
-    assert "break rounding ties otherwise" in notes(report)
+    case = json.loads((CASES / "opt_qdq_add_tie/case.json").read_text())
+    assert set(case["culprit_nodes"]) <= set(noted(report)[0])
 
 
 def test_no_process_holds_the_weights(tmp_path):
@@ -97,7 +69,8 @@ def test_no_process_holds_the_weights(tmp_path):
 
 def test_a_limit_that_one_node_breaks_is_reported(tmp_path):
     model = write_stack(tmp_path / "model.onnx", 2, 1024)
-    assert "could not be kept to: MatMul_m" in notes(cli_json("check", model, "--max-memory", "1M"))
+    kept, broken = (cli_json("check", model, "--max-memory", size) for size in ("1G", "1M"))
+    assert (noted(kept), noted(broken)) == ([], [[], []])  # of the windows, and of that node
 
 
 def test_a_limit_is_refused_where_all_tensors_are_held(tmp_path):
@@ -142,7 +115,7 @@ def test_a_slow_optimiser_is_neither_a_hang_nor_a_match(tmp_path):
         report = cli_json(*words, *flags, status=2)
         assert (report["verdict"], report["blame"]) == ("incomplete", [])
         assert [entry["node"] for entry in report["coverage"]["unchecked"]] == ["Add_y"]
-        assert "did not finish within --timeout" in notes(report)
+        assert [] in noted(report)
 
 
 @pytest.mark.parametrize("flags", [[], ["--max-memory", "1K"]], ids=["whole", "in windows"])

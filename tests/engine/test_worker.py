@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.cpus import only_on_x86
 from support.helpers import (
     BUILD,
     COMMAND,
@@ -85,7 +86,7 @@ def test_without_a_runtime_the_error_says_how_to_get_one(model, library):
     assert cli_json("run", model, "--engine", "sim", env=env)["outputs"][0]["shape"] == [4]
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86 traps on this division")
+@only_on_x86  # others do not trap on a division by zero
 def test_a_crash_is_an_error_that_names_the_signal(tmp_path):
     model = parse_model("g (int32[2] a, int32[2] b) => (int32[2] y) { y = Div(a, b) }")
     flags = ["--range", "b=0:0", "--ort-library", OLD_ORT]

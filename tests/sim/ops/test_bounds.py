@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from support.helpers import OLD_ORT, random_array
 from support.opcase import Case, cases_named, check, culprits, simulate
@@ -144,8 +145,10 @@ def test_no_false_alarm(spread, dtype, ort_library):
     cases = [case for case in floating_cases(spread, dtype) if case.op_type not in left_out]
     # Some of these values do leave the range of float16, and that is rightly blamed on the type.
     found = check(cases, ort_library)["culprits"]
-    overflows = [f for f in found if f["blame"] == "precision" and "first overflow" in f["detail"]]
-    assert cases_named(cases, [f for f in found if f not in overflows]) == []
+    assert cases_named(cases, [f for f in found if f["blame"] != "precision"]) == []
+    for case in cases_named(cases, found):
+        assert dtype == np.float16 or case.attributes.get("to") == TensorProto.FLOAT16, case
+        assert not all(np.isfinite(y).all() for y in case.simulate()), case
 
 
 def test_a_nan_from_values_that_nothing_rounded_is_no_fault_of_float16():

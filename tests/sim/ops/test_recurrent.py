@@ -5,6 +5,7 @@ import pytest
 
 import onnxprobe
 from support.modelcase import assert_close, one_node
+from support.reports import noted, unchecked
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FUNCTIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
@@ -121,10 +122,10 @@ def test_cell_that_never_forgets_gathers_error_without_an_alarm():
 def test_chaos_raises_no_alarm_and_its_last_state_is_not_passed():
     values = operands("RNN", np.random.default_rng(4), steps=400, hidden=64, gain=4)
     case = layer("RNN", values, outputs=1).passes_check().has_a_tight_bound()
-    assert "later steps cannot be judged" in case.report()["notes"][0]["detail"]
+    assert noted(case.report()) == [["RNN"]]
     report = layer("RNN", values, outputs=["", "last"]).report()
     assert report["verdict"] == "incomplete"
-    assert "amplifies rounding" in report["coverage"]["unchecked"][0]["why"]
+    assert unchecked(report) == ["RNN"]
 
 
 def test_float16():

@@ -1,0 +1,48 @@
+"""Lower precision, from ONNX Runtime's own converters.
+
+The weights have 7 bits or no sign, so that no CPU saturates on them: see cpus.py.
+"""
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from support.helpers import save
+
+UINT8 = quantization.QuantType.QUInt8
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, *samples):
+        self.samples = iter(samples)
+
+    def get_next(self):
+        return next(self.samples, None)
+
+
+def quantised(model, inputs, folder, form, **options):
+    """`form` is "dynamic", "QDQ" or "QOperator". The weights are unsigned."""
+    source, path = save(folder / "float.onnx", model), folder / "quantised.onnx"
+    return _quantise(source, path, inputs, form, weight_type=UINT8, **options)
+
+
+def lowered(network, form, folder):
+    """A network of the zoo in "float16", or in a form of `quantised` with signed weights."""
+    if form == "float16":
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        return convert_float_to_float16(onnx.load(network.model), keep_io_types=True)
+    chosen = ["MatMul", "Gemm"] + ([] if form == "dynamic" else ["Conv", "Relu", "MaxPool"])
+    options = {"op_types_to_quantize": chosen, "reduce_range": True}
+    return _quantise(
+        network.model, folder / "q.onnx", dict(np.load(network.inputs)), form, **options
+    )
+
+
+def _quantise(source, path, inputs, form, **options):
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, path, **options)
+    else:
+        options |= {"quant_format": quantization.QuantFormat[form], "activation_type": UINT8}
+        quantization.quantize_static(source, path, Calibration(inputs), **options)
+    return onnx.load(path)
