@@ -4,6 +4,7 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 #include <xxhash.h>
 
 str str_of(const char *text)
@@ -57,23 +58,10 @@ uint64_t str_hash(str s)
 
 size_t str_utf8_length(str s)
 {
-    if (s.size == 0)
-        return 0;
-    const unsigned char *bytes = (const unsigned char *)s.data;
-    if (bytes[0] < 0x80)
-        return 1;
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    if (bytes[0] < 0xc2 || bytes[0] > 0xf4 || s.size < length)
-        return 0;
-    uint32_t point = bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (bytes[i] & 0x3f);
-    }
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point < least[length] || point > 0x10ffff || surrogate ? 0 : length;
+    utf8proc_int32_t point;
+    utf8proc_ssize_t length =
+        utf8proc_iterate((const utf8proc_uint8_t *)s.data, (utf8proc_ssize_t)s.size, &point);
+    return length > 0 ? (size_t)length : 0;
 }
 
 size_t str_distance(str a, str b)

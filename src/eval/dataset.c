@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/signature.h"
 #include "io/tensor_file.h"
+#include "io/unicode.h"
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -30,7 +31,7 @@ oxp_status dataset_text(str *out, dataset *data, const char *path)
     else if (str_has_suffix(name, ".zip"))
         status = error_new(OXP_E_FORMAT, "this is a zip archive; unpack it, and give the folder");
     else if (kind == SIGNATURE_NONE && !holds_tensors(path, kind))
-        status = sheet_text(out, &data->memory, bytes);
+        status = text_decode(out, &data->memory, bytes);
     else if (!holds_tensors(path, kind))
         status = error_new(OXP_E_FORMAT, "a list or arrays were expected, but the file is %s",
                            signature_text(kind));

@@ -39,17 +39,11 @@ static oxp_status look_in_folders(const char **path, const finder *f, const char
     return status;
 }
 
-/* As a list that was saved on Windows means it: with backslashes, and perhaps in Latin-1. */
+/* As a list that was saved on Windows means it. */
 static void respell(buffer *out, str name)
 {
-    bool is_utf8 = utf8_count(NULL, name);
-    for (size_t i = 0; i < name.size; i++) {
-        char c = name.data[i] == '\\' ? '/' : name.data[i];
-        if (is_utf8)
-            buffer_putc(out, c);
-        else
-            utf8_add(out, (unsigned char)c);
-    }
+    for (size_t i = 0; i < name.size; i++)
+        buffer_putc(out, name.data[i] == '\\' ? '/' : name.data[i]);
 }
 
 static oxp_status look_up(const char **path, const finder *f, const buffer *name)

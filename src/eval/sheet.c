@@ -1,50 +1,6 @@
 #include "eval/sheet.h"
 
-#include "io/unicode.h"
 #include <string.h>
-
-static oxp_status from_utf16(buffer *text, str bytes, bool big_endian)
-{
-    const unsigned char *b = (const unsigned char *)bytes.data;
-    uint32_t high = 0;
-    for (size_t at = 0; at + 1 < bytes.size; at += 2) {
-        uint32_t unit = (uint32_t)b[at + !big_endian] << 8 | b[at + big_endian];
-        if (unit >> 10 == 0xd800 >> 10 && !high) {
-            high = unit;
-            continue;
-        }
-        if (high && unit >> 10 == 0xdc00 >> 10)
-            unit = 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff));
-        high = 0;
-        if (!utf8_add(text, unit))
-            return error_new(OXP_E_FORMAT, "the file is not text");
-    }
-    return OXP_OK;
-}
-
-oxp_status sheet_text(str *out, arena *memory, str bytes)
-{
-    bool little = str_starts_with(bytes, "\xff\xfe") || (bytes.size > 1 && bytes.data[1] == 0);
-    bool big = str_starts_with(bytes, "\xfe\xff") || (bytes.size > 1 && bytes.data[0] == 0);
-    buffer converted = {0};
-    oxp_status status = OXP_OK;
-    if (little || big) {
-        status = from_utf16(&converted, bytes, big);
-        bytes = buffer_str(&converted);
-    }
-    if (str_starts_with(bytes, "\xef\xbb\xbf"))
-        bytes = (str){bytes.data + 3, bytes.size - 3};
-    /* DOS ended text with Ctrl-Z, and some writers pad with NULs. */
-    while (bytes.size > 0 && (bytes.data[bytes.size - 1] == 0x1a || !bytes.data[bytes.size - 1]))
-        bytes.size--;
-    if (!status && bytes.size > 0 && memchr(bytes.data, 0, bytes.size))
-        status = error_new(OXP_E_FORMAT, "the file is not text");
-    *out = (str){arena_copy(memory, bytes.data, bytes.size), bytes.size};
-    if (!status && (converted.failed || !out->data))
-        status = error_memory();
-    buffer_free(&converted);
-    return status;
-}
 
 str trimmed(str text)
 {

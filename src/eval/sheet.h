@@ -14,8 +14,6 @@ typedef struct sheet_row {
 
 typedef VEC(sheet_row) sheet;
 
-/* A copy of the text, converted from UTF-16 if need be, without a byte order mark. */
-OXP_CHECKED oxp_status sheet_text(str *out, arena *memory, str bytes);
 /* Empty rows are left out. With the separator '\n' a row has one cell. Cells point into `text`
  * unless they had a doubled quote. */
 OXP_CHECKED oxp_status sheet_parse(sheet *out, arena *memory, str text, char separator);

@@ -1,18 +1,70 @@
 #include "io/unicode.h"
 
+#include <iconv.h>
 #include <stdlib.h>
+#include <string.h>
 #include <utf8proc.h>
 
-static size_t first_length(str text)
+#define REPLACEMENT_CHARACTER 0xfffd
+
+/* The encoding that the byte order mark names, which is taken off `bytes`. */
+static const char *take_byte_order_mark(str *bytes)
 {
-    return (unsigned char)text.data[0] < 0x80 ? 1 : str_utf8_length(text);
+    static const struct {
+        str mark;
+        const char *encoding;
+    } marks[] = {
+        {{"\xef\xbb\xbf", 3}, "UTF-8"},    {{"\xff\xfe\0\0", 4}, "UTF-32LE"},
+        {{"\0\0\xfe\xff", 4}, "UTF-32BE"}, {{"\xff\xfe", 2}, "UTF-16LE"},
+        {{"\xfe\xff", 2}, "UTF-16BE"},
+    };
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        str mark = marks[i].mark;
+        if (bytes->size >= mark.size && memcmp(bytes->data, mark.data, mark.size) == 0) {
+            *bytes = (str){bytes->data + mark.size, bytes->size - mark.size};
+            return marks[i].encoding;
+        }
+    }
+    return "UTF-8";
+}
+
+static size_t last_line_number(str text)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < text.size; i++)
+        line += text.data[i] == '\n';
+    return line;
+}
+
+oxp_status text_decode(str *out, arena *memory, str bytes)
+{
+    const char *encoding = take_byte_order_mark(&bytes);
+    /* Two bytes of UTF-16 become at most three. */
+    size_t room = strcmp(encoding, "UTF-8") == 0 ? bytes.size : bytes.size + bytes.size / 2;
+    char *text;
+    OXP_TRY(ARENA_NEW(&text, memory, room + 1));
+    iconv_t decoder = iconv_open("UTF-8", encoding);
+    if ((intptr_t)decoder == -1)
+        return error_errno("this system cannot read %s; save the file as UTF-8", encoding);
+    char *from = (char *)bytes.data, *to = text;
+    bool whole = bytes.size == 0 || iconv(decoder, &from, &bytes.size, &to, &room) != (size_t)-1;
+    iconv_close(decoder);
+    *out = (str){text, (size_t)(to - text)};
+    if (strlen(text) < out->size)
+        return error_new(OXP_E_FORMAT,
+                         "line %zu holds a NUL, so the file is not text, or is UTF-16 without a "
+                         "byte order mark; save it as UTF-8",
+                         last_line_number(str_of(text)));
+    return whole ? OXP_OK
+                 : error_new(OXP_E_FORMAT, "line %zu is not valid %s; save the file as UTF-8",
+                             last_line_number(*out), encoding);
 }
 
 bool utf8_count(size_t *count, str text)
 {
     size_t points = 0;
     for (; text.size > 0; points++) {
-        size_t length = first_length(text);
+        size_t length = str_utf8_length(text);
         if (length == 0)
             return false;
         text = (str){text.data + length, text.size - length};
@@ -24,25 +76,31 @@ bool utf8_count(size_t *count, str text)
 
 uint32_t utf8_take(str *text)
 {
-    const unsigned char *bytes = (const unsigned char *)text->data;
-    size_t length = first_length(*text);
-    uint32_t point = length == 1 ? bytes[0] : bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++)
-        point = point << 6 | (bytes[i] & 0x3f);
-    *text = (str){text->data + length, text->size - length};
-    return point;
+    utf8proc_int32_t point;
+    utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text->data,
+                                               (utf8proc_ssize_t)text->size, &point);
+    size_t taken = length > 0 ? (size_t)length : 1;
+    *text = (str){text->data + taken, text->size - taken};
+    return length > 0 ? (uint32_t)point : REPLACEMENT_CHARACTER;
 }
 
 bool utf8_add(buffer *b, uint32_t point)
 {
-    if (point > 0x10ffff || (point >= 0xd800 && point < 0xe000))
+    if (point > INT32_MAX || !utf8proc_codepoint_valid((utf8proc_int32_t)point))
         return false;
-    static const unsigned char lead[] = {0, 0xc0, 0xe0, 0xf0};
-    int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    buffer_putc(b, (char)(lead[trailing] | point >> (6 * trailing)));
-    while (trailing-- > 0)
-        buffer_putc(b, (char)(0x80 | (point >> (6 * trailing) & 0x3f)));
+    utf8proc_uint8_t bytes[4];
+    buffer_add(b, bytes, (size_t)utf8proc_encode_char((utf8proc_int32_t)point, bytes));
     return true;
+}
+
+size_t utf8_width(str text)
+{
+    size_t width = 0;
+    while (text.size > 0) {
+        uint32_t point = utf8_take(&text);
+        width += point < 0x80 ? 1 : (size_t)utf8proc_charwidth((utf8proc_int32_t)point);
+    }
+    return width;
 }
 
 void utf8_add_spelled(buffer *b, str text, spelling form)

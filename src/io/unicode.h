@@ -1,15 +1,22 @@
-/* UTF-8, its code points, and the ways to spell one text. */
+/* Bytes as text: UTF-8, its code points, and the ways to spell one text. */
 #ifndef OXP_IO_UNICODE_H
 #define OXP_IO_UNICODE_H
 
+#include "base/arena.h"
 #include "base/buffer.h"
+
+/* A copy in UTF-8, with a NUL after it, of a file that is UTF-8 or what its byte order mark says.
+ * The error for anything else names the line, not the file. */
+OXP_CHECKED oxp_status text_decode(str *out, arena *memory, str bytes);
 
 /* Counts the characters; false when `text` is not UTF-8. `count` may be NULL. */
 bool utf8_count(size_t *count, str text);
-/* Takes the first character of `text`, which is UTF-8 and not empty. */
+/* Takes the first character of `text`, which is not empty; U+FFFD for a byte that is not UTF-8. */
 uint32_t utf8_take(str *text);
 /* False for a surrogate, or past U+10FFFF. */
 bool utf8_add(buffer *b, uint32_t point);
+/* In columns of a terminal. */
+size_t utf8_width(str text);
 
 typedef enum spelling {
     SPELL_AS_IT_IS,

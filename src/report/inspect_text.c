@@ -1,3 +1,4 @@
+#include "io/unicode.h"
 #include "report/inspect_report.h"
 
 #include <inttypes.h>
@@ -58,7 +59,7 @@ static void print_counts(text_out t, const json_t *counts)
     EACH_MEMBER(counts, key, count)
     {
         phrase number = text_count(get_int(count, NULL));
-        size_t width = text_width(str_of(key)) + strlen(number.text) + 3;
+        size_t width = utf8_width(str_of(key)) + strlen(number.text) + 3;
         if (column && column + width > LINE_WIDTH) {
             text_printf(t, ",\n");
             column = 0;

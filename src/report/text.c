@@ -1,6 +1,7 @@
 #include "report/text.h"
 
 #include "base/checked.h"
+#include "io/unicode.h"
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -74,44 +75,6 @@ void text_list(text_out t, const json_t *strings, const char *separator, size_t 
     }
     if (shown < count)
         buffer_printf(t.out, " and %s more", text_count((int64_t)(count - shown)).text);
-}
-
-/* wcwidth would need the caller's locale to be UTF-8. These are Unicode's main blocks of combining
- * and of wide characters. */
-static size_t character_width(uint32_t code)
-{
-    static const struct {
-        uint32_t first, last, width;
-    } blocks[] = {
-        {0x300, 0x36f, 0},     {0x1100, 0x115f, 2},   {0x1ab0, 0x1aff, 0},   {0x1dc0, 0x1dff, 0},
-        {0x200b, 0x200f, 0},   {0x20d0, 0x20ff, 0},   {0x3099, 0x309a, 0},   {0x2e80, 0x303e, 2},
-        {0x3041, 0xa4cf, 2},   {0xac00, 0xd7a3, 2},   {0xf900, 0xfaff, 2},   {0xfe00, 0xfe0f, 0},
-        {0xfe20, 0xfe2f, 0},   {0xfe30, 0xfe6f, 2},   {0xff01, 0xff60, 2},   {0xffe0, 0xffe6, 2},
-        {0x1f300, 0x1f64f, 2}, {0x1f680, 0x1f6ff, 2}, {0x1f900, 0x1faff, 2}, {0x20000, 0x3fffd, 2},
-    };
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        if (code >= blocks[i].first && code <= blocks[i].last)
-            return blocks[i].width;
-    return 1;
-}
-
-size_t text_width(str s)
-{
-    size_t width = 0;
-    for (size_t at = 0; at < s.size;) {
-        size_t length = str_utf8_length((str){s.data + at, s.size - at});
-        if (length <= 1) {
-            width++;
-            at++;
-            continue;
-        }
-        uint32_t code = (unsigned char)s.data[at] & (0x7fU >> length);
-        for (size_t i = 1; i < length; i++)
-            code = code << 6 | ((unsigned char)s.data[at + i] & 0x3fU);
-        width += character_width(code);
-        at += length;
-    }
-    return width;
 }
 
 /* Goes through a buffer, whose numbers ignore the locale. */
@@ -255,7 +218,7 @@ static void print_cells(const table *rows, const size_t *widths, size_t columns)
         text_style style = (text_style)rows->cells.data[at];
         str cell = str_of(rows->cells.data + at + 1);
         at += cell.size + 2;
-        size_t padding = widths[column] - MIN(widths[column], text_width(cell));
+        size_t padding = widths[column] - MIN(widths[column], utf8_width(cell));
         bool is_right = rows->columns[column] == 'r';
         if (column == 0) {
             buffer_puts(out, rows->indent);
@@ -281,7 +244,7 @@ void table_finish(table *rows)
         for (size_t at = 0, index = 0; at < rows->cells.size; index++) {
             str cell = str_of(rows->cells.data + at + 1);
             at += cell.size + 2;
-            size_t width = MIN(text_width(cell), MAX_COLUMN_WIDTH);
+            size_t width = MIN(utf8_width(cell), MAX_COLUMN_WIDTH);
             widths[index % columns] = MAX(widths[index % columns], width);
         }
         print_cells(rows, widths, columns);

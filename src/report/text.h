@@ -29,9 +29,6 @@ PRINTF_LIKE(3, 4) void text_styled(text_out t, text_style style, const char *for
 /* The strings of a JSON array. Past `limit` of them (0: no limit), " and 3 more". */
 void text_list(text_out t, const json_t *strings, const char *separator, size_t limit);
 
-/* Terminal columns that UTF-8 text takes. */
-size_t text_width(str s);
-
 /* For use inside a printf: text_plural(n, "node").text */
 typedef struct phrase {
     char text[160];

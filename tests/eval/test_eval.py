@@ -220,6 +220,26 @@ def test_lists_as_people_save_them(case, tmp_path, form):
     assert measured(case, case.images, elsewhere) == case.expected
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_the_byte_order_mark_says_the_encoding(case, tmp_path, encoding):
+    labels = write_list(case, tmp_path / "l.txt", "\ufeff𝔣,label\n", "{name},{label}\n", encoding)
+    assert measured(case, case.images, labels) == case.expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a\nb\ncafé\n".encode("cp1252"), "line 3 is not valid UTF-8"),
+        ("a\nb\n".encode("utf-16-le"), "UTF-16 without a byte order mark"),
+        ("a\nb\n".encode("utf-16") + b"\x00\xd8", "line 3 is not valid UTF-16"),
+    ],
+)
+def test_other_encodings_are_not_guessed(case, tmp_path, content, cause):
+    (tmp_path / "labels.txt").write_bytes(content)
+    with pytest.raises(onnxprobe.Error, match=cause):
+        measured(case, case.images, tmp_path / "labels.txt")
+
+
 @pytest.mark.parametrize(
     ("head", "line"),
     [

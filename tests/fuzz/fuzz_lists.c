@@ -1,6 +1,7 @@
 /* Lists of files, of labels and of classes. */
 #include "eval/lists.h"
 #include "io/formats.h"
+#include "io/unicode.h"
 #include "target.h"
 
 static oxp_status find_short_names(const char **path, void *context, str name)
@@ -15,7 +16,7 @@ static oxp_status read_lists(arena *memory, str bytes)
     list_source source = {"list", .find = find_short_names};
     label_list labels;
     class_list classes;
-    OXP_TRY(sheet_text(&source.text, memory, bytes));
+    OXP_TRY(text_decode(&source.text, memory, bytes));
     tolerate(list_of_labels(&labels, memory, source.text, 2));
     tolerate(list_of_files(&labels, memory, &source));
     OXP_TRY(list_of_classes(&classes, memory, source.text));

@@ -17,6 +17,7 @@
 #include "io/npy.h"
 #include "io/pb.h"
 #include "io/preprocess.h"
+#include "io/unicode.h"
 #include "tensor/proto.h"
 #include <onnxprobe/tensor.h>
 #include <png.h>
@@ -329,7 +330,7 @@ static oxp_status read_lists(block *file)
     list_source source = {"list", .find = find_short_names};
     label_list labels;
     class_list classes;
-    oxp_status status = sheet_text(&source.text, &memory, block_bytes(file));
+    oxp_status status = text_decode(&source.text, &memory, block_bytes(file));
     if (!status) {
         oxp_error_free(list_of_labels(&labels, &memory, source.text, 2));
         oxp_error_free(list_of_classes(&classes, &memory, source.text));

@@ -1,4 +1,5 @@
 /* StringConcat, StringSplit, StringNormalizer and RegexFullMatch. */
+#include "io/unicode.h"
 #include "sim/support/broadcast.h"
 #include "sim/support/tables.h"
 
@@ -95,39 +96,20 @@ static oxp_status string_split(op_call *call)
     return OXP_OK;
 }
 
-static wint_t decode_utf8(const char *bytes, size_t length)
-{
-    wint_t point = (unsigned char)bytes[0] & (length == 1 ? 0x7fU : 0x7fU >> length);
-    for (size_t k = 1; k < length; k++)
-        point = point << 6 | ((unsigned char)bytes[k] & 0x3fU);
-    return point;
-}
-
-static size_t encode_utf8(char *bytes, wint_t point)
-{
-    size_t length = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-    for (size_t k = length - 1; k > 0; k--, point >>= 6)
-        bytes[k] = (char)(0x80 | (point & 0x3f));
-    bytes[0] = (char)(length == 1 ? point : 0xff00U >> length | point);
-    return length;
-}
-
 /* Letter by letter, by Unicode's simple mapping, which is the same for nearly every language. */
 static oxp_status change_case(str *out, op_call *call, str text, bool upper, locale_t unicode)
 {
-    char *changed;
-    OXP_TRY(ARENA_NEW(&changed, call->scratch, 4 * text.size));
-    size_t size = 0;
-    for (size_t at = 0, length; at < text.size; at += length) {
-        length = str_utf8_length((str){text.data + at, text.size - at});
-        if (length == 0)
-            return op_invalid("\"%.*s\" is not UTF-8", STR_ARG(text));
-        wint_t point = decode_utf8(text.data + at, length);
-        size += encode_utf8(changed + size,
-                            upper ? towupper_l(point, unicode) : towlower_l(point, unicode));
+    if (!utf8_count(NULL, text))
+        return op_invalid("\"%.*s\" is not UTF-8", STR_ARG(text));
+    buffer changed = {0};
+    while (text.size > 0) {
+        wint_t point = utf8_take(&text);
+        utf8_add(&changed, upper ? towupper_l(point, unicode) : towlower_l(point, unicode));
     }
-    *out = (str){changed, size};
-    return OXP_OK;
+    *out = (str){changed.failed ? NULL : arena_copy(call->scratch, changed.data, changed.size),
+                 changed.size};
+    buffer_free(&changed);
+    return out->data ? OXP_OK : error_memory();
 }
 
 static oxp_status folded(const oxp_tensor **out, op_call *call, const oxp_tensor *words,
