@@ -7,6 +7,7 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 CTEST_FLAGS ?=
 FUZZ_FLAGS ?=
+SINCE ?= HEAD
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
@@ -16,6 +17,12 @@ PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal -q $(PY
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 CONFIGURE = cmake -S . -DOXP_TESTS=ON -DCMAKE_C_COMPILER_LAUNCHER=$$(command -v ccache) $(CMAKE_FLAGS)
 SOURCES = git ls-files --cached --others --exclude-standard
+CLANG_TIDY = xargs -r -P $(JOBS) -n 4 clang-tidy -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+CHANGED = $(shell git diff --name-only $(SINCE); git ls-files --others --exclude-standard)
+CHANGED_C = $(sort $(wildcard $(patsubst %.h,%.c,$(filter %.c %.h,$(CHANGED)))))
+# check-quick runs the tests of these folders, and those that were changed.
+QUICK_TESTS := $(addprefix tests/,api check cli edit engine inputs sim/ops trace)
+CHANGED_TESTS = $(wildcard $(shell printf '%s\n' $(CHANGED) | grep '^tests/.*/test_[^/]*\.py$$'))
 
 export CMAKE_GENERATOR ?= Ninja
 export ONNXPROBE_BUILD := $(abspath $(BUILD))
@@ -23,7 +30,8 @@ export ORT_DISABLE_TELEMETRY := 1
 export ORT_TELEMETRY_DISABLED := 1
 
 .PHONY: build configure setup demo test test-c test-python test-slow test-gpu test-sanitize lint format \
-        test-threads test-memory fuzz sanitized bench wheel install clean help system system-dev
+        test-threads test-memory fuzz sanitized bench wheel install clean help system system-dev \
+        check-quick lint-quick
 .NOTPARALLEL:
 
 build: configure ## the command and the library, in build/
@@ -34,6 +42,10 @@ demo: build .venv/demo.installed ## check a small network: once right, once with
 
 setup: system-dev .venv/dev.installed .venv/data.installed $(OLD_ORT) $(OLD_ONNX) build ## for the tests
 	@tools/install_ort_header.sh .deps/ort-header
+
+check-quick: lint-quick test-c ## for a small change: lint and the main tests; SINCE=main for a branch
+	echo $(CHANGED_C) | $(CLANG_TIDY)
+	$(PYTEST) -m "not slow" $(QUICK_TESTS) $(CHANGED_TESTS)
 
 test: test-c test-python ## the C tests and the end-to-end tests
 
@@ -74,15 +86,16 @@ sanitized: setup
 	    -DOXP_SANITIZE=address,undefined -DOXP_WERROR=OFF
 	cmake --build $(BUILD)-asan --parallel $(JOBS)
 
-lint: setup ## the layers, clang-format, clang-tidy, ruff, mypy and shellcheck
+lint: lint-quick ## the layers, clang-format, clang-tidy, ruff, mypy and shellcheck
+	$(SOURCES) '*.c' | $(CLANG_TIDY)
+
+lint-quick: setup
 	$(BIN)/python tools/check_layers.py
 	$(SOURCES) '*.c' '*.h' | xargs clang-format --dry-run --Werror
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(SOURCES) '*.sh' .ci/run | xargs shellcheck
-	$(SOURCES) '*.c' | xargs -P $(JOBS) -n 4 clang-tidy -p $(BUILD) --quiet \
-	    --extra-arg=-fno-caret-diagnostics
 
 format: system-dev .venv/dev.installed ## reformat the C and Python sources
 	$(SOURCES) '*.c' '*.h' | xargs clang-format -i
