@@ -9,7 +9,7 @@ import pytest
 
 from support import linear_cases
 from support.helpers import BUILD, cli_error, cli_json, make_model, node, random_array, save
-from support.linear_cases import assert_expected, cases_of, files_of, simulate
+from support.linear_cases import batch_of, cases_of
 
 FAKE = {
     "LD_LIBRARY_PATH": str(BUILD / "fake_cuda"),
@@ -27,15 +27,14 @@ def layer(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["matmul", "gemm", "einsum", "conv", "conv_transpose"])
-def test_operators_agree_with_pytorch(tmp_path, family):
-    cases = cases_of(getattr(linear_cases, family))
-    outputs = simulate(tmp_path, cases, np.float64, "--device", "cuda", env=GPU)
-    assert_expected(outputs, cases, 1e-12)
+def test_operators_agree_with_pytorch(family):
+    batch = batch_of(cases_of(getattr(linear_cases, family)))
+    batch.assert_expected(0, 1e-12, batch.outputs_of_command("--device", "cuda", env=GPU))
 
 
-def test_the_gpu_can_referee_a_check(tmp_path):
+def test_the_gpu_can_referee_a_check():
     cases = [case for case in cases_of(linear_cases.conv) if case.runtime_agrees]
-    report = cli_json("check", *files_of(tmp_path, cases, np.float32), "--device", "cuda", env=GPU)
+    report = batch_of(cases, np.float32).check("--device", "cuda", env=GPU)
     assert report["verdict"] == "match"
 
 

@@ -3,14 +3,7 @@
 import numpy as np
 import onnx
 
-from support.helpers import (
-    cli,
-    make_model,
-    node,
-    random_array,
-    run_ort,
-    save,
-)
+from support.helpers import cli, make_model, node, random_array, run_ort, save
 
 X = random_array(1, 3, 8, 8)
 

@@ -1,6 +1,5 @@
 """Seeded calls of products, convolutions and pooling, with PyTorch's float64 results."""
 
-from dataclasses import dataclass, field
 from functools import cache
 from math import prod
 
@@ -8,39 +7,25 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from support.helpers import cli, make_model, node, save
+from support.operators import Batch, Case
+
+OPSET = 22
 
 
-@dataclass
-class Case:
-    op: str
-    inputs: list
-    expected: list
-    attributes: dict = field(default_factory=dict)
-    runtime_agrees: bool = True  # False where ONNX Runtime refuses it, or leaves the specification
-
-    def __str__(self):
-        return f"{self.op} {[x.shape for x in self.inputs]} {self.attributes}"
+def call(op_type, inputs, expected, attributes=(), runtime_agrees=True):
+    """`runtime_agrees` is False where ONNX Runtime refuses it, or leaves the specification."""
+    case = Case(op_type, inputs, OPSET, expected=expected, **dict(attributes))
+    case.runtime_agrees = runtime_agrees
+    return case
 
 
-def model_of(cases, dtype, opset=22):
-    """One model in which case i has the outputs yI_0, yI_1..., and its inputs.
-
-    The first input of each case is an input of the model, and the others are weights.
-    """
-
-    def cast(array):
-        return array.astype(dtype) if array.dtype == np.float64 else array
-
-    nodes, inputs, outputs, weights = [], {}, {}, {}
-    for i, case in enumerate(cases):
-        names = [f"x{i}_{slot}" for slot in range(len(case.inputs))]
-        results = {f"y{i}_{slot}": cast(np.asarray(y)) for slot, y in enumerate(case.expected)}
-        nodes.append(node(case.op, names, results, **case.attributes))
-        inputs[names[0]] = cast(case.inputs[0])
-        weights |= {name: cast(x) for name, x in zip(names[1:], case.inputs[1:], strict=True)}
-        outputs |= {name: (y.dtype, None) for name, y in results.items()}
-    return make_model(nodes, inputs, outputs, weights, opset), inputs
+def batch_of(cases, dtype=np.float64):
+    """With the float64 inputs in that type. The expected results stay as they are."""
+    batch = Batch(OPSET)
+    for case in cases:
+        inputs = [x.astype(dtype) if x.dtype == np.float64 else x for x in case.inputs]
+        batch.add(case.op_type, inputs, case.expected, **case.attributes)
+    return batch
 
 
 def values(rng, *shape):
@@ -62,7 +47,7 @@ def matmul(rng):
     m, n, k = rng.choice([0, 1, 1, 2, 7, 9, 25, 49, 270], 3).tolist()
     a = values(rng, *([k] if rng.random() < 0.15 else [*broadcast_part(rng, batch), m, k]))
     b = values(rng, *([k] if rng.random() < 0.15 else [*broadcast_part(rng, batch), k, n]))
-    return Case("MatMul", [a, b], [a @ b], runtime_agrees=k > 0)
+    return call("MatMul", [a, b], [a @ b], runtime_agrees=k > 0)
 
 
 def gemm(rng):
@@ -73,7 +58,7 @@ def gemm(rng):
     inputs = [a.T.copy() if trans_a else a, b.T.copy() if trans_b else b, c][: rng.integers(2, 4)]
     expected = alpha * (a @ b) + (beta * c if len(inputs) == 3 else 0)
     attributes = {"transA": trans_a, "transB": trans_b, "alpha": alpha, "beta": beta}
-    return Case("Gemm", inputs, [expected], attributes)
+    return call("Gemm", inputs, [expected], attributes)
 
 
 def einsum(rng):
@@ -92,7 +77,7 @@ def einsum(rng):
     expected = np.einsum(equation.replace(" ", ""), *inputs)
     # ONNX Runtime takes no capital letter in an implicit output.
     runtime_agrees = "->" in equation or "B" not in equation
-    return Case("Einsum", inputs, [expected], {"equation": equation}, runtime_agrees)
+    return call("Einsum", inputs, [expected], {"equation": equation}, runtime_agrees)
 
 
 class Window:
@@ -155,7 +140,7 @@ def conv(rng):
     options = {"stride": window.strides, "dilation": window.dilations, "groups": groups}
     y = window.call("conv{}", window.pad(x), *map(torch.from_numpy, rest), **options)
     attributes = window.attributes | {"group": groups}
-    return Case("Conv", [x, *rest], [y], attributes, window.runtime_agrees)
+    return call("Conv", [x, *rest], [y], attributes, window.runtime_agrees)
 
 
 def conv_transpose(rng):
@@ -182,7 +167,7 @@ def conv_transpose(rng):
     y = full[(..., *(slice(b, b + n) for b, n in zip(window.before, shape, strict=True)))]
     inputs = [x, w, bias][: rng.integers(2, 4)]
     y = y + bias.reshape(-1, *[1] * window.rank) if len(inputs) == 3 else y
-    return Case("ConvTranspose", inputs, [y], attributes, bool((shape <= whole).all()))
+    return call("ConvTranspose", inputs, [y], attributes, bool((shape <= whole).all()))
 
 
 def pooling(rng, dilate):
@@ -205,7 +190,7 @@ def max_pool(rng):
         flat = (x.transpose(0, 1, *range(x.ndim - 1, 1, -1)) if order else x).ravel()
         by_value = np.argsort(flat)
         expected.append(by_value[np.searchsorted(flat[by_value], expected[0])])
-    return Case("MaxPool", [x], expected, window.attributes, window.runtime_agrees)
+    return call("MaxPool", [x], expected, window.attributes, window.runtime_agrees)
 
 
 def window_sums(window, padded, options, inside):
@@ -229,23 +214,23 @@ def average_pool(rng):
     else:
         y = window.call("avg_pool{}", window.pad(x), **options)[inside]
         y /= window.call("avg_pool{}", counted, **options)[inside]
-    return Case("AveragePool", [x], [y], window.attributes, window.runtime_agrees)
+    return call("AveragePool", [x], [y], window.attributes, window.runtime_agrees)
 
 
 def lp_pool(rng):
     window, x, options, inside = pooling(rng, dilate=True)
     p = window.attributes["p"] = int(rng.integers(1, 5))
     y = window_sums(window, window.pad(abs(x) ** p), options, inside) ** (1 / p)
-    return Case("LpPool", [x], [y], window.attributes, window.runtime_agrees)
+    return call("LpPool", [x], [y], window.attributes, window.runtime_agrees)
 
 
 def global_pool(rng):
     x = values(rng, *sizes(rng, rng.integers(3, 6), 1, 9))
     over = {"axis": tuple(range(2, x.ndim)), "keepdims": True}
     return [
-        Case("GlobalMaxPool", [x], [x.max(**over)]),
-        Case("GlobalAveragePool", [x], [x.mean(**over)]),
-        Case("GlobalLpPool", [x], [(abs(x) ** 3).sum(**over) ** (1 / 3)], {"p": 3}, False),
+        call("GlobalMaxPool", [x], [x.max(**over)]),
+        call("GlobalAveragePool", [x], [x.mean(**over)]),
+        call("GlobalLpPool", [x], [(abs(x) ** 3).sum(**over) ** (1 / 3)], {"p": 3}, False),
     ][rng.integers(3)]
 
 
@@ -258,7 +243,7 @@ def max_unpool(rng):
     expected = np.zeros_like(x)
     expected.flat[indices.ravel()] = y.numpy().ravel()
     attributes = {"kernel_shape": window.kernel, "strides": window.strides}
-    return Case("MaxUnpool", [y.numpy(), indices, np.array(x.shape)], [expected], attributes)
+    return call("MaxUnpool", [y.numpy(), indices, np.array(x.shape)], [expected], attributes)
 
 
 FAMILIES = [
@@ -279,25 +264,3 @@ FAMILIES = [
 def cases_of(family):
     rng = np.random.default_rng(FAMILIES.index(family))
     return [family(rng) for _ in range(150)]
-
-
-def files_of(folder, cases, dtype, opset=22):
-    model, inputs = model_of(cases, dtype, opset)
-    return save(folder / "model.onnx", model), "-i", save(folder / "inputs.npz", inputs)
-
-
-def simulate(folder, cases, dtype, *flags, opset=22, **options):
-    files = files_of(folder, cases, dtype, opset)
-    cli("run", *files, "--engine", "sim", "-o", folder / "outputs.npz", *flags, **options)
-    return dict(np.load(folder / "outputs.npz"))
-
-
-def assert_expected(outputs, cases, tolerance):
-    for i, case in enumerate(cases):
-        for slot, expected in enumerate(map(np.asarray, case.expected)):
-            got = outputs[f"y{i}_{slot}"]
-            assert got.shape == expected.shape, str(case)
-            if tolerance and expected.dtype.kind == "f":
-                np.testing.assert_allclose(got, expected, 0, tolerance, err_msg=str(case))
-            else:
-                np.testing.assert_array_equal(got, expected, err_msg=str(case))

@@ -8,12 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from support.helpers import (
-    make_model,
-    node,
-    parse_model,
-    random_array,
-)
+from support.helpers import make_model, node, parse_model, random_array
 
 X, W, B = random_array(2, 20), random_array(20, 30, seed=1), random_array(30, seed=2)
 EXPECTED = np.maximum(X @ W + B, 0)

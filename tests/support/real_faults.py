@@ -3,14 +3,7 @@
 import onnx
 from onnx import numpy_helper
 
-from support.helpers import (
-    OLD_ORT,
-    ROOT,
-    node,
-    random_array,
-    save,
-    value_info,
-)
+from support.helpers import OLD_ORT, ROOT, node, random_array, save, value_info
 
 CASES = ROOT / "tests/cases"
 

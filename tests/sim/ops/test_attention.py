@@ -5,11 +5,9 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from onnx import TensorProto
 from torch.nn import functional
 
-from support.helpers import run_ort
-from support.opbatch import MICROSOFT, Batch, codes, floats, named_in, pick
+from support.operators import MICROSOFT, Batch, codes, floats, named_in, pick
 
 
 def angles(rng, *shape, dtype=np.float32):
@@ -17,8 +15,8 @@ def angles(rng, *shape, dtype=np.float32):
     return [np.cos(turns).astype(dtype), np.sin(turns).astype(dtype)]
 
 
-def pytorch_batch(folder, dtype):
-    rng, batch = np.random.default_rng(0), Batch(folder, 23)
+def pytorch_batch(dtype):
+    rng, batch = np.random.default_rng(0), Batch(23)
     for kv_heads, kind, _ in itertools.product(
         [4, 2, 1], ["none", "causal", "bool", "add"], range(2)
     ):
@@ -39,19 +37,19 @@ def pytorch_batch(folder, dtype):
     return batch
 
 
-def test_attention_is_pytorchs(tmp_path):
-    pytorch_batch(tmp_path, np.float64).assert_expected(1e-12)
+def test_attention_is_pytorchs():
+    pytorch_batch(np.float64).assert_expected(1e-12)
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-3), (np.float16, 0.1)])
-def test_attention_bounds_are_tight(tmp_path, dtype, error):
-    batch = pytorch_batch(tmp_path, dtype)
-    batch.assert_bounds_are_tight(batch.expected, error)
+def test_attention_bounds_are_tight(dtype, error):
+    batch = pytorch_batch(dtype)
+    batch.assert_bounds_are_tight(error, batch.expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_runtime_passes_attention(tmp_path, ort_library, dtype):
-    batch, rng = pytorch_batch(tmp_path, dtype), np.random.default_rng(1)
+def test_runtime_passes_attention(ort_library, dtype):
+    batch, rng = pytorch_batch(dtype), np.random.default_rng(1)
     for interleaved, turned in itertools.product([0, 1], [0, 4]):
         caches = angles(rng, 20, (turned or 8) // 2, dtype=dtype)
         inputs = [floats(rng, 2, 5, 24, dtype=dtype), *caches, rng.integers(0, 20, (2, 5))]
@@ -61,8 +59,8 @@ def test_runtime_passes_attention(tmp_path, ort_library, dtype):
 
 
 @pytest.mark.parametrize("filler", [-1e4, -1e9, np.finfo(np.float32).min, -np.inf])
-def test_a_huge_mask_hides_no_fault_and_raises_no_alarm(tmp_path, filler):
-    rng, batch = np.random.default_rng(2), Batch(tmp_path, 23)
+def test_a_huge_mask_hides_no_fault_and_raises_no_alarm(filler):
+    rng, batch = np.random.default_rng(2), Batch(23)
     q, k, v = (2 * floats(rng, 1, 2, 12, 16) for _ in range(3))
     mask = np.zeros((12, 12), np.float32)
     mask[:, 8:] = mask[11] = filler
@@ -72,22 +70,22 @@ def test_a_huge_mask_hides_no_fault_and_raises_no_alarm(tmp_path, filler):
         scores = torch.from_numpy(factor * q @ k.swapaxes(2, 3) + mask)
         return {y: scores.softmax(-1).numpy() @ v}
 
-    assert batch.check_recording(attend(0.25))["verdict"] == "match"
-    assert batch.check_recording(attend(0.25025))["verdict"] == "mismatch"
+    assert batch.check(recorded=attend(0.25))["verdict"] == "match"
+    assert batch.check(recorded=attend(0.25025))["verdict"] == "mismatch"
 
 
-def test_long_sequences_are_cut_into_heads(tmp_path):
-    rng, batch = np.random.default_rng(3), Batch(tmp_path, 23)
+def test_long_sequences_are_cut_into_heads():
+    rng, batch = np.random.default_rng(3), Batch(23)
     inputs = [floats(rng, 2, heads, 400, 8) for heads in (4, 2, 2)]
     wanted = functional.scaled_dot_product_attention(
         *map(torch.from_numpy, inputs), enable_gqa=True
     )
     batch.add("Attention", inputs, wanted.numpy())
-    batch.assert_bounds_are_tight(batch.expected)
+    batch.assert_bounds_are_tight(outputs=batch.expected)
 
 
-def test_recurrent_layers_stay_tight_over_many_tokens(tmp_path):
-    rng, batch = np.random.default_rng(4), Batch(tmp_path, 29)
+def test_recurrent_layers_stay_tight_over_many_tokens():
+    rng, batch = np.random.default_rng(4), Batch(29)
     for rule, (q_heads, v_heads) in itertools.product(
         ["linear", "gated", "delta", "gated_delta"], [(4, 0), (2, 4)]
     ):
@@ -108,7 +106,7 @@ def test_recurrent_layers_stay_tight_over_many_tokens(tmp_path):
             "CausalConvWithState", inputs, outputs=2, dilation=dilation, activation=activation
         )
     batch.expect_reference()
-    batch.assert_bounds_are_tight(batch.expected)
+    batch.assert_bounds_are_tight(outputs=batch.expected)
 
 
 def padding_masks(rng, queries, keys):
@@ -155,8 +153,7 @@ def add_multi_head(batch, rng):
         "MultiHeadAttention", [q, floats(rng, 2, 2, 7, 8), floats(rng, 2, 2, 7, 8)], num_heads=2
     )
     inputs = [q, floats(rng, 2, 7, 16), floats(rng, 2, 7, 16), None, padding_masks(rng, 5, 7)[2]]
-    scores = batch.add("MultiHeadAttention", inputs, outputs=4, num_heads=2)[3]
-    batch.types[scores] = TensorProto.FLOAT
+    batch.add("MultiHeadAttention", inputs, outputs=[1, 1, 1, np.float32], num_heads=2)
 
 
 def add_grouped(batch, rng):
@@ -200,8 +197,8 @@ def add_rotary(batch, rng):
 
 
 @pytest.fixture(params=[add_projected, add_multi_head, add_grouped, add_rotary])
-def microsoft_batch(request, tmp_path):
-    batch = Batch(tmp_path, 21, MICROSOFT)
+def microsoft_batch(request):
+    batch = Batch(21, MICROSOFT)
     request.param(batch, np.random.default_rng(5))
     return batch
 
@@ -214,17 +211,17 @@ def test_bounds_of_the_runtimes_operators_are_tight(microsoft_batch):
     microsoft_batch.assert_bounds_are_tight()
 
 
-def test_both_texts_of_output_mode_1_are_accepted(tmp_path):
-    rng, batch = np.random.default_rng(6), Batch(tmp_path, 23)
+def test_both_texts_of_output_mode_1_are_accepted():
+    rng, batch = np.random.default_rng(6), Batch(23)
     q, k, v, mask = (floats(rng, 1, 1, 4, 4) for _ in range(4))
     names = batch.add("Attention", [q, k, v, mask], outputs=[1, 0, 0, 1], qk_matmul_output_mode=1)
-    outputs, scores = run_ort(batch.model(), batch.feeds), q @ k.swapaxes(2, 3) / 2
+    outputs, scores = batch.on_ort(), q @ k.swapaxes(2, 3) / 2
     for shown, guilty in [
         (scores + mask, set()),
         (scores, set()),
         (scores - mask, {"Attention_0"}),
     ]:
-        assert named_in(batch.check_recording({**outputs, names[3]: shown})["culprits"]) == guilty
+        assert named_in(batch.check(recorded={**outputs, names[3]: shown})["culprits"]) == guilty
 
 
 @pytest.mark.parametrize(
@@ -236,8 +233,8 @@ def test_both_texts_of_output_mode_1_are_accepted(tmp_path):
         (1, {"k_quant_type": "PER_TENSOR"}, "not implemented"),
     ],
 )
-def test_bad_input_is_named(tmp_path, length, options, message):
-    batch = Batch(tmp_path, 21, MICROSOFT)
+def test_bad_input_is_named(length, options, message):
+    batch = Batch(21, MICROSOFT)
     inputs = [np.zeros((1, 2, 8), np.float32)] * 3 + [None, None, np.int32([length]), np.int32(2)]
     batch.add("GroupQueryAttention", inputs, num_heads=1, kv_num_heads=1, **options)
     assert message in batch.error()

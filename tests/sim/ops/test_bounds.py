@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from support.helpers import OLD_ORT, random_array
-from support.opcase import Case, cases_named, check, culprits, simulate
+from support.operators import Batch, Case, culprits, named_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -144,9 +144,12 @@ def test_no_false_alarm(spread, dtype, ort_library):
     left_out = real_faults(spread, dtype, old) | ({"LpNormalization"} if old else set())
     cases = [case for case in floating_cases(spread, dtype) if case.op_type not in left_out]
     # Some of these values do leave the range of float16, and that is rightly blamed on the type.
-    found = check(cases, ort_library)["culprits"]
-    assert cases_named(cases, [f for f in found if f["blame"] != "precision"]) == []
-    for case in cases_named(cases, found):
+    batch = Batch.of(cases)
+    report = batch.check("--ort-library", ort_library)
+    found = report["culprits"]
+    assert report["verdict"] == ("mismatch" if found else "match")
+    assert batch.cases_in([f for f in found if f["blame"] != "precision"]) == []
+    for case in batch.cases_in(found):
         assert dtype == np.float16 or case.attributes.get("to") == TensorProto.FLOAT16, case
         assert not all(np.isfinite(y).all() for y in case.simulate()), case
 
@@ -167,7 +170,8 @@ def test_the_faults_of_the_old_runtime_are_found():
 @pytest.mark.parametrize(("dtype", "factor"), [(np.float32, 1.001), (np.float16, 1.02)])
 def test_a_small_error_in_ordinary_values_is_a_fault(dtype, factor):
     cases = floating_cases(ordinary, dtype)
-    right = simulate(cases)
+    values = iter(Batch.of(cases).simulate())
+    right = [[next(values) for _ in case.wanted] for case in cases]
     wrong = [[ys[0] * np.asarray(factor, ys[0].dtype), *ys[1:]] for ys in right]
     changed = [
         case
@@ -242,6 +246,6 @@ def test_an_omitted_limit_may_or_may_not_clip_infinity():
 def test_what_is_left_open_is_a_note(case, allowed, wrong):
     types = [y.dtype for y in case.simulate()]
     allowed, wrong = ([*map(np.array, outputs, types)] for outputs in (allowed, wrong))
-    report = check([case], results=[allowed])
-    assert (report["verdict"], cases_named([case], report["notes"])) == ("match", [case])
+    report = case.check(recorded=allowed)
+    assert (report["verdict"], named_in(report["notes"])) == ("match", {f"{case.op_type}_0"})
     assert culprits([case], results=[wrong]) == [case]

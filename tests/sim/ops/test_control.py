@@ -5,7 +5,7 @@ import pytest
 
 import onnxprobe
 from support.helpers import random_array
-from support.modelcase import from_text, one_node, strings
+from support.operators import Case, from_text, strings
 
 LOOP = """g (int64 trips, bool go, float[2] x) => (float[2] last, float[N,2] all) {{
     last, all = Loop({trips}, {go}, x) <body = b (int64 i, bool c, float[2] s)
@@ -116,7 +116,7 @@ def test_split_to_sequence(split, keepdims):
         pieces = np.split(x, 5, 1) if keepdims else list(x.swapaxes(0, 1))
     else:
         pieces = np.split(x, [1, 1] if isinstance(split, list) else range(split, 5, split), 1)
-    one_node("SplitToSequence", x, split, axis=-2, keepdims=keepdims).gives(pieces)
+    Case("SplitToSequence", [x, split], opset=17, axis=-2, keepdims=keepdims).gives(pieces)
 
 
 def test_strings_survive_being_split_and_joined():
@@ -127,7 +127,7 @@ def test_strings_survive_being_split_and_joined():
     }"""
     case = from_text(text, x=strings("a", "bé", ""), at=np.array(-3))
     case.gives(strings("bé", "")).passes_check()
-    case.inputs["at"] = np.array(3)
+    case.feeds["at"] = np.array(3)
     with pytest.raises(onnxprobe.Error, match="position 3 is outside a sequence of 3"):
         case.simulate()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from support.opcase import Case, assert_close, assert_gives, assert_like_ort
+from support.operators import Case, assert_close, assert_gives, assert_like_ort
 
 FLOATS = [np.float16, np.float32, np.float64]
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
@@ -310,7 +310,7 @@ def test_strings_and_numbers():
 
 def test_bit_cast_keeps_the_payload_of_a_nan():
     bits = np.uint32([0x7F800001, 0xFFC12345, 0x3F800000])
-    [floats] = Case("BitCast", [bits], opset=26, to=TensorProto.FLOAT).simulate()
+    [floats] = Case("BitCast", [bits], opset=26, to=TensorProto.FLOAT).outputs_of_command().values()
     assert_close([floats.view(np.uint32)], [bits])
 
 

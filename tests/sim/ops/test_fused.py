@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support.opbatch import MICROSOFT, Batch, floats, pick
+from support.operators import MICROSOFT, Batch, floats, pick
 
 
 def add_products(batch, rng):
@@ -85,8 +85,8 @@ def add_embeddings(batch, rng):
 @pytest.fixture(
     params=[add_products, add_gelus, add_skip_norms, add_half_skip_norms, add_embeddings]
 )
-def batch(request, tmp_path):
-    made = Batch(tmp_path, 17, MICROSOFT)
+def batch(request):
+    made = Batch(17, MICROSOFT)
     request.param(made, np.random.default_rng(0))
     return made
 
@@ -100,7 +100,7 @@ def test_bounds_are_tight(batch):
     batch.assert_bounds_are_tight(error=0.02 if half else 1e-4)
 
 
-def test_an_unknown_activation_is_not_ignored(tmp_path):
-    unknown = Batch(tmp_path, 17, MICROSOFT)
+def test_an_unknown_activation_is_not_ignored():
+    unknown = Batch(17, MICROSOFT)
     unknown.add("FusedGemm", [np.ones((2, 2), np.float32)] * 2, activation="Snake")
     assert "the activation Snake is not implemented" in unknown.error()

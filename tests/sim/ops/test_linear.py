@@ -1,34 +1,23 @@
 """Products, convolutions and pooling, against PyTorch, NumPy and ONNX Runtime."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from support.helpers import cli_error, cli_json, run_ort, save
-from support.linear_cases import (
-    FAMILIES,
-    Case,
-    assert_expected,
-    cases_of,
-    files_of,
-    model_of,
-    simulate,
-)
+from support.linear_cases import FAMILIES, batch_of, call, cases_of
+from support.operators import named_in
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 
 
 @each_family
-def test_float64_agrees_with_pytorch(tmp_path, family):
-    cases = cases_of(family)
-    assert_expected(simulate(tmp_path, cases, np.float64), cases, 1e-12)
+def test_float64_agrees_with_pytorch(family):
+    batch_of(cases_of(family)).assert_expected(0, 1e-12)
 
 
 @each_family
-def test_float32_is_the_rounded_float64_result(tmp_path, family):
-    exact = simulate(tmp_path, cases_of(family), np.float64)
-    for name, got in simulate(tmp_path, cases_of(family), np.float32).items():
+def test_float32_is_the_rounded_float64_result(family):
+    exact = batch_of(cases_of(family)).outputs()
+    for name, got in batch_of(cases_of(family), np.float32).outputs().items():
         np.testing.assert_array_equal(got, exact[name].astype(got.dtype))
 
 
@@ -36,40 +25,36 @@ def test_float32_is_the_rounded_float64_result(tmp_path, family):
 def test_the_runtime_reads_the_attributes_the_same_way(family):
     cases = [case for case in cases_of(family) if case.runtime_agrees]
     assert len(cases) > 60
-    assert_expected(run_ort(*model_of(cases, np.float32)), cases, 2e-4)
+    batch = batch_of(cases, np.float32)
+    batch.assert_expected(0, 2e-4, batch.on_ort(), same_type=False)
 
 
 @each_family
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_check_raises_no_false_alarm(tmp_path, family, dtype):
+def test_check_raises_no_false_alarm(family, dtype):
     cases = [case for case in cases_of(family) if case.runtime_agrees]
-    report = cli_json("check", *files_of(tmp_path, cases, dtype), status=None)
-    assert (report["verdict"], report["culprits"]) == ("match", [])
-    assert report["coverage"]["checked"] == len(cases)
+    batch_of(cases, dtype).passes_check()
 
 
 def absolute(case):
     """The same call with every term positive."""
     attributes = {k: abs(v) if k in ("alpha", "beta") else v for k, v in case.attributes.items()}
-    return replace(case, inputs=[np.abs(x) for x in case.inputs], attributes=attributes)
+    return call(case.op_type, [np.abs(x) for x in case.inputs], None, attributes)
 
 
 @each_family
-def test_each_element_is_held_to_the_sum_of_its_absolute_terms(tmp_path, family):
+def test_each_element_is_held_to_the_sum_of_its_absolute_terms(family):
     """Two units of that sum pass anywhere. A thousand fail, even in a single element."""
     cases = [case for case in cases_of(family)[:60] if len(case.expected) == 1]
-    sizes = simulate(tmp_path, [absolute(case) for case in cases], np.float64)
-    exact = simulate(tmp_path, cases, np.float64)
-    files = files_of(tmp_path, cases, np.float32)
+    sizes = batch_of(map(absolute, cases)).outputs()
+    exact, batch = batch_of(cases).outputs(), batch_of(cases, np.float32)
     rng = np.random.default_rng(0)
 
     def blamed(errors):
         recorded = {name: np.float32(y + errors[name] * 2**-24) for name, y in exact.items()}
-        recording = save(tmp_path / "recording.npz", recorded)
-        report = cli_json("check", *files, "--recording", recording, status=None)
-        return {name.partition("_")[2] for one in report["culprits"] for name in one["nodes"]}
+        return {f"{name}_out0" for name in named_in(batch.check(recorded=recorded)["culprits"])}
 
-    sums = {f"y{i}_0" for i, case in enumerate(cases) if "Max" not in case.op}
+    sums = {name for name in exact if "Max" not in name}
     assert blamed({name: 2 * size * (name in sums) for name, size in sizes.items()}) == set()
     single = {name: np.zeros_like(size) for name, size in sizes.items()}
     for name, size in sizes.items():
@@ -79,10 +64,10 @@ def test_each_element_is_held_to_the_sum_of_its_absolute_terms(tmp_path, family)
     assert blamed(single) == {name for name, size in sizes.items() if size.any()}
 
 
-def test_open_choices_in_a_window_are_notes_but_a_wrong_maximum_is_a_fault(tmp_path):
+def test_open_choices_in_a_window_are_notes_but_a_wrong_maximum_is_a_fault():
     x = np.array([[[1, np.nan, 3, 3, 5, 4]]])
-    case = Case("MaxPool", [x], [x, np.int64(0)], {"kernel_shape": [2], "strides": [2]})
-    files = files_of(tmp_path, [case], np.float32)
+    case = call("MaxPool", [x], [x, np.int64(0)], {"kernel_shape": [2], "strides": [2]})
+    batch = batch_of([case], np.float32)
     for values, indices, verdict in [
         ([np.nan, 3, 5], [1, 2, 4], "match"),
         ([1, 3, 5], [0, 3, 4], "match"),
@@ -90,24 +75,22 @@ def test_open_choices_in_a_window_are_notes_but_a_wrong_maximum_is_a_fault(tmp_p
         ([1, 3, 5], [0, 4, 4], "mismatch"),
         ([1, 3, 4], [0, 2, 4], "mismatch"),
     ]:
-        recorded = {"y0_0": np.float32([[values]]), "y0_1": np.int64([[indices]])}
-        recording = save(tmp_path / "recording.npz", recorded)
-        report = cli_json("check", *files, "--recording", recording, status=None)
+        report = batch.check(recorded=[np.float32([[values]]), np.int64([[indices]])])
         assert report["verdict"] == verdict, (values, indices)
 
 
-def test_results_do_not_depend_on_threads_or_vector_width(tmp_path):
-    cases = [case for family in FAMILIES for case in cases_of(family)[:40]]
-    alone = simulate(tmp_path, cases, np.float64, "--threads", 1)
+def test_results_do_not_depend_on_threads_or_vector_width():
+    batch = batch_of(case for family in FAMILIES for case in cases_of(family)[:40])
+    alone = batch.outputs(threads=1)
     for threads, tier in ((2, ""), (7, ""), (3, "avx2")):
         env = {"ONNXPROBE_CPU": tier}
-        outputs = simulate(tmp_path, cases, np.float64, "--threads", threads, env=env)
+        outputs = batch.outputs_of_command("--threads", threads, env=env)
         assert all(outputs[name].tobytes() == alone[name].tobytes() for name in alone)
-    portable = simulate(tmp_path, cases, np.float64, env={"ONNXPROBE_CPU": "portable"})
-    assert_expected(portable, cases, 1e-12)
+    portable = batch.outputs_of_command(env={"ONNXPROBE_CPU": "portable"})
+    batch.assert_expected(0, 1e-12, portable)
 
 
-def test_integers_keep_every_bit_and_wrap(tmp_path):
+def test_integers_keep_every_bit_and_wrap():
     rng = np.random.default_rng(0)
     cases = []
     for dtype in (np.int32, np.uint32, np.int64, np.uint64):
@@ -115,34 +98,34 @@ def test_integers_keep_every_bit_and_wrap(tmp_path):
         a, b = rng.integers(limits.min, limits.max, (2, 3, 5, 5), dtype)
         scaled = {"transB": 1, "alpha": 3.0, "beta": 2.0}
         cases += [
-            Case("MatMul", [a, b], [a @ b]),
-            Case("Gemm", [a[0], b[0], b[1, 0]], [3 * (a[0] @ b[0].T) + 2 * b[1, 0]], scaled),
-            Case("Einsum", [a, b], [np.einsum("bii,bij->j", a, b)], {"equation": "bii,bij->j"}),
+            call("MatMul", [a, b], [a @ b]),
+            call("Gemm", [a[0], b[0], b[1, 0]], [3 * (a[0] @ b[0].T) + 2 * b[1, 0]], scaled),
+            call("Einsum", [a, b], [np.einsum("bii,bij->j", a, b)], {"equation": "bii,bij->j"}),
         ]
     x = np.array([[[-128, -7, -9, 127]]], np.int8)
     window = {"kernel_shape": [2], "pads": [1, 0]}
-    cases.append(Case("MaxPool", [x], [np.array([[[-128, -7, -7, 127]]], np.int8)], window))
-    assert_expected(simulate(tmp_path, cases, np.float64), cases, 0)
+    cases.append(call("MaxPool", [x], [np.array([[[-128, -7, -7, 127]]], np.int8)], window))
+    batch_of(cases).assert_expected()
 
 
-def test_what_the_specification_settles(tmp_path):
+def test_what_the_specification_settles():
     x = np.arange(1.0, 6).reshape(1, 1, 5)
     pairs = {"kernel_shape": [2], "strides": [2], "ceil_mode": 1}
     spike = np.array([[[1, np.nan, 3, 2.0]]])
     five = np.arange(32.0).reshape(1, 1, 2, 2, 2, 2, 2)
     cases = [
-        Case("MaxPool", [x], [[[[2.0, 4]]]], pairs | {"auto_pad": "VALID"}),
-        Case("AveragePool", [x], [[[[1.5, 3.5, 5]]]], pairs | {"count_include_pad": 1}),
-        Case("MaxPool", [spike], [[[[np.nan, 3]]]], pairs),
-        Case("Conv", [five, five], [np.full([1] * 7, (five**2).sum())]),
-        Case("Conv", [x[:, :0], np.ones((2, 0, 5)), np.array([7.0, 8])], [[[[7.0], [8]]]]),
-        Case("Conv", [x[:0], np.ones((2, 1, 3))], [np.zeros((0, 2, 3))]),
-        Case("Gemm", [x[0], x[0].T.copy(), np.array(np.nan)], [[[55.0]]], {"beta": 0.0}),
+        call("MaxPool", [x], [[[[2.0, 4]]]], pairs | {"auto_pad": "VALID"}),
+        call("AveragePool", [x], [[[[1.5, 3.5, 5]]]], pairs | {"count_include_pad": 1}),
+        call("MaxPool", [spike], [[[[np.nan, 3]]]], pairs),
+        call("Conv", [five, five], [np.full([1] * 7, (five**2).sum())]),
+        call("Conv", [x[:, :0], np.ones((2, 0, 5)), np.array([7.0, 8])], [[[[7.0], [8]]]]),
+        call("Conv", [x[:0], np.ones((2, 1, 3))], [np.zeros((0, 2, 3))]),
+        call("Gemm", [x[0], x[0].T.copy(), np.array(np.nan)], [[[55.0]]], {"beta": 0.0}),
     ]
-    assert_expected(simulate(tmp_path, cases, np.float64), cases, 0)
+    batch_of(cases).assert_expected()
 
 
-def test_a_transposed_convolution_too_large_for_one_pass(tmp_path):
+def test_a_transposed_convolution_too_large_for_one_pass():
     """With stride and kernel equal, it is a Kronecker product for each pair of channels."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((1, 6, 128, 128))
@@ -151,8 +134,8 @@ def test_a_transposed_convolution_too_large_for_one_pass(tmp_path):
         w = rng.standard_normal((6, outs, 4, 4))
         grouped = x.reshape(groups, -1, 128, 128), w.reshape(groups, -1, outs, 4, 4)
         y = np.einsum("gchw,gcoij->gohiwj", *grouped).reshape(1, -1, 512, 512)
-        cases.append(Case("ConvTranspose", [x, w], [y], {"strides": [4, 4], "group": groups}))
-    assert_expected(simulate(tmp_path, cases, np.float64), cases, 1e-13)
+        cases.append(call("ConvTranspose", [x, w], [y], {"strides": [4, 4], "group": groups}))
+    batch_of(cases).assert_expected(0, 1e-13)
 
 
 @pytest.mark.parametrize(
@@ -180,8 +163,8 @@ def test_a_transposed_convolution_too_large_for_one_pass(tmp_path):
         ("Einsum", [(2, 3)], {"equation": "ij->k"}, "output"),
     ],
 )
-def test_an_invalid_call_is_refused(tmp_path, op, shapes, attributes, words):
-    case = Case(op, [np.ones(shape) for shape in shapes], [np.zeros(1)], attributes)
-    message = cli_error("run", *files_of(tmp_path, [case], np.float32), "--engine", "sim")
-    assert f'{op} "{op}_y0_0"' in message
-    assert words in message.partition("_y0_0")[2]
+def test_an_invalid_call_is_refused(op, shapes, attributes, words):
+    case = call(op, [np.ones(shape) for shape in shapes], [np.zeros(1)], attributes)
+    message = batch_of([case], np.float32).error()
+    assert f'{op} "{op}_0"' in message
+    assert words in message.partition('_0"')[2]

@@ -9,7 +9,7 @@ from sklearn.impute import SimpleImputer
 
 import onnxprobe
 from support.helpers import random_array
-from support.modelcase import ModelCase, assert_close, from_text, one_node, strings
+from support.operators import Case, Subject, assert_close, from_text, strings
 
 TRAIN, TEST = random_array(120, 5, seed=1), random_array(40, 5, seed=2)
 TARGET = TRAIN[:, 0] + TRAIN[:, 1] * TRAIN[:, 2]
@@ -17,12 +17,12 @@ SMALL = {"n_estimators": 8, "max_depth": 4, "random_state": 0}
 
 
 def ml(op_type, *inputs, opset=1, **attributes):
-    return one_node(op_type, *inputs, domain="ai.onnx.ml", opset=opset, **attributes)
+    return Case(op_type, inputs, opset=17, domain="ai.onnx.ml", domain_version=opset, **attributes)
 
 
 def converted(estimator, x=TEST, **options):
     model = to_onnx(estimator, x, options=options or None, target_opset={"": 17, "ai.onnx.ml": 3})
-    return ModelCase(model, {"X": x})
+    return Subject(model, {"X": x})
 
 
 def classes(labels):
@@ -44,7 +44,7 @@ def test_classifiers(estimator, labels):
     estimator.fit(TRAIN, classes(labels))
     shares = estimator.predict_proba(TEST)
     case = converted(estimator, zipmap=False).gives(estimator.predict(TEST), shares)
-    case.passes_check().has_a_tight_bound()
+    case.passes_check().assert_bounds_are_tight()
     maps = [dict(zip(estimator.classes_.tolist(), row, strict=True)) for row in shares]
     converted(estimator).gives(estimator.predict(TEST), maps).passes_check()
 
@@ -56,10 +56,10 @@ def test_classifiers(estimator, labels):
 def test_support_vector_classifiers(kernel, probability, labels):
     estimator = svm.SVC(kernel=kernel, coef0=0.3, probability=probability, random_state=0)
     case = converted(estimator.fit(TRAIN, classes(labels)), zipmap=False)
-    chosen, scores = case.passes_check().has_a_tight_bound().simulate()
-    assert_close(chosen, estimator.predict(TEST), 0)
+    chosen, scores = case.passes_check().assert_bounds_are_tight().simulate()
+    assert_close(chosen, estimator.predict(TEST))
     if probability:
-        assert_close(scores, estimator.predict_proba(TEST), 1e-5)
+        assert_close(scores, estimator.predict_proba(TEST), 1e-5, 1e-5, same_type=False)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_support_vector_classifiers(kernel, probability, labels):
 )
 def test_regressors(estimator):
     expected = estimator.fit(TRAIN, TARGET).predict(TEST)[:, None]
-    converted(estimator).gives(expected).passes_check().has_a_tight_bound()
+    converted(estimator).gives(expected).passes_check().assert_bounds_are_tight()
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_regressors(estimator):
 )
 def test_transformers(transformer, x):
     expected = transformer.fit_transform(x)
-    converted(transformer, x).gives(expected).passes_check().has_a_tight_bound()
+    converted(transformer, x).gives(expected).passes_check().assert_bounds_are_tight()
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_transformers(transformer, x):
             kernel_params=[0.0] * 3,
         ),
     ],
-    ids=lambda case: case.model.graph.node[0].op_type,
+    ids=lambda case: case.op_type,
 )
 def test_against_onnx_runtime(case):
     case.agrees_with_ort().passes_check()
@@ -157,7 +157,7 @@ def test_post_transforms(transform, expected):
     x = np.float32([[0, 1e-30, 1e-3, 0.4, 0.5, 0.9999]])
     identity = np.eye(6).ravel().tolist()
     case = ml("LinearRegressor", x, targets=6, coefficients=identity, post_transform=transform)
-    case.gives(expected(x.astype(np.float64)), tolerance=1e-7).has_a_tight_bound()
+    case.gives(expected(x.astype(np.float64)), tolerance=1e-7).assert_bounds_are_tight()
 
 
 @pytest.mark.parametrize(("gap", "tied"), [(1e-7, True), (1e-3, False)])

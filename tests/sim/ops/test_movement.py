@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support.opcase import Case, assert_gives, assert_like_ort
+from support.operators import Case, assert_gives, assert_like_ort
 
 TYPES = [np.float32, np.float16, np.int64, np.uint8, np.bool_, np.complex64, object, ml_dtypes.int4]
 MOST, LEAST = 2**63 - 1, -(2**63)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
-from support.helpers import NEW_ORT, OLD_ORT, run_ort
-from support.opbatch import MICROSOFT, Batch, codes, floats, named_in, pick
+from support.helpers import NEW_ORT, OLD_ORT
+from support.operators import MICROSOFT, Batch, codes, floats, named_in, pick
 
 # Without VNNI, ONNX Runtime adds pairs of 8-bit products in 16 bits; weights this small are safe.
 WEIGHT_LIMIT = 63
@@ -29,8 +29,8 @@ def target(rng, dtype, size):
     return [steps(rng, size=size), np.array(128 if dtype == np.uint8 else 3, dtype)]
 
 
-def linear_batch(folder):
-    rng, batch = np.random.default_rng(0), Batch(folder, 21)
+def linear_batch():
+    rng, batch = np.random.default_rng(0), Batch(21)
     for dtype, axis, size in itertools.product(
         [np.uint8, np.int8, np.int16, np.uint16], [0, 1, -1], [None, 0, 2, 3]
     ):
@@ -51,14 +51,14 @@ def linear_batch(folder):
     return batch
 
 
-def test_quantize_and_dequantize(tmp_path):
-    batch = linear_batch(tmp_path)
+def test_quantize_and_dequantize():
+    batch = linear_batch()
     batch.assert_expected()
-    batch.assert_bounds_are_tight(batch.expected, error=1e-5)
+    batch.assert_bounds_are_tight(1e-5, batch.expected)
 
 
-def test_runtime_passes_quantize_and_dequantize(tmp_path, ort_library):
-    batch, rng = linear_batch(tmp_path), np.random.default_rng(1)
+def test_runtime_passes_quantize_and_dequantize(ort_library):
+    batch, rng = linear_batch(), np.random.default_rng(1)
     for x in [floats(rng, 300), np.abs(floats(rng, 9)), np.float32([-1, 0.3, 1]), np.zeros(3, "f")]:
         batch.add("DynamicQuantizeLinear", [x], outputs=3)
     for op_type, x in [
@@ -76,15 +76,15 @@ def assert_only_the_old_runtime_fails(batch):
     assert (report["blame"], named_in(report["culprits"])) == (["runtime"], {batch.nodes[0].name})
 
 
-def test_old_runtime_truncates_float16_where_it_should_round(tmp_path):
-    batch = Batch(tmp_path, 21)
+def test_old_runtime_truncates_float16_where_it_should_round():
+    batch = Batch(21)
     x = np.float16([0.2, 0.8, 1.7, -2.9])
     batch.add("QuantizeLinear", [x, np.float16(1), np.int8(0)], np.int8([0, 1, 2, -3]))
     assert_only_the_old_runtime_fails(batch)
 
 
-def test_old_runtimes_int8_softmax_wraps_a_certainty_to_zero(tmp_path):
-    batch = Batch(tmp_path, 17, MICROSOFT)
+def test_old_runtimes_int8_softmax_wraps_a_certainty_to_zero():
+    batch = Batch(17, MICROSOFT)
     inputs = [
         np.int8([[100, -100]]),
         np.float32(0.1),
@@ -96,20 +96,20 @@ def test_old_runtimes_int8_softmax_wraps_a_certainty_to_zero(tmp_path):
     assert_only_the_old_runtime_fails(batch)
 
 
-def test_the_quotient_is_a_float32(tmp_path):
+def test_the_quotient_is_a_float32():
     x, scale = np.float32([0.25, 0.35, 0.45, 0.55, 0.65, 0.75]), np.float32(0.1)
     wanted = np.rint(x / scale)
     assert (wanted != np.rint(x.astype(np.float64) / scale)).any()
-    batch = Batch(tmp_path, 13)
+    batch = Batch(13)
     batch.add("QuantizeLinear", [x, scale], wanted.astype(np.uint8))
     batch.assert_expected()
 
 
 @pytest.mark.parametrize(("x", "verdict"), [(2.5, "match"), (2.4999, "mismatch")])
-def test_a_step_may_flip_only_at_a_tie(tmp_path, x, verdict):
-    batch = Batch(tmp_path, 13)
+def test_a_step_may_flip_only_at_a_tie(x, verdict):
+    batch = Batch(13)
     (y,) = batch.add("QuantizeLinear", [np.float32([x]), np.float32(1)])
-    report = batch.check_recording({y: np.uint8([3])})
+    report = batch.check(recorded={y: np.uint8([3])})
     assert report["verdict"] == verdict
     assert named_in(report["notes"] + report["culprits"]) == {"QuantizeLinear_0"}
 
@@ -176,8 +176,8 @@ def add_qlinear(batch, rng, dtype):
         batch.add("QLinearGlobalAveragePool", inputs, channels_last=last)
 
 
-def operator_batch(folder):
-    rng, batch = np.random.default_rng(2), Batch(folder, 17, MICROSOFT)
+def operator_batch():
+    rng, batch = np.random.default_rng(2), Batch(17, MICROSOFT)
     for left, right in [(np.uint8, np.uint8), (np.uint8, np.int8), (np.int8, np.int8)]:
         add_products(batch, rng, left, right)
         add_convolutions(batch, rng, left, right)
@@ -186,16 +186,16 @@ def operator_batch(folder):
     return batch
 
 
-def test_runtime_passes_operators(tmp_path, ort_library):
-    operator_batch(tmp_path).assert_runtime_passes(ort_library)
+def test_runtime_passes_operators(ort_library):
+    operator_batch().assert_runtime_passes(ort_library)
 
 
-def test_operator_bounds_are_tight(tmp_path):
-    operator_batch(tmp_path).assert_bounds_are_tight(error=1e-4)
+def test_operator_bounds_are_tight():
+    operator_batch().assert_bounds_are_tight(error=1e-4)
 
 
-def test_zero_points_for_each_row_and_column(tmp_path):
-    rng, batch = np.random.default_rng(3), Batch(tmp_path, 17)
+def test_zero_points_for_each_row_and_column():
+    rng, batch = np.random.default_rng(3), Batch(17)
     a, b = codes(rng, np.uint8, 2, 4, 4), codes(rng, np.int8, 2, 4, 4)
     rows, columns = codes(rng, np.uint8, 2, 4, 1), codes(rng, np.int8, 2, 1, 4)
     wanted = (a.astype(np.int32) - rows) @ (b.astype(np.int32) - columns)
@@ -215,8 +215,8 @@ def packed_weight(rng, k, n, bits, size, zeros, dtype=np.float32):
     return [*weight, rng.uniform(0, 2**bits, (n, blocks)).astype(dtype) if zeros else None]
 
 
-def nbits_batch(folder, level, dtype=np.float32):
-    rng, batch = np.random.default_rng(4), Batch(folder, 21, MICROSOFT)
+def nbits_batch(level, dtype=np.float32):
+    rng, batch = np.random.default_rng(4), Batch(21, MICROSOFT)
     kinds = [(4, None), (4, "packed"), (4, "float"), (8, None), (8, "packed")]
     kinds += [(2, None)] if dtype == np.float32 else []
     for (bits, zeros), (k, size) in itertools.product(kinds, [(48, 16), (100, 32), (2048, 128)]):
@@ -235,23 +235,23 @@ def nbits_batch(folder, level, dtype=np.float32):
 @pytest.mark.parametrize(
     ("level", "dtype"), [(0, np.float32), (4, np.float32), (0, np.float16), (4, np.float16)]
 )
-def test_runtime_passes_matmul_nbits(tmp_path, ort_library, level, dtype):
-    nbits_batch(tmp_path, level, dtype).assert_runtime_passes(ort_library)
+def test_runtime_passes_matmul_nbits(ort_library, level, dtype):
+    nbits_batch(level, dtype).assert_runtime_passes(ort_library)
 
 
 @pytest.mark.parametrize(("level", "error"), [(0, 1e-3), (4, 0.1)])
-def test_matmul_nbits_bounds_follow_the_accuracy_level(tmp_path, level, error):
-    nbits_batch(tmp_path, level).assert_bounds_are_tight(error=error)
+def test_matmul_nbits_bounds_follow_the_accuracy_level(level, error):
+    nbits_batch(level).assert_bounds_are_tight(error=error)
 
 
-def test_int8_arithmetic_that_was_not_asked_for_is_a_fault(tmp_path):
-    coarse = nbits_batch(tmp_path, 4)
-    report = nbits_batch(tmp_path, 0).check_recording(run_ort(coarse.model(), coarse.feeds))
+def test_int8_arithmetic_that_was_not_asked_for_is_a_fault():
+    coarse = nbits_batch(4)
+    report = nbits_batch(0).check(recorded=coarse.on_ort())
     assert "MatMulNBits_0" in named_in(report["culprits"])
 
 
-def test_gather_block_quantized(tmp_path, ort_library):
-    rng, batch = np.random.default_rng(5), Batch(tmp_path, 21, MICROSOFT)
+def test_gather_block_quantized(ort_library):
+    rng, batch = np.random.default_rng(5), Batch(21, MICROSOFT)
     for bits, zeros in itertools.product([4, 8], [False, True]):
         inputs = [
             codes(rng, np.uint8, 9, 64 * bits // 8),
@@ -263,8 +263,8 @@ def test_gather_block_quantized(tmp_path, ort_library):
     batch.assert_runtime_passes(ort_library)
 
 
-def test_packed_formats_are_the_references(tmp_path):
-    rng, batch = np.random.default_rng(6), Batch(tmp_path, 29)
+def test_packed_formats_are_the_references():
+    rng, batch = np.random.default_rng(6), Batch(29)
     for name, kind in GGUF_FORMATS.items():
         elements, size = GGUF_BLOCK_SIZES[kind]
         if not name.startswith(("gguf:iq1", "gguf:iq2", "gguf:iq3")):
@@ -308,7 +308,7 @@ def test_packed_formats_are_the_references(tmp_path):
         ),
     ],
 )
-def test_bad_input_is_named(tmp_path, op_type, inputs, options, message):
-    batch = Batch(tmp_path, 21, MICROSOFT)
+def test_bad_input_is_named(op_type, inputs, options, message):
+    batch = Batch(21, MICROSOFT)
     batch.add(op_type, inputs, **options)
     assert message in batch.error()

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from support.helpers import random_array
-from support.modelcase import from_text, one_node
+from support.operators import Case, from_text
 
 X = random_array(4000)
 TRAINING = (np.float32(0.25), True)
@@ -14,10 +14,13 @@ TRAINING = (np.float32(0.25), True)
 @pytest.mark.parametrize(
     ("case", "distribution"),
     [
-        (one_node("RandomUniform", shape=[4000], low=-2.0, high=3.0), stats.uniform(-2, 5)),
-        (one_node("RandomUniformLike", X, seed=3.0), stats.uniform(0, 1)),
-        (one_node("RandomNormal", shape=[4000], mean=5.0, scale=2.0), stats.norm(5, 2)),
-        (one_node("RandomNormalLike", np.arange(4000), dtype=11), stats.norm(0, 1)),
+        (
+            Case("RandomUniform", [], opset=17, shape=[4000], low=-2.0, high=3.0),
+            stats.uniform(-2, 5),
+        ),
+        (Case("RandomUniformLike", [X], opset=17, seed=3.0), stats.uniform(0, 1)),
+        (Case("RandomNormal", [], opset=17, shape=[4000], mean=5.0, scale=2.0), stats.norm(5, 2)),
+        (Case("RandomNormalLike", [np.arange(4000)], opset=17, dtype=11), stats.norm(0, 1)),
     ],
 )
 def test_continuous_draws(case, distribution):
@@ -30,7 +33,7 @@ def test_continuous_draws(case, distribution):
 
 
 def test_bernoulli():
-    case = one_node("Bernoulli", np.repeat(np.float32([0, 0.2, 1]), 2000), dtype=6)
+    case = Case("Bernoulli", [np.repeat(np.float32([0, 0.2, 1]), 2000)], opset=17, dtype=6)
     (draw,) = case.simulate()
     np.testing.assert_allclose(draw.reshape(3, -1).mean(1), [0, 0.2, 1], rtol=0.15)
     assert case.accepts(np.repeat(np.int32([0, 1, 1]), 2000))
@@ -39,7 +42,7 @@ def test_bernoulli():
 
 def test_multinomial():
     logits = np.float32([[-np.inf, *np.log([0.1, 0.6, 0.3]) + 500]])
-    case = one_node("Multinomial", logits, sample_size=4000).passes_check()
+    case = Case("Multinomial", [logits], opset=17, sample_size=4000).passes_check()
     (draw,) = case.simulate()
     np.testing.assert_allclose(np.bincount(draw[0]) / 4000, [0, 0.1, 0.6, 0.3], rtol=0.15)
     assert not case.accepts(np.zeros_like(draw))
@@ -48,7 +51,7 @@ def test_multinomial():
 
 @pytest.mark.parametrize("opset", [7, 10, 13])
 def test_dropout_outside_training_changes_nothing(opset):
-    case = one_node("Dropout", X, opset=opset, outputs=2).passes_check()
+    case = Case("Dropout", [X], opset=opset, outputs=2).passes_check()
     y, mask = case.simulate()
     np.testing.assert_array_equal(y, X)
     assert mask.all()
@@ -57,7 +60,7 @@ def test_dropout_outside_training_changes_nothing(opset):
 
 
 def test_dropout_in_training_drops_or_scales():
-    case = one_node("Dropout", X, *TRAINING, outputs=2).passes_check()
+    case = Case("Dropout", [X, *TRAINING], opset=17, outputs=2).passes_check()
     y, mask = case.simulate()
     assert abs(mask.mean() - 0.75) < 0.03
     np.testing.assert_allclose(y, X * mask / 0.75, rtol=1e-7)

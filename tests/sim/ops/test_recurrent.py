@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxprobe
-from support.modelcase import assert_close, one_node
+from support.operators import Case, assert_close
 from support.reports import noted, unchecked
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -43,7 +43,7 @@ def operands(op, rng, steps, batch=2, hidden=5, directions=1, gain=1.0):
 
 def layer(op, values, **attributes):
     attributes.setdefault("outputs", 3 if op == "LSTM" else 2)
-    return one_node(op, *values, hidden_size=values[2].shape[2], **attributes)
+    return Case(op, values, opset=17, hidden_size=values[2].shape[2], **attributes)
 
 
 def random_attributes(op, rng, directions):
@@ -103,29 +103,31 @@ def test_batch_first_is_the_same_layer_transposed(op):
     y, *states = layer(op, values, direction="bidirectional").simulate()
     swapped = [v.swapaxes(0, 1) if n in (0, 5, 6) else v for n, v in enumerate(values)]
     results = layer(op, swapped, direction="bidirectional", layout=1).simulate()
-    assert_close(results, [y.transpose(2, 0, 1, 3), *(s.swapaxes(0, 1) for s in states)], 1e-7)
+    assert_close(
+        results, [y.transpose(2, 0, 1, 3), *(s.swapaxes(0, 1) for s in states)], 1e-7, 1e-7
+    )
 
 
 @pytest.mark.parametrize(("op", "gain"), [("RNN", 0.9), ("GRU", 2), ("LSTM", 2)])
 def test_bound_holds_and_is_tight_after_500_steps(op, gain):
     values = operands(op, np.random.default_rng(2), steps=500, hidden=48, gain=gain)
-    layer(op, values).passes_check().has_a_tight_bound()
-    layer(op, values, outputs=["", "last"]).has_a_tight_bound()
+    layer(op, values).passes_check().assert_bounds_are_tight()
+    layer(op, values, outputs=[False, True]).assert_bounds_are_tight()
 
 
 def test_cell_that_never_forgets_gathers_error_without_an_alarm():
     values = operands("LSTM", np.random.default_rng(3), steps=1000, hidden=16)[:7]
     values[3][:, 32:48] = 12
-    layer("LSTM", values).passes_check().has_a_tight_bound()
+    layer("LSTM", values).passes_check().assert_bounds_are_tight()
 
 
 def test_chaos_raises_no_alarm_and_its_last_state_is_not_passed():
     values = operands("RNN", np.random.default_rng(4), steps=400, hidden=64, gain=4)
-    case = layer("RNN", values, outputs=1).passes_check().has_a_tight_bound()
-    assert noted(case.report()) == [["RNN"]]
-    report = layer("RNN", values, outputs=["", "last"]).report()
+    case = layer("RNN", values, outputs=1).passes_check().assert_bounds_are_tight()
+    assert noted(case.check()) == [["RNN_0"]]
+    report = layer("RNN", values, outputs=[False, True]).check()
     assert report["verdict"] == "incomplete"
-    assert unchecked(report) == ["RNN"]
+    assert unchecked(report) == ["RNN_0"]
 
 
 def test_float16():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.helpers import random_array
-from support.opcase import Case, assert_close, assert_gives, assert_like_ort, simulate
+from support.operators import Batch, Case, assert_gives, assert_like_ort
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -205,6 +205,6 @@ def test_results_do_not_depend_on_the_threads():
         Case("Concat", [x, x], axis=2),
         Case("TopK", [x, [5]], outputs=2),
     ]
-    alone, together = (simulate(cases, "--threads", count) for count in (1, 5))
-    for case, one, many in zip(cases, alone, together, strict=True):
-        assert_close(many, one, what=case)
+    batch = Batch.of(cases)
+    batch.expected = batch.outputs(threads=1)
+    batch.assert_expected(outputs=batch.outputs(threads=5))

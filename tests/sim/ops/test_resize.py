@@ -8,8 +8,7 @@ import torch
 from torch.nn import functional
 
 from support.helpers import NEW_ORT
-from support.opbatch import Batch, codes, floats, named_in, pick
-from support.opcase import Case, culprits
+from support.operators import Batch, Case, codes, culprits, floats, named_in, pick
 
 MAPPINGS = [
     "half_pixel",
@@ -33,8 +32,8 @@ def by_scales(x, *scales):
     return [x, None, np.array([1] * (x.ndim - len(scales)) + list(scales), np.float32)]
 
 
-def test_interpolation_is_pytorchs(tmp_path):
-    rng, batch = np.random.default_rng(0), Batch(tmp_path, 19)
+def test_interpolation_is_pytorchs():
+    rng, batch = np.random.default_rng(0), Batch(19)
     modes = [("linear", 1), ("bilinear", 2), ("trilinear", 3), ("bicubic", 2)]
     for (mode, rank), corners, _ in itertools.product(modes, [False, True], range(6)):
         x = floats(rng, 2, 2, *rng.integers(1, 12, rank), dtype=np.float64)
@@ -55,8 +54,8 @@ def test_interpolation_is_pytorchs(tmp_path):
     batch.assert_expected(1e-12)
 
 
-def test_nearest_indices_from_sizes_are_exact(tmp_path):
-    batch = Batch(tmp_path, 13)
+def test_nearest_indices_from_sizes_are_exact():
+    batch = Batch(13)
     for length, size in itertools.product([1, 7, 26, 49, 14], [1, 3, 21, 46, 64, 98]):
         x, at = np.arange(length) + 2**60, np.arange(size)
         for mapping, rule, index in [
@@ -67,18 +66,18 @@ def test_nearest_indices_from_sizes_are_exact(tmp_path):
         ]:
             options = {"coordinate_transformation_mode": mapping, "nearest_mode": rule}
             batch.add("Resize", by_sizes(x, size), x[np.minimum(index, length - 1)], **options)
-    actual = batch.simulate()
+    actual = batch.outputs()
     assert all(np.array_equal(actual[name], y) for name, y in batch.expected.items())
 
 
-def test_output_size_is_a_float32_product(tmp_path):
-    batch = Batch(tmp_path, 13)
+def test_output_size_is_a_float32_product():
+    batch = Batch(13)
     (y,) = batch.add("Resize", by_scales(np.zeros(10, np.float32), 0.7))
-    assert batch.simulate()[y].shape == (7,)
+    assert batch.outputs()[y].shape == (7,)
 
 
-def test_options_together_are_the_references(tmp_path):
-    rng, batch = np.random.default_rng(1), Batch(tmp_path, 19)
+def test_options_together_are_the_references():
+    rng, batch = np.random.default_rng(1), Batch(19)
     for _ in range(60):
         x = floats(rng, *rng.integers(2, 9, 3), dtype=np.float64)
         axes = [int(a) - pick(rng, 0, 3) for a in rng.permutation(3)[: rng.integers(1, 4)]]
@@ -103,12 +102,12 @@ def test_options_together_are_the_references(tmp_path):
     batch.assert_expected(1e-5)
 
 
-def test_upsample_in_its_spellings(tmp_path):
+def test_upsample_in_its_spellings():
     x = floats(np.random.default_rng(2), 1, 2, 5, 4, dtype=np.float64)
     twice, sizes = np.float32([1, 1, 2, 2]), np.array([1, 2, 11, 7])
     repeated = x.repeat(2, 2).repeat(2, 3)
     for opset in (7, 9, 17):
-        batch = Batch(tmp_path, opset)
+        batch = Batch(opset)
         inputs, options = ([x], {"scales": twice.tolist()}) if opset == 7 else ([x, twice], {})
         batch.add("Upsample", inputs, repeated, **options)
         half_pixel = interpolate(x, scale_factor=2, mode="bilinear")
@@ -119,8 +118,8 @@ def test_upsample_in_its_spellings(tmp_path):
         batch.assert_expected(1e-12)
 
 
-def test_opset_10_has_no_half_pixel_shift(tmp_path):
-    batch = Batch(tmp_path, 10)
+def test_opset_10_has_no_half_pixel_shift():
+    batch = Batch(10)
     x = np.float32([0, 4, 8, 12])
     batch.add(
         "Resize", [x, np.float32([2])], np.float32([0, 2, 4, 6, 8, 10, 12, 12]), mode="linear"
@@ -129,8 +128,8 @@ def test_opset_10_has_no_half_pixel_shift(tmp_path):
     batch.assert_expected()
 
 
-def runtime_batch(folder):
-    rng, batch = np.random.default_rng(3), Batch(folder, 19)
+def runtime_batch():
+    rng, batch = np.random.default_rng(3), Batch(19)
     for mode, mapping, _ in itertools.product(["nearest", "linear", "cubic"], MAPPINGS, range(5)):
         x = floats(rng, 1, 2, *rng.integers(7, 30, 2))
         scales = rng.choice([0.3, 0.5, 0.7, 1.5, 2, 2.3, 3], 2)
@@ -153,8 +152,8 @@ def runtime_batch(folder):
     return batch
 
 
-def test_runtime_passes(tmp_path, ort_library):
-    batch, rng = runtime_batch(tmp_path), np.random.default_rng(4)
+def test_runtime_passes(ort_library):
+    batch, rng = runtime_batch(), np.random.default_rng(4)
     for dtype, mode in itertools.product([np.uint8, np.int8, np.int32], ["nearest", "linear"]):
         batch.add("Resize", by_sizes(codes(rng, dtype, 1, 2, 9, 9, limit=127), 14, 20), mode=mode)
     batch.add(
@@ -163,27 +162,25 @@ def test_runtime_passes(tmp_path, ort_library):
     batch.assert_runtime_passes(ort_library)
 
 
-def test_bounds_are_tight(tmp_path):
-    runtime_batch(tmp_path).assert_bounds_are_tight()
+def test_bounds_are_tight():
+    runtime_batch().assert_bounds_are_tight()
 
 
 @pytest.mark.parametrize(("length", "size", "verdict"), [(26, 64, "match"), (32, 64, "mismatch")])
-def test_the_other_neighbour_is_a_note_only_where_rounding_can_pick_it(
-    tmp_path, length, size, verdict
-):
-    batch = Batch(tmp_path, 13)
+def test_the_other_neighbour_is_a_note_only_where_rounding_can_pick_it(length, size, verdict):
+    batch = Batch(13)
     x = np.arange(length, dtype=np.float32)
     options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     (y,) = batch.add("Resize", by_sizes(x, size), **options)
     picked = x[np.arange(size) * length // size]
     picked[32] -= 1
-    report = batch.check_recording({y: picked})
+    report = batch.check(recorded={y: picked})
     assert report["verdict"] == verdict
     assert named_in(report["notes" if verdict == "match" else "culprits"]) == {"Resize_0"}
 
 
-def test_runtimes_float32_index_is_a_note(tmp_path):
-    batch = Batch(tmp_path, 13)
+def test_runtimes_float32_index_is_a_note():
+    batch = Batch(13)
     x = floats(np.random.default_rng(5), 1, 1, 2, 26)
     options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     batch.add("Resize", by_sizes(x, 2, 64), **options)
@@ -202,8 +199,8 @@ def test_runtimes_float32_index_is_a_note(tmp_path):
         ([None, None, np.array([2, 4])], {"axes": [1, -1]}, "twice"),
     ],
 )
-def test_bad_input_is_named(tmp_path, inputs, options, message):
-    batch = Batch(tmp_path, 19)
+def test_bad_input_is_named(inputs, options, message):
+    batch = Batch(19)
     batch.add("Resize", [np.zeros((2, 2), np.float32), *inputs], **options)
     assert message in batch.error()
 

@@ -5,8 +5,8 @@ import pytest
 import scipy.fft
 
 import onnxprobe
-from support.helpers import random_array, run_ort
-from support.modelcase import one_node
+from support.helpers import random_array
+from support.operators import Case
 
 
 def joined(parts):
@@ -29,33 +29,33 @@ def test_dft_against_numpy(seed):
     transform = [[np.fft.fft, np.fft.ifft], [np.fft.rfft, np.fft.irfft]][onesided][inverse]
     flags = {"inverse": inverse, "onesided": onesided}
     if seed < 16:
-        case = one_node("DFT", x, length, axis=axis, **flags)
+        case = Case("DFT", [x, length], opset=17, axis=axis, **flags)
     else:
-        case = one_node("DFT", x, length, axis - x.ndim, opset=20, **flags)
+        case = Case("DFT", [x, length, axis - x.ndim], opset=20, **flags)
     case.gives(parted(transform(joined(x), length, axis)), tolerance=1e-13)
 
 
 def test_long_prime_length_keeps_its_digits():
     x = random_array(1, 200003, 2, dtype=np.float64)
-    one_node("DFT", x).gives(parted(np.fft.fft(joined(x))), tolerance=1e-11)
+    Case("DFT", [x], opset=17).gives(parted(np.fft.fft(joined(x))), tolerance=1e-11)
 
 
 @pytest.mark.parametrize("length", [7, 64, 4096])
 @pytest.mark.parametrize("inverse", [0, 1])
 def test_dft_bound(length, inverse):
-    case = one_node("DFT", random_array(2, length, 2), inverse=inverse)
-    case.passes_check().has_a_tight_bound()
+    case = Case("DFT", [random_array(2, length, 2)], opset=17, inverse=inverse)
+    case.passes_check().assert_bounds_are_tight()
 
 
 def test_onnx_runtime_loses_digits_at_lengths_that_are_no_power_of_two():
     """A real fault: at Whisper's 400 samples it is over 100 times worse than SciPy in float32."""
     x = random_array(2, 400, 2)
-    case, exact = one_node("DFT", x), parted(np.fft.fft(joined(x)))
+    case, exact = Case("DFT", [x], opset=17), parted(np.fft.fft(joined(x)))
     stable = parted(scipy.fft.fft(joined(x).astype(np.complex64)))
-    (runtime,) = run_ort(case.model, case.inputs).values()
+    (runtime,) = case.on_ort().values()
     assert abs(runtime - exact).max() > 100 * abs(stable - exact).max()
     assert case.accepts(stable)
-    assert case.report()["blame"] == ["runtime"]
+    assert case.check()["blame"] == ["runtime"]
 
 
 @pytest.mark.parametrize(("length", "hop", "parts"), [(16, 5, 1), (400, 160, 1), (30, 30, 2)])
@@ -63,8 +63,8 @@ def test_stft(length, hop, parts):
     x, window = random_array(2, 900, parts), np.hanning(length).astype(np.float32)
     frames = np.lib.stride_tricks.sliding_window_view(joined(x), length, 1)[:, ::hop]
     spectrum = (np.fft.rfft if parts == 1 else np.fft.fft)(frames * window)
-    case = one_node("STFT", x, hop, window, onesided=int(parts == 1))
-    case.gives(parted(spectrum)).has_a_tight_bound()
+    case = Case("STFT", [x, hop, window], opset=17, onesided=int(parts == 1))
+    case.gives(parted(spectrum)).assert_bounds_are_tight()
     if length == 16:
         case.passes_check()
 
@@ -79,30 +79,34 @@ def test_stft(length, hop, parts):
     ],
 )
 def test_windows(op, reference, periodic):
-    case = one_node(op, 400, periodic=periodic)
-    case.gives(reference(400 + periodic)[:400], tolerance=1e-7).passes_check().has_a_tight_bound()
+    case = Case(op, [400], opset=17, periodic=periodic)
+    case.gives(
+        reference(400 + periodic)[:400], tolerance=1e-7
+    ).passes_check().assert_bounds_are_tight()
 
 
 def test_hamming_window_changes_its_coefficients_at_opset_29():
-    one_node("HammingWindow", 9, periodic=0, opset=29).gives(np.hamming(9), tolerance=1e-7)
+    Case("HammingWindow", [9], periodic=0, opset=29).gives(np.hamming(9), tolerance=1e-7)
 
 
 @pytest.mark.parametrize(
     ("bands", "length", "low", "high"), [(80, 400, 0, 8000), (23, 512, 20, 7600)]
 )
 def test_mel_weight_matrix(bands, length, low, high):
-    case = one_node("MelWeightMatrix", bands, length, 16000, np.float32(low), np.float32(high))
-    case.agrees_with_ort().passes_check().has_a_tight_bound()
+    case = Case(
+        "MelWeightMatrix", [bands, length, 16000, np.float32(low), np.float32(high)], opset=17
+    )
+    case.agrees_with_ort().passes_check().assert_bounds_are_tight()
 
 
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        (one_node("DFT", random_array(1, 4, 3)), "last axis of 1"),
-        (one_node("DFT", random_array(1, 4, 1), 0), "dft_length is 0"),
-        (one_node("DFT", random_array(1, 4, 1), axis=-1), "cannot be transformed"),
-        (one_node("STFT", random_array(1, 4, 1), 0, None, 2), "frame_step is 0"),
-        (one_node("STFT", random_array(1, 4, 1), 1, None, 5), "the signal only 4"),
+        (Case("DFT", [random_array(1, 4, 3)], opset=17), "last axis of 1"),
+        (Case("DFT", [random_array(1, 4, 1), 0], opset=17), "dft_length is 0"),
+        (Case("DFT", [random_array(1, 4, 1)], opset=17, axis=-1), "cannot be transformed"),
+        (Case("STFT", [random_array(1, 4, 1), 0, None, 2], opset=17), "frame_step is 0"),
+        (Case("STFT", [random_array(1, 4, 1), 1, None, 5], opset=17), "the signal only 4"),
     ],
 )
 def test_wrong_operands_are_named(case, message):

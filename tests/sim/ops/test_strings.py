@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import onnxprobe
-from support.modelcase import one_node, strings
+from support.operators import Case, strings
 
 
 def random_strings(rng, alphabet, count):
@@ -17,7 +17,7 @@ def random_strings(rng, alphabet, count):
 
 def test_concat_broadcasts():
     left, right = strings("a", "", "é").reshape(3, 1), strings("x", "")
-    one_node("StringConcat", left, right, opset=20).gives(left + right).passes_check()
+    Case("StringConcat", [left, right], opset=20).gives(left + right).passes_check()
 
 
 @pytest.mark.parametrize("limit", [{}, {"maxsplit": 0}, {"maxsplit": 2}])
@@ -28,7 +28,7 @@ def test_split_against_python(delimiter, limit):
     parts = [t.split(delimiter, most) if delimiter else t.strip().split(None, most) for t in texts]
     width = max(map(len, parts))
     padded = strings(*(row + [""] * (width - len(row)) for row in parts))
-    case = one_node("StringSplit", texts, outputs=2, opset=20, delimiter=delimiter, **limit)
+    case = Case("StringSplit", [texts], outputs=2, opset=20, delimiter=delimiter, **limit)
     case.gives(padded, np.array([len(row) for row in parts])).passes_check()
 
 
@@ -37,11 +37,11 @@ def test_regex_against_python(pattern):
     texts = strings("ab", "a\n", *random_strings(np.random.default_rng(1), "abé1", 300))
     expected = np.array([re.fullmatch(pattern, text) is not None for text in texts])
     assert expected.any()
-    one_node("RegexFullMatch", texts, opset=20, pattern=pattern).gives(expected).passes_check()
+    Case("RegexFullMatch", [texts], opset=20, pattern=pattern).gives(expected).passes_check()
 
 
 def test_regex_that_defeats_backtracking():
-    case = one_node("RegexFullMatch", strings("a" * 60 + "cb"), opset=20, pattern="(a|aa)+b")
+    case = Case("RegexFullMatch", [strings("a" * 60 + "cb")], opset=20, pattern="(a|aa)+b")
     case.gives(np.array([False]))
 
 
@@ -50,14 +50,14 @@ def test_regex_that_defeats_backtracking():
 )
 def test_regex_outside_the_syntax(pattern, message):
     with pytest.raises(onnxprobe.Error, match=message):
-        one_node("RegexFullMatch", strings("a"), opset=20, pattern=pattern).simulate()
+        Case("RegexFullMatch", [strings("a")], opset=20, pattern=pattern).simulate()
 
 
 def test_normalizer_knows_more_than_ascii():
     words = strings("École", "ПОНЕДЕЛЬНИК", "Ⱥ𐐀", "")[None]
     stops = {"stopwords": ["понедельник"], "case_change_action": "LOWER"}
-    one_node("StringNormalizer", words, **stops).gives(strings("école", "ⱥ𐐨", "")[None])
-    case = one_node("StringNormalizer", words, is_case_sensitive=1, **stops)
+    Case("StringNormalizer", [words], opset=17, **stops).gives(strings("école", "ⱥ𐐨", "")[None])
+    case = Case("StringNormalizer", [words], opset=17, is_case_sensitive=1, **stops)
     case.gives(strings("école", "понедельник", "ⱥ𐐨", "")[None])
 
 
@@ -79,7 +79,9 @@ def test_ngrams_against_onnx_runtime(seed):
         ).tolist(),
     }
     x = x.astype(str).astype(object) if seed % 2 else x
-    one_node("TfIdfVectorizer", x, mode=mode, **attributes).agrees_with_ort().has_a_tight_bound()
+    Case(
+        "TfIdfVectorizer", [x], opset=17, mode=mode, **attributes
+    ).agrees_with_ort().assert_bounds_are_tight()
 
 
 def test_image_decoder():
@@ -87,5 +89,5 @@ def test_image_decoder():
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "PNG")
     stream = np.frombuffer(file.getvalue(), np.uint8)
-    one_node("ImageDecoder", stream, opset=20, pixel_format="BGR").gives(pixels[..., ::-1])
-    assert one_node("ImageDecoder", stream[:60], opset=20).simulate()[0].size == 0
+    Case("ImageDecoder", [stream], opset=20, pixel_format="BGR").gives(pixels[..., ::-1])
+    assert Case("ImageDecoder", [stream[:60]], opset=20).simulate()[0].size == 0

@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 
 import onnxprobe
 from support.helpers import random_array
-from support.modelcase import one_node
+from support.operators import Case
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -24,15 +24,15 @@ def test_losses(op, seed):
     each = -np.take_along_axis(log_p, labels.clip(0)[:, None], 1)[:, 0] * shares
     expected = {"none": each, "sum": each.sum(), "mean": each.sum() / shares.sum()}[reduction]
     inputs = [x, labels] + ([] if weights is None else [weights])
-    case = one_node(op, *inputs, reduction=reduction, ignore_index=-100)
-    case.gives(expected).has_a_tight_bound()
+    case = Case(op, inputs, opset=17, reduction=reduction, ignore_index=-100)
+    case.gives(expected).assert_bounds_are_tight()
     if seed < 6:
         case.passes_check()
 
 
 def test_label_outside_the_classes_is_refused():
     with pytest.raises(onnxprobe.Error, match="label 3 is not one of 3 classes"):
-        one_node("SoftmaxCrossEntropyLoss", random_array(2, 3), [0, 3]).simulate()
+        Case("SoftmaxCrossEntropyLoss", [random_array(2, 3), [0, 3]], opset=17).simulate()
 
 
 @pytest.mark.parametrize(
@@ -46,15 +46,13 @@ def test_label_outside_the_classes_is_refused():
 @pytest.mark.parametrize("step", [0, 3])
 def test_optimizers(op, histories, attributes, step):
     tensors = [abs(random_array(3, 4, seed=n)) for n in range(2 + histories)]
-    case = one_node(
+    case = Case(
         op,
-        np.float32(0.1),
-        step,
-        *tensors,
+        [np.float32(0.1), step, *tensors],
+        opset=17,
         outputs=1 + histories,
         domain="ai.onnx.preview.training",
-        opset=1,
         norm_coefficient=0.02,
         **attributes,
     )
-    case.gives(*ReferenceEvaluator(case.model).run(None, case.inputs)).has_a_tight_bound()
+    case.gives(*ReferenceEvaluator(case.model).run(None, case.feeds)).assert_bounds_are_tight()

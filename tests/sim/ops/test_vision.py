@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 from torchvision import ops
 
-from support.opbatch import Batch, floats, named_in, pick
+from support.operators import Batch, floats, named_in, pick
 
 PADDINGS = ["zeros", "border", "reflection"]
 both_precisions = pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -19,7 +19,7 @@ def judge(batch, dtype):
     if dtype == np.float64:
         batch.assert_expected(1e-11)
     else:
-        batch.assert_bounds_are_tight(batch.expected)
+        batch.assert_bounds_are_tight(outputs=batch.expected)
 
 
 def call(function, *arrays, **options):
@@ -32,8 +32,8 @@ def random_boxes(rng, count, size, dtype=np.float32):
     return np.hstack([corners, corners + rng.uniform(0.2, 0.6 * size, (count, 2))]).astype(dtype)
 
 
-def grid_batch(folder, dtype):
-    rng, batch = np.random.default_rng(0), Batch(folder, 20)
+def grid_batch(dtype):
+    rng, batch = np.random.default_rng(0), Batch(20)
     modes = [("linear", 2), ("linear", 3), ("nearest", 2), ("nearest", 3), ("cubic", 2)]
     for (mode, rank), padding, corners, _ in itertools.product(modes, PADDINGS, [0, 1], range(2)):
         x = floats(rng, 2, 3, *rng.integers(1 + corners, 9, rank), dtype=dtype)
@@ -46,17 +46,17 @@ def grid_batch(folder, dtype):
 
 
 @both_precisions
-def test_grid_sample(tmp_path, dtype):
-    judge(grid_batch(tmp_path, dtype), dtype)
+def test_grid_sample(dtype):
+    judge(grid_batch(dtype), dtype)
 
 
-def test_runtime_passes_grid_sample(tmp_path, ort_library):
-    grid_batch(tmp_path, np.float32).assert_runtime_passes(ort_library)
+def test_runtime_passes_grid_sample(ort_library):
+    grid_batch(np.float32).assert_runtime_passes(ort_library)
 
 
 @both_precisions
-def test_affine_grid_and_col2im(tmp_path, dtype):
-    rng, batch = np.random.default_rng(1), Batch(tmp_path, 20)
+def test_affine_grid_and_col2im(dtype):
+    rng, batch = np.random.default_rng(1), Batch(20)
     for rank, corners, _ in itertools.product([2, 3], [False, True], range(3)):
         theta = floats(rng, 2, rank, rank + 1, dtype=dtype)
         size = [2, 1, *rng.integers(2, 7, rank).tolist()]
@@ -75,8 +75,8 @@ def test_affine_grid_and_col2im(tmp_path, dtype):
 
 
 @both_precisions
-def test_deform_conv(tmp_path, dtype):
-    rng, batch = np.random.default_rng(2), Batch(tmp_path, 19)
+def test_deform_conv(dtype):
+    rng, batch = np.random.default_rng(2), Batch(19)
     for groups, offset_groups, _ in itertools.product([1, 2], [1, 2, 4], range(2)):
         x = floats(rng, 2, 4, 8, 9, dtype=dtype)
         w = floats(rng, 6, 4 // groups, *rng.integers(1, 4, 2), dtype=dtype)
@@ -94,8 +94,8 @@ def test_deform_conv(tmp_path, dtype):
     judge(batch, dtype)
 
 
-def region_batch(folder, dtype, modes):
-    rng, batch = np.random.default_rng(3), Batch(folder, 16)
+def region_batch(dtype, modes):
+    rng, batch = np.random.default_rng(3), Batch(16)
     for mode, aligned, ratio, scale in itertools.product(modes, [0, 1], [0, 1, 3], [1.0, 0.25]):
         x = floats(rng, 2, 3, 14, 17, dtype=dtype)
         boxes, images = random_boxes(rng, 6, 16 / scale, dtype), rng.integers(0, 2, 6)
@@ -118,16 +118,16 @@ def region_batch(folder, dtype, modes):
 
 
 @both_precisions
-def test_regions(tmp_path, dtype):
-    judge(region_batch(tmp_path, dtype, ["avg"]), dtype)
+def test_regions(dtype):
+    judge(region_batch(dtype, ["avg"]), dtype)
 
 
-def test_runtime_passes_regions(tmp_path, ort_library):
-    region_batch(tmp_path, np.float32, ["avg", "max"]).assert_runtime_passes(ort_library)
+def test_runtime_passes_regions(ort_library):
+    region_batch(np.float32, ["avg", "max"]).assert_runtime_passes(ort_library)
 
 
-def test_non_max_suppression(tmp_path, ort_library):
-    rng, batch = np.random.default_rng(4), Batch(tmp_path, 11)
+def test_non_max_suppression(ort_library):
+    rng, batch = np.random.default_rng(4), Batch(11)
     for centred, overlap, most in itertools.product([0, 1], [0, 0.3, 0.7], [3, 100]):
         boxes, scores = random_boxes(rng, 60, 20), rng.random((1, 2, 60), np.float32)
         rows = []
@@ -140,15 +140,15 @@ def test_non_max_suppression(tmp_path, ort_library):
         batch.add("NonMaxSuppression", inputs, np.array(rows), center_point_box=centred)
     batch.assert_expected()
     batch.assert_runtime_passes(ort_library)
-    batch.assert_bounds_are_tight(batch.expected)
+    batch.assert_bounds_are_tight(outputs=batch.expected)
 
 
 @pytest.mark.parametrize(("threshold", "verdict"), [(1 / 3, "match"), (0.34, "mismatch")])
-def test_an_overlap_at_the_threshold_may_go_either_way(tmp_path, threshold, verdict):
-    batch = Batch(tmp_path, 11)
+def test_an_overlap_at_the_threshold_may_go_either_way(threshold, verdict):
+    batch = Batch(11)
     boxes, scores = np.float32([[[0, 0, 1, 2], [0, 1, 1, 3]]]), np.float32([[[0.9, 0.8]]])
     (y,) = batch.add("NonMaxSuppression", [boxes, scores, np.array([9]), np.float32([threshold])])
-    assert len(batch.simulate()[y]) == 2
-    report = batch.check_recording({y: np.array([[0, 0, 0]])})
+    assert len(batch.outputs()[y]) == 2
+    report = batch.check(recorded={y: np.array([[0, 0, 0]])})
     assert report["verdict"] == verdict
     assert named_in(report["notes"] + report["culprits"]) == {"NonMaxSuppression_0"}
