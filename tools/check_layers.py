@@ -19,6 +19,11 @@ ROWS = [
     "cli",
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders.split()}
+# The same inside a folder. "" is the folder's own headers; its own .c files may use all its rooms.
+ROOMS = {
+    "check": [["limits"], [""], ["explain"], ["pairing", "runtime"], ["precision"], ["sources"]],
+    "engine": [[""], ["remote"], ["ort"]],
+}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 PLATFORM_HEADER = re.compile(
     r"(sys|linux|asm|arpa|netinet)/.*"
@@ -51,6 +56,22 @@ def objection(user: str | None, used: str | None) -> str | None:
     return None
 
 
+def room_objection(user: Path, used: Path) -> str | None:
+    """Both are paths from src/."""
+    folder = user.parts[0]
+    if folder not in ROOMS or used.parts[0] != folder:
+        return None
+    row_of = {room: row for row, rooms in enumerate(ROOMS[folder]) for room in rooms}
+    ours, theirs = (path.parts[1] if len(path.parts) > 2 else "" for path in (user, used))
+    if ours not in row_of:
+        return f"src/{folder}/{ours} has no row in tools/check_layers.py"
+    if ours == theirs or (not ours and user.suffix == ".c"):
+        return None
+    if row_of.get(theirs, len(row_of)) >= row_of[ours]:
+        return f"src/{folder}/{theirs} is not on a lower row than src/{folder}/{ours}"
+    return None
+
+
 def platform_use(line: str) -> str | None:
     if included := INCLUDE.match(line):
         return included[1] if PLATFORM_HEADER.fullmatch(included[1]) else None
@@ -72,7 +93,10 @@ def problems(root: Path) -> Iterator[str]:
                 continue
             places = [(folder / match[1]).resolve() for folder in (path.parent, src)]
             found = next((place for place in places if place.is_file()), None)
-            if found and (why := objection(user, folder_of(found, src))):
+            why = found and objection(user, folder_of(found, src))
+            if found and user and not why and found.is_relative_to(src):
+                why = room_objection(path.relative_to(src), found.relative_to(src))
+            if why:
                 yield f"{path.relative_to(root)}:{number}: includes {match[1]}, but {why}"
 
 

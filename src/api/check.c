@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/signature.h"
 #include "check/check.h"
-#include "check/reproducer.h"
+#include "check/explain/reproducer.h"
 #include "io/tensor_file.h"
 #include "report/check_report.h"
 #include <onnxprobe/check.h>
@@ -151,12 +151,12 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     to->pictures = option_switch(options, "pictures");
     to->samples = (size_t)samples;
     to->keep_evidence = option_find(options, "reproducer") != NULL;
-    to->level = job->setup.level;
+
     to->inputs = &job->setup.inputs;
     to->simulator = (sim_options){
         .threads = how->threads, .seed = how->seed, .device = how->device, .watcher = to->watcher};
     to->simulator.evict_weights = to->max_memory > 0;
-    if (how->kind != ENGINE_ORT || to->recording)
+    if (how->kind == ENGINE_SIM || to->recording)
         return OXP_OK;
     engine_options runtime = *how;
     runtime.device = NULL;
@@ -187,11 +187,9 @@ static oxp_status confirm_reproducer(finding *f, check_job *again, const check_o
     OXP_TRY(tensors_read(again->setup.given, f->reproducer, &(read_options){ROLE_INPUT}));
     again->setup.inputs.given = again->setup.given;
     check_options options = {original->runtime,
-                             original->level,
-                             original->simulator,
-                             &again->setup.inputs,
-                             .against_name = f->reproducer,
-                             .recording_name = f->reproducer};
+
+                             original->simulator, &again->setup.inputs,
+                             .against_name = f->reproducer, .recording_name = f->reproducer};
     if (shown->file_is_wrong) {
         OXP_TRY(read_tensors(&again->saved, f->reproducer, again->reference, NULL));
         options.saved = again->saved;

@@ -1,6 +1,7 @@
 /* Finishing an edit: validate, put the annotations right, verify, write. */
 #include "api/edit.h"
 
+#include "base/words.h"
 #include "model/save.h"
 #include "model/validate.h"
 #include "report/edit_report.h"
@@ -25,21 +26,12 @@ static oxp_status finish(oxp_editor *e, const oxp_options *options)
     return error_context(editor_annotate(e, policy.watcher), "%s", e->model->path);
 }
 
-static bool is_among(const char *key, const char *keys)
-{
-    size_t size = strlen(key);
-    for (const char *at = keys; *at; at += strcspn(at, " ") + 1)
-        if (!strncmp(at, key, size) && at[size] == ' ')
-            return true;
-    return false;
-}
-
 static oxp_status check_options(oxp_options *out, const oxp_options *options,
                                 const oxp_model *original)
 {
     out->watcher = options->watcher;
     for (size_t i = 0; i < options->entries.count; i++)
-        if (is_among(options->entries.items[i].key, CHECK_KEYS))
+        if (words_have(CHECK_KEYS, str_of(options->entries.items[i].key)))
             OXP_TRY(VEC_PUSH(&out->memory, &out->entries, options->entries.items[i]));
     option against =
         original ? (option){.model = original} : *option_find(options, "verify-against");
@@ -157,7 +149,7 @@ static void warn_of_idle_selectors(const oxp_options *options)
         for (size_t i = (size_t)(select - options->entries.items) + 1;
              i < options->entries.count && strcmp(options->entries.items[i].key, "select") != 0;
              i++)
-            used |= is_among(options->entries.items[i].key, NODE_STEP_KEYS);
+            used |= words_have(NODE_STEP_KEYS, str_of(options->entries.items[i].key));
         if (!used && select->text)
             monitor_warn(options_monitor(options),
                          "--select %s changes nothing: no step on nodes follows it", select->text);

@@ -82,7 +82,7 @@ static oxp_status measure_on(measuring *m, engine_kind kind)
 {
     engine_options options = m->setup.engine;
     options.kind = kind;
-    walk_options how = {.level = LEVEL_NONE, .watcher = options.watcher};
+    walk_options how = {.watcher = options.watcher};
     OXP_TRY(engine_open(&how.engine, &options));
     oxp_status status = m->kind == MEASURE_SIZES ? measure_sizes(m, &how) : measure_types(m, &how);
     engine_close(how.engine);

@@ -1,6 +1,7 @@
 #include "api/input_forms.h"
 #include "base/file.h"
 #include "base/shell.h"
+#include "base/words.h"
 #include "eval/parts.h"
 #include "model/validate.h"
 #include "report/eval_report.h"
@@ -82,7 +83,6 @@ static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_optio
     OXP_TRY(read_reference(e, options, watcher));
     o->model = model;
     o->engine = e->setup.engine;
-    o->level = e->setup.level;
     o->inputs = e->setup.inputs;
     o->output = option_text(options, "output");
     o->batch = (size_t)batch;
@@ -152,7 +152,7 @@ static void add_check_command(buffer *command, const eval_job *job, size_t index
         add_flag(command, "against", against->path);
     add_sample(command, job, index);
     for (size_t i = 0; i < options->entries.count; i++)
-        if (key_is_among(options->entries.items[i].key, REPEATED_KEYS))
+        if (words_have(REPEATED_KEYS, str_of(options->entries.items[i].key)))
             add_flag(command, options->entries.items[i].key, options->entries.items[i].text);
 }
 

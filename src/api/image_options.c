@@ -1,5 +1,6 @@
 /* What IMAGE_KEYS say. */
 #include "api/input_forms.h"
+#include "base/words.h"
 #include <math.h>
 #include <string.h>
 
@@ -105,19 +106,10 @@ oxp_status image_options_read(image_options *out, const oxp_options *options)
     return OXP_OK;
 }
 
-bool key_is_among(const char *key, const char *keys)
-{
-    size_t size = strlen(key);
-    for (const char *at = keys; *at; at += strcspn(at, " ") + 1)
-        if (strncmp(at, key, size) == 0 && at[size] == ' ')
-            return true;
-    return false;
-}
-
 oxp_status image_options_refuse(const oxp_options *options, const char *because)
 {
     for (size_t i = 0; options && i < options->entries.count; i++)
-        if (key_is_among(options->entries.items[i].key, IMAGE_KEYS))
+        if (words_have(IMAGE_KEYS, str_of(options->entries.items[i].key)))
             return error_new(OXP_E_ARGUMENT, "--%s prepares images, but %s",
                              options->entries.items[i].key, because);
     return OXP_OK;

@@ -5,8 +5,6 @@
 #include "api/options.h"
 #include "io/preprocess.h"
 
-/* `keys` is a list like IMAGE_KEYS. */
-bool key_is_among(const char *key, const char *keys);
 OXP_CHECKED oxp_status image_options_read(image_options *out, const oxp_options *options);
 /* Fails if any of IMAGE_KEYS is given, so that none is ignored in silence. */
 OXP_CHECKED oxp_status image_options_refuse(const oxp_options *options, const char *because);

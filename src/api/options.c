@@ -1,4 +1,5 @@
 #include "api/options.h"
+#include "base/words.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -73,20 +74,11 @@ const monitor *options_monitor(const oxp_options *options)
     return options ? &options->watcher : NULL;
 }
 
-/* Takes the next word off a space-separated list. */
-static bool next_word(str *out, const char **list)
-{
-    const char *start = *list + strspn(*list, " ");
-    *out = (str){start, strcspn(start, " ")};
-    *list = start + out->size;
-    return out->size > 0;
-}
-
 static oxp_status accept_key(const char *key, const char *keys)
 {
     str nearest = {0};
     size_t least = strlen(key) / 3 + 2;
-    for (str known; next_word(&known, &keys);) {
+    for (str known; words_next(&known, &keys);) {
         if (str_is(known, key))
             return OXP_OK;
         size_t distance = str_distance(known, str_of(key));
@@ -237,7 +229,7 @@ oxp_status option_choice(int *out, const oxp_options *options, const char *key, 
         return OXP_OK;
     buffer listed = {0};
     int position = 0;
-    for (str choice; next_word(&choice, &choices); position++) {
+    for (str choice; words_next(&choice, &choices); position++) {
         if (str_equal(choice, str_of(entry->text))) {
             buffer_free(&listed);
             *out = position;

@@ -51,7 +51,6 @@ OXP_CHECKED oxp_status option_choice(int *out, const oxp_options *options, const
 /* What ENGINE_KEYS and INPUT_KEYS say, with the input files read. Free it even after a failure. */
 typedef struct run_setup {
     engine_options engine;
-    ort_level level;
     input_options inputs;
     oxp_tensors *given;
     bool has_images;

@@ -92,7 +92,7 @@ static oxp_status measure(plot_job *job, const value_list *wanted)
         return error_new(OXP_E_LIMIT, "a model with over 1 GiB of weights is not run for a "
                                       "picture; trace --write-shapes makes a copy that has them");
     OXP_TRY(run_setup_read(&job->setup, job->options, job->model));
-    job->walk = (walk_options){.level = LEVEL_NONE, .watcher = options_monitor(job->options)};
+    job->walk = (walk_options){.watcher = options_monitor(job->options)};
     OXP_TRY(run_setup_open_engine(&job->walk.engine, &job->setup));
     OXP_TRY(shapes_measure(&job->shapes, &job->walk, job->model, &job->setup.inputs, wanted));
     job->diagram.measured = job->shapes.types;

@@ -61,8 +61,7 @@ static oxp_status run(oxp_report **out, run_job *job, const oxp_model *model,
     if (path)
         OXP_TRY(run_output_open(&job->output_writer, path, model));
     OXP_TRY(run_setup_open_engine(&job->engine, &job->setup));
-    OXP_TRY(run_model(&job->result, job->engine, model, job->setup.level, &job->inputs,
-                      (size_t)repeats, watcher));
+    OXP_TRY(run_model(&job->result, job->engine, model, &job->inputs, (size_t)repeats, watcher));
     outputs_warn_if_degenerate(watcher, model->graph, &job->result.outputs, generated > 0);
     if (path)
         OXP_TRY(write_results(job, model->graph, path));

@@ -11,20 +11,20 @@
 
 static oxp_status read_engine(run_setup *out, const oxp_options *options)
 {
-    int kind = ENGINE_ORT, level = LEVEL_ALL;
+    int level;
     int64_t threads = 0, seed = 0;
-    OXP_TRY(option_choice(&kind, options, "engine", "ort sim"));
-    OXP_TRY(option_choice(&level, options, "ort-level", "none basic extended all"));
+    const option *named = option_find(options, "engine");
+    OXP_TRY(engine_kind_named(&out->engine.kind, !named ? NULL : named->text ? named->text : ""));
+    OXP_TRY(option_choice(&level, options, "ort-level", ORT_LEVELS));
     OXP_TRY(option_int(&threads, options, "threads", 0, MOST_THREADS));
     OXP_TRY(option_int(&seed, options, "seed", 0, INT64_MAX));
     OXP_TRY(option_double(&out->engine.timeout, options, "timeout", 0, LONGEST_TIMEOUT));
-    out->level = (ort_level)level;
-    out->engine.kind = (engine_kind)kind;
+    out->engine.ort.level = option_text(options, "ort-level");
     out->engine.threads = (size_t)threads;
     out->engine.seed = out->inputs.seed = (uint64_t)seed;
-    out->engine.ort_library = option_text(options, "ort-library");
+    out->engine.ort.library = option_text(options, "ort-library");
     out->engine.device = option_text(options, "device");
-    out->engine.ort_provider = option_text(options, "ort-provider");
+    out->engine.ort.provider = option_text(options, "ort-provider");
     out->engine.watcher = out->inputs.watcher = options_monitor(options);
     return OXP_OK;
 }

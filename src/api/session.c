@@ -19,7 +19,7 @@ static oxp_status start(oxp_session *session, const oxp_options *options)
         if (setup.engine.watcher)
             session->watcher = *setup.engine.watcher;
         setup.engine.watcher = &session->watcher;
-        session->request = engine_request_deployed(session->model, setup.level);
+        session->request = engine_request_deployed(session->model);
         session->request.timed = true;
         status = run_setup_open_engine(&session->engine, &setup);
     }

@@ -89,7 +89,7 @@ static oxp_status trace(trace_job *job)
     OXP_TRY(run_setup_open_engine(&job->walk.engine, &job->setup));
     /* With every tensor exposed there is little left to optimise, and that little would hide a
      * node's own result. */
-    job->walk.level = option_find(options, "ort-level") ? job->setup.level : LEVEL_NONE;
+    job->walk.optimised = option_find(options, "ort-level") != NULL;
     job->walk.watcher = options_monitor(options);
     OXP_TRY(trace_values(&job->result, &job->walk, job->model, &job->inputs, &job->wanted,
                          (trace_sink){take_tensor, job}));

@@ -15,7 +15,6 @@ typedef struct fixed_tolerance {
 
 typedef struct check_options {
     engine *runtime; /* NULL leaves its link out */
-    ort_level level;
     sim_options simulator;
     const input_options *inputs;
     size_t samples;               /* 0: one, or a few if the inputs are tiny */

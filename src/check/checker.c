@@ -1,17 +1,16 @@
 /* What all links do with what they find. */
 #include "check/checker.h"
 
-#include "check/describe.h"
-#include "check/ideal.h"
-#include "check/picture.h"
+#include "check/explain/describe.h"
+#include "check/explain/picture.h"
 #include <math.h>
 
 oxp_status checker_finding(finding **out, checker *c, const window *w, blame whose,
                            const oxp_value *value)
 {
     window working;
-    OXP_TRY(roles_working_nodes(&working, &c->memory, &c->referee.roles, w));
-    OXP_TRY(finding_new(out, c->found, &working, c->sample));
+    OXP_TRY(roles_working_nodes(&working, &c->sample.memory, &c->referee.roles, w));
+    OXP_TRY(finding_new(out, c->found, &working, c->sample.number));
     (*out)->blame = whose;
     (*out)->tensor = value;
     return OXP_OK;
@@ -20,14 +19,15 @@ oxp_status checker_finding(finding **out, checker *c, const window *w, blame who
 /* A reproducer runs the real nodes, which take and give integers. */
 static oxp_status quantise_evidence(evidence *shown, checker *c, const oxp_value *output)
 {
-    const ideal_model *ideal = c->referee.ideal;
     value_list inputs = {0};
-    OXP_TRY(window_inputs(&inputs, &c->memory, &shown->window));
+    OXP_TRY(window_inputs(&inputs, &c->sample.memory, &shown->window));
     for (size_t i = 0; i < inputs.count; i++)
-        OXP_TRY(ideal_put_real(&shown->inputs, ideal, inputs.items[i],
-                               frame_own(&shown->inputs, inputs.items[i])));
-    OXP_TRY(ideal_put_real(&shown->wrong, ideal, output, frame_own(&shown->wrong, output)));
-    return ideal_put_real(&shown->right, ideal, output, frame_own(&shown->right, output));
+        OXP_TRY(grid_put_integers(&shown->inputs, referee_grid(&c->referee, inputs.items[i]),
+                                  inputs.items[i], frame_own(&shown->inputs, inputs.items[i])));
+    OXP_TRY(grid_put_integers(&shown->wrong, referee_grid(&c->referee, output), output,
+                              frame_own(&shown->wrong, output)));
+    return grid_put_integers(&shown->right, referee_grid(&c->referee, output), output,
+                             frame_own(&shown->right, output));
 }
 
 oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame whose,
@@ -42,13 +42,13 @@ oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame who
     OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
     (*out)->shown->file_is_wrong = whose == BLAME_MODEL;
     OXP_TRY(finding_expect(*out, c->found, value, right, wrong));
-    return c->referee.ideal ? quantise_evidence((*out)->shown, c, value) : OXP_OK;
+    return c->referee.unrounded ? quantise_evidence((*out)->shown, c, value) : OXP_OK;
 }
 
 static oxp_status run_in_float32(frame *finer, checker *c, const window *w)
 {
     value_list inputs = {0};
-    OXP_TRY(window_inputs(&inputs, &c->memory, w));
+    OXP_TRY(window_inputs(&inputs, &c->sample.memory, w));
     for (size_t i = 0; i < inputs.count; i++) {
         const oxp_tensor *input = frame_get(finer, inputs.items[i]);
         oxp_tensor *converted;
@@ -66,7 +66,7 @@ static oxp_status isolate(frame *values, frame *finer, checker *c, finding *f, c
                           oxp_value *value, const oxp_tensor *right)
 {
     window behind;
-    OXP_TRY(window_behind(&behind, &c->memory, w->graph, &value, 1, NULL, NULL));
+    OXP_TRY(window_behind(&behind, &c->sample.memory, w->graph, &value, 1, NULL, NULL));
     OXP_TRY(referee_simulate_all(values, &c->referee, &behind));
     if (!right && node_is(value->producer, "Cast"))
         right = frame_get(values, node_input(value->producer, 0));
@@ -82,7 +82,7 @@ static oxp_status isolate(frame *values, frame *finer, checker *c, finding *f, c
 oxp_status checker_isolate(checker *c, finding *f, const window *w, oxp_value *value,
                            const oxp_tensor *right)
 {
-    frame values = {.outer = &c->inputs}, finer = {.outer = &values};
+    frame values = {.outer = &c->sample.inputs}, finer = {.outer = &values};
     bool wanted = c->options->keep_evidence && !w->graph->parent;
     oxp_status status = wanted ? isolate(&values, &finer, c, f, w, value, right) : OXP_OK;
     frame_clear(&values);
@@ -128,15 +128,15 @@ oxp_status checker_layer(layer_finding **out, checker *c, const char *link, cons
                          const judgement *j)
 {
     *out = NULL;
-    if (!c->shown)
+    if (!c->sample.shown)
         return OXP_OK;
     check_findings *found = c->found;
-    layer_finding *layer = pointer_get(&c->layer_of, value);
+    layer_finding *layer = pointer_get(&c->sample.layer_of, value);
     if (!layer || layer->link != link) {
         OXP_TRY(ARENA_NEW(&layer, &found->memory, 1));
         *layer = (layer_finding){value, link, 0, NAN, NAN, NAN};
         OXP_TRY(VEC_PUSH(&found->memory, &found->layers, layer));
-        OXP_TRY(pointer_put(&c->memory, &c->layer_of, value, layer));
+        OXP_TRY(pointer_put(&c->sample.memory, &c->sample.layer_of, value, layer));
     }
     layer->own = fmax(layer->own, j->ratio);
     *out = layer;
@@ -146,19 +146,20 @@ oxp_status checker_layer(layer_finding **out, checker *c, const char *link, cons
 oxp_status checker_disagrees(checker *c, const oxp_value *output, const oxp_tensor *candidate,
                              const oxp_tensor *right, const judgement *j)
 {
-    if (!output->is_output || pointer_get(&c->disagrees, output))
+    if (!output->is_output || pointer_get(&c->sample.disagrees, output))
         return OXP_OK;
     buffer text = {0};
     describe_briefly(&text, candidate, right, j);
     const char *why;
     OXP_TRY(finding_text(&why, c->found, &text));
-    return pointer_put(&c->memory, &c->disagrees, output, why);
+    return pointer_put(&c->sample.memory, &c->sample.disagrees, output, why);
 }
 
 /* Made-up sizes and indices may be ones that the model was never meant for. */
 static bool inputs_are_guessed(const checker *c)
 {
-    if (!c->generated || (c->sample > 0 && c->options->samples) || c->options->reference)
+    if (!c->sample.generated || (c->sample.number > 0 && c->options->samples) ||
+        c->options->reference)
         return false;
     const value_list *inputs = &c->model->graph->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
@@ -185,7 +186,7 @@ static oxp_status accuse_invalid(checker *c, const oxp_node *node, const frame *
     OXP_TRY(checker_finding(&f, c, &alone, BLAME_MODEL, NULL));
     OXP_TRY(
         checker_append(c, f, "invalid%s: %s", ran ? ", though the runtime runs it" : "", message));
-    if (c->sample > 0 && c->options->samples)
+    if (c->sample.number > 0 && c->options->samples)
         OXP_TRY(checker_append(c, f, "it ran at other sizes, so tracing may have frozen a size"));
     OXP_TRY(finding_show(f, c->found, &alone, scope));
     return findings_add_culprit(c->found, f);
@@ -209,8 +210,8 @@ oxp_status checker_declined(checker *c, const oxp_node *node, const frame *scope
     oxp_status status = invalid ? accuse_invalid(c, node, scope, message, ran)
                                 : coverage_unchecked(c->found, node, "%s", message);
     oxp_error_free(error);
-    if (!ran && !c->stopped)
-        c->stopped = node;
+    if (!ran && !c->sample.stopped)
+        c->sample.stopped = node;
     return status || !ran ? status : referee_hand_over(&c->referee, node);
 }
 
@@ -238,28 +239,28 @@ static void note_executed(void *context, const oxp_node *node)
 
 oxp_status checker_simulate(checker *c)
 {
-    if (c->simulated || c->stopped)
+    if (c->sample.simulated || c->sample.stopped)
         return OXP_OK;
-    c->whole.executed = note_executed;
-    c->whole.executed_context = c->found;
-    oxp_status status = envelope_simulate(&c->whole);
-    c->simulated = !status;
-    return status && c->whole.running
-               ? checker_declined(c, c->whole.running, &c->inputs, status, false)
+    c->sample.whole.executed = note_executed;
+    c->sample.whole.executed_context = c->found;
+    oxp_status status = envelope_simulate(&c->sample.whole);
+    c->sample.simulated = !status;
+    return status && c->sample.whole.running
+               ? checker_declined(c, c->sample.whole.running, &c->sample.inputs, status, false)
                : status;
 }
 
 oxp_status checker_judge_candidate(checker *c, const oxp_value *output)
 {
-    const oxp_tensor *candidate = frame_own(&c->candidate, output);
+    const oxp_tensor *candidate = frame_own(&c->sample.candidate, output);
     if (!candidate)
         return OXP_OK;
     judgement j;
-    OXP_TRY(envelope_judge(&j, &c->whole, output, candidate, NULL));
+    OXP_TRY(envelope_judge(&j, &c->sample.whole, output, candidate, NULL));
     oxp_status status = OXP_OK;
     if (!judgement_passes(&j))
-        status =
-            checker_disagrees(c, output, candidate, envelope_find(&c->whole, output)->right, &j);
+        status = checker_disagrees(c, output, candidate,
+                                   envelope_find(&c->sample.whole, output)->right, &j);
     judgement_free(&j);
     return status;
 }
@@ -269,12 +270,12 @@ oxp_status checker_needs_inputs(const checker *c, const char *name)
     return error_new(OXP_E_ARGUMENT,
                      "%s does not match, but %s generated: give the inputs that it was "
                      "made from with -i",
-                     name, c->generated == 1 ? "an input was" : "inputs were");
+                     name, c->sample.generated == 1 ? "an input was" : "inputs were");
 }
 
 static oxp_status keep_draws(void *context, const oxp_node *node, node_result *result)
 {
-    for (size_t i = 0; !node->graph->parent && node_draws(node) && i < result->count; i++)
+    for (size_t i = 0; !node->graph->parent && node_is_random(node) && i < result->count; i++)
         if (node_output(node, i))
             OXP_TRY(frame_put(context, node_output(node, i), result->outputs[i]));
     return OXP_OK;
@@ -283,6 +284,6 @@ static oxp_status keep_draws(void *context, const oxp_node *node, node_result *r
 oxp_status checker_fix_draws(checker *c)
 {
     sim_hooks hooks = {.after_node = keep_draws, .context = &c->referee.draws};
-    return sim_run_window(c->referee.sim, &c->whole.window, &c->inputs, NULL, 0, (tensor_sink){0},
-                          &hooks);
+    return sim_run_window(c->referee.sim, &c->sample.whole.window, &c->sample.inputs, NULL, 0,
+                          (tensor_sink){0}, &hooks);
 }

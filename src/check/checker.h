@@ -3,56 +3,45 @@
 #define OXP_CHECK_CHECKER_H
 
 #include "check/check.h"
-#include "check/envelope.h"
+#include "check/limits/envelope.h"
+
+/* One set of inputs, and what became of it. */
+typedef struct check_sample {
+    size_t number;
+    frame inputs;
+    size_t generated;
+    bool *made_up;           /* by value id: the inputs that were generated */
+    bool shown;              /* its outputs and layers are the ones to report */
+    envelope whole;          /* of the outputs, from the inputs */
+    bool simulated;          /* whether `whole` has its right values */
+    const oxp_node *stopped; /* a node that nothing could run */
+    frame candidate;         /* the outputs under test */
+    frame expected;          /* what they are reported against */
+    pointer_map layer_of;
+    pointer_map disagrees;    /* by output: why */
+    size_t outside_tolerance; /* outputs */
+    arena memory;
+} check_sample;
+
+/* What the runtime's link leaves for the rest of the check to know. */
+typedef struct deployment {
+    oxp_status refusal;    /* the runtime's, of the whole model */
+    bool outputs_in_doubt; /* no deployed run gave them, and one might give others */
+    bool deviated;         /* it ran some node otherwise than the simulator, rightly or not */
+} deployment;
 
 typedef struct checker {
     const oxp_model *model;
     const check_options *options;
     check_findings *found;
     referee referee;
-    rounding_model rounding; /* of the runtime */
-    oxp_status refusal;      /* the runtime's, of the whole model */
-    pointer_map stale;       /* by value: how its declared shape is wrong */
-    pointer_map deviates;    /* nodes that the runtime, with or without reason, runs otherwise */
-    value_list stale_values;
-    size_t tolerance_failures;
-    bool outputs_in_doubt; /* no deployed run gave them, and one might give others */
-    size_t samples;
-    double search_spent; /* seconds */
-
-    /* The rest belongs to the present sample. */
-    size_t sample;
-    bool shown; /* its outputs and layers are the ones to report */
-    frame inputs;
-    size_t generated;
-    bool *made_up;              /* by value id: the inputs that were generated */
-    envelope whole;             /* of the outputs, from the inputs */
-    bool simulated;             /* whether `whole` has its right values */
-    const oxp_node *stopped;    /* a node that nothing could run */
-    frame candidate;            /* the outputs under test */
-    frame expected;             /* what they are reported against */
-    bool vouched;               /* the deployed run was right region by region */
-    bool incomplete_run;        /* the runtime could not run every node */
-    const oxp_error *failure;   /* of the deployed session, while its cause is sought */
-    pointer_map suspect_bodies; /* nodes whose result is not what their bodies' trips give */
-    pointer_map body_plan_of;
-    VEC(engine_plan *) body_plans;
-    pointer_map layer_of;
-    pointer_map disagrees; /* by output: why */
-    arena memory;
+    arithmetic rounding;           /* of the runtime */
+    double search_spent;           /* seconds */
+    check_sample sample;           /* the present one */
+    struct runtime_state *runtime; /* private to runtime/; NULL without a runtime */
+    deployment deployment;
 } checker;
 
-/* The runtime against the simulator: each node alone, then the run that is deployed. */
-OXP_CHECKED oxp_status link_runtime(checker *c);
-/* Another runtime's or a chip's tensors against the simulator. */
-OXP_CHECKED oxp_status link_recording(checker *c);
-/* The file against a framework's values. */
-OXP_CHECKED oxp_status link_framework(checker *c);
-/* The file against another model. */
-OXP_CHECKED oxp_status link_reference(checker *c);
-
-/* Whether the weights are too large for one session under --max-memory. */
-bool checker_exceeds_memory(const checker *c);
 /* Gives `whole` its right values, unless a node stops the simulation. */
 OXP_CHECKED oxp_status checker_simulate(checker *c);
 /* Deals with an error of the simulator on `node`, which it takes: an invalid node is a culprit, and

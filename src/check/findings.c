@@ -152,10 +152,16 @@ oxp_status findings_note(check_findings *found, const oxp_node *node, const char
     return findings_add_note(found, note);
 }
 
+void findings_recur(check_findings *found)
+{
+    found->faults++;
+    found->sample_faults++;
+}
+
 void findings_blame(check_findings *found, blame whose)
 {
     found->blamed[whose]++;
-    found->faults++;
+    findings_recur(found);
 }
 
 oxp_status findings_pardon(check_findings *found, finding *f)
@@ -166,6 +172,7 @@ oxp_status findings_pardon(check_findings *found, finding *f)
             found->culprits.items[kept++] = found->culprits.items[i];
     found->blamed[f->blame]--;
     found->faults--;
+    found->sample_faults -= found->sample_faults > 0;
     if (kept == found->culprits.count)
         return OXP_OK;
     found->culprits.count = kept;

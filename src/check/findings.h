@@ -33,6 +33,13 @@ typedef struct evidence {
     bool annotations; /* the fault may need the shapes that the file declares */
 } evidence;
 
+/* A cure that has been tried, as data. */
+typedef struct remedy {
+    VEC(const char *) edit; /* words for `onnxprobe edit`: a flag, then its value */
+    setting_list config;    /* of the runtime */
+    node_list keep_float;
+} remedy;
+
 /* A culprit, or a note. */
 typedef struct finding {
     node_list nodes;
@@ -41,7 +48,8 @@ typedef struct finding {
     bool invalid; /* the node breaks the specification, whatever its inputs */
     const char *detail;
     pass_list passes;
-    const char *fix;
+    const char *fix; /* in words */
+    remedy remedy;
     size_t sample;
     const oxp_value *tensor; /* where it shows, or NULL */
     /* The reference's names for that tensor, and for those that the nodes started from. */
@@ -113,7 +121,8 @@ typedef struct check_findings {
     VEC(str) unpaired;      /* tensors of a recording that belong to nothing */
     pointer_map culprit_of; /* by node */
     pointer_map note_of;
-    size_t faults; /* counts repeats too, so that it shows which sample failed */
+    size_t faults;        /* counts repeats too */
+    size_t sample_faults; /* those of them that the present sample showed */
     VEC(evidence *) kept;
     arena memory;
 } check_findings;
@@ -148,6 +157,8 @@ OXP_CHECKED PRINTF_LIKE(3, 4) oxp_status
 OXP_CHECKED oxp_status findings_pardon(check_findings *found, finding *f);
 /* A mismatch that has no culprit. */
 void findings_blame(check_findings *found, blame whose);
+/* A culprit that is known already has shown again. */
+void findings_recur(check_findings *found);
 bool findings_accuse(const check_findings *found, const oxp_node *node);
 
 /* A node that any link left unchecked stays so. */

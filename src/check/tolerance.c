@@ -53,7 +53,7 @@ oxp_status tolerance_apply(checker *c, output_finding *output, const oxp_tensor 
     bool comparable = same_structure(output->candidate, expected);
     size_t outside = comparable ? count_outside(tolerance, output->candidate, expected) : 1;
     output->agrees = outside == 0;
-    c->tolerance_failures += outside > 0;
+    c->sample.outside_tolerance += outside > 0;
     if (output->agrees || !comparable) {
         output->detail = output->agrees   ? NULL
                          : output->detail ? output->detail
@@ -91,14 +91,15 @@ static oxp_status demote_culprits(checker *c)
 oxp_status tolerance_decide(checker *c, bool *complete)
 {
     check_findings *found = c->found;
-    if (c->outputs_in_doubt && !c->tolerance_failures)
+    bool failed = found->failed_samples.count > 0;
+    if (c->deployment.outputs_in_doubt && !failed)
         return OXP_OK;
     /* A framework's outputs owe nothing to the nodes that the simulator could not run. */
     *complete |= c->options->saved != NULL;
     bool all_compared = true;
     for (size_t i = 0; i < found->outputs.count; i++)
         all_compared &= found->outputs.items[i].compared;
-    if (!c->tolerance_failures)
+    if (!failed)
         return all_compared ? demote_culprits(c) : OXP_OK;
     if (found->faults)
         return OXP_OK;

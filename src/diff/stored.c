@@ -2,14 +2,15 @@
 #include "diff/differ.h"
 
 #include "base/pool.h"
+#include "model/traits.h"
 
 #define THREADED_FROM ((size_t)1 << 22) /* bytes */
 #define BATCH ((size_t)1 << 28)         /* bytes between two chances to stop */
 
 static bool is_quantiser(const oxp_node *node)
 {
-    return node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear") ||
-           str_starts_with(node->op_type, "QLinear");
+    return node_has_trait(node, TRAIT_QUANTISES) || node_has_trait(node, TRAIT_DEQUANTISES) ||
+           node_has_trait(node, TRAIT_QLINEAR);
 }
 
 /* What training or calibration gives. A bare scalar, such as Clip's limit, is part of the formula.

@@ -4,6 +4,7 @@
 #include "edit/editor.h"
 
 #include "model/schema.h"
+#include "model/traits.h"
 #include <stdio.h>
 #include <string.h>
 
@@ -191,31 +192,30 @@ static bool reduce(shape *y, const oxp_node *node, const shape *inputs)
 }
 
 static const struct {
-    const char *op_types; /* each between spaces */
+    const char *op_types;
     shape_rule rule;
 } rules[] = {
-    {" Relu LeakyRelu Elu Selu Gelu Sigmoid HardSigmoid HardSwish Mish Tanh Softplus Clip Abs Neg "
-     "Exp Log Sqrt Erf Identity Dropout ",
+    {"Relu LeakyRelu Elu Selu Gelu Sigmoid HardSigmoid HardSwish Mish Tanh Softplus Clip Abs Neg "
+     "Exp Log Sqrt Erf Identity Dropout",
      unchanged},
-    {" Add Sub Mul Div Max Min Sum ", elementwise},
-    {" BatchNormalization InstanceNormalization ", per_channel},
-    {" MaxPool AveragePool ", pool},
-    {" GlobalAveragePool GlobalMaxPool ", global_pool},
-    {" Conv ", conv},
-    {" Gemm ", gemm},
-    {" Flatten ", flatten},
-    {" Reshape ", reshape},
-    {" ReduceMean ReduceSum ReduceMax ", reduce},
+    {"Add Sub Mul Div Max Min Sum", elementwise},
+    {"BatchNormalization InstanceNormalization", per_channel},
+    {"MaxPool AveragePool", pool},
+    {"GlobalAveragePool GlobalMaxPool", global_pool},
+    {"Conv", conv},
+    {"Gemm", gemm},
+    {"Flatten", flatten},
+    {"Reshape", reshape},
+    {"ReduceMean ReduceSum ReduceMax", reduce},
 };
 
 static shape_rule rule_for(const oxp_node *node)
 {
     if (!node->schema || node->domain.size || node->inputs.count > MOST_OPERANDS)
         return NULL;
-    char word[sizeof node->schema->row->op_type + 2];
-    snprintf(word, sizeof word, " %s ", node->schema->row->op_type);
+
     for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (strstr(rules[i].op_types, word))
+        if (node_among(node, rules[i].op_types))
             return rules[i].rule;
     return NULL;
 }

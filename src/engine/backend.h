@@ -5,6 +5,8 @@
 #include "engine/engine.h"
 
 typedef struct engine_backend {
+    const char *name; /* for --engine */
+    engine_capabilities can;
     size_t engine_size, plan_size;
     /* Each gets zeroed memory with the common part filled in. `close` and `release` follow even
      * when `open` and `prepare` fail. Only `open`, `close` and `run` are required. */
@@ -13,14 +15,18 @@ typedef struct engine_backend {
     oxp_status (*prepare)(engine_plan *plan, const frame *example);
     oxp_status (*run)(engine_plan *plan, const frame *inputs, tensor_sink sink);
     void (*release)(engine_plan *plan);
-    oxp_status (*passes)(pass_list *out, arena *memory, engine *e, ort_level level);
+    oxp_status (*passes)(pass_list *out, arena *memory, engine *e);
+    oxp_status (*without_passes)(engine_setting *out, arena *memory, const pass_list *passes);
+    oxp_status (*workarounds)(setting_list *out, arena *memory, const engine *e);
 } engine_backend;
 
 struct engine {
     const engine_backend *backend;
     engine_options options;
     const char *name, *library, *provider;
-    bool tf32;
+    /* `open` may change these two. */
+    engine_capabilities can;
+    arithmetic arithmetic;
     arena memory;
 };
 
@@ -29,7 +35,5 @@ struct engine_plan {
     engine_request request;
     double seconds;
 };
-
-extern const engine_backend sim_backend, ort_backend;
 
 #endif

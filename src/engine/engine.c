@@ -12,20 +12,25 @@ static oxp_status keep_text(const char **text, arena *memory)
 
 static oxp_status start(engine *e)
 {
-    OXP_TRY(keep_text(&e->options.ort_library, &e->memory));
-    OXP_TRY(keep_text(&e->options.ort_provider, &e->memory));
+    OXP_TRY(keep_text(&e->options.ort.library, &e->memory));
+    OXP_TRY(keep_text(&e->options.ort.provider, &e->memory));
+    OXP_TRY(keep_text(&e->options.ort.level, &e->memory));
     return e->backend->open(e);
 }
 
 oxp_status engine_open(engine **out, const engine_options *options)
 {
     *out = NULL;
-    const engine_backend *backend = options->kind == ENGINE_SIM ? &sim_backend : &ort_backend;
+    engine_kind backend = options->kind;
+    if (!backend)
+        OXP_TRY(engine_kind_named(&backend, NULL));
     engine *e = calloc(1, backend->engine_size);
     if (!e)
         return error_memory();
     e->backend = backend;
     e->options = *options;
+    e->can = backend->can;
+    e->arithmetic = arithmetic_of_runtime();
     oxp_status status = start(e);
     if (status)
         engine_close(e);
@@ -58,9 +63,14 @@ const char *engine_provider(const engine *e)
     return e->provider;
 }
 
-bool engine_uses_tf32(const engine *e)
+arithmetic engine_arithmetic(const engine *e)
 {
-    return e->tf32;
+    return e->arithmetic;
+}
+
+engine_capabilities engine_can(const engine *e)
+{
+    return e->can;
 }
 
 double engine_timeout(const engine *e)
@@ -68,13 +78,13 @@ double engine_timeout(const engine *e)
     return e->options.timeout;
 }
 
-engine_request engine_request_deployed(const oxp_model *model, ort_level level)
+engine_request engine_request_deployed(const oxp_model *model)
 {
     return (engine_request){
         .window = window_of_graph(model->graph),
         .wanted = model->graph->outputs.items,
         .wanted_count = model->graph->outputs.count,
-        .level = level,
+        .optimised = true,
         .annotations = true,
     };
 }
@@ -127,9 +137,18 @@ oxp_status engine_run(engine *e, const engine_request *request, const frame *inp
     return status;
 }
 
-oxp_status engine_passes(pass_list *out, arena *memory, engine *e, const engine_request *request,
-                         const frame *example)
+oxp_status engine_passes(pass_list *out, arena *memory, engine *e)
 {
-    (void)example;
-    return e->backend->passes ? e->backend->passes(out, memory, e, request->level) : OXP_OK;
+    return e->can.names_passes ? e->backend->passes(out, memory, e) : OXP_OK;
+}
+
+oxp_status engine_without_passes(engine_setting *out, arena *memory, const engine *e,
+                                 const pass_list *passes)
+{
+    return e->backend->without_passes(out, memory, passes);
+}
+
+oxp_status engine_workarounds(setting_list *out, arena *memory, const engine *e)
+{
+    return e->backend->workarounds ? e->backend->workarounds(out, memory, e) : OXP_OK;
 }

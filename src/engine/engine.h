@@ -2,30 +2,51 @@
 #ifndef OXP_ENGINE_ENGINE_H
 #define OXP_ENGINE_ENGINE_H
 
+#include "engine/arithmetic.h"
 #include "model/window.h"
 
 typedef struct engine engine;
 typedef struct engine_plan engine_plan;
 
-typedef enum engine_kind {
-    ENGINE_ORT,
-    ENGINE_SIM,
-} engine_kind;
+/* A back end in the registry. */
+typedef const struct engine_backend *engine_kind;
+extern const struct engine_backend sim_backend;
+#define ENGINE_SIM (&sim_backend)
 
-typedef enum ort_level {
-    LEVEL_NONE,
-    LEVEL_BASIC,
-    LEVEL_EXTENDED,
-    LEVEL_ALL,
-} ort_level;
+/* What --engine calls `name`; for NULL, the default. The error lists the names. */
+OXP_CHECKED oxp_status engine_kind_named(engine_kind *out, const char *name);
+
+/* What a back end can do besides running a window. */
+typedef struct engine_capabilities {
+    bool runs_unoptimised; /* it heeds `optimised` in a request */
+    bool shows_inner;      /* any tensor of a window can be asked for */
+    bool shows_optimised;  /* it heeds `look_inside` */
+    bool names_passes;     /* see engine_passes */
+} engine_capabilities;
+
+/* A setting of the runtime that a user can make too. */
+typedef struct engine_setting {
+    const char *key, *value;
+    const char *advice; /* the same, in the runtime's own words */
+} engine_setting;
+
+typedef VEC(engine_setting) setting_list;
+
+/* What the --ort-* flags say. Only src/engine/ort/ reads it. */
+typedef struct ort_options {
+    const char *library;  /* NULL: search for it */
+    const char *provider; /* NAME[:key=value,...]; NULL: the CPU */
+    const char *level;    /* one of ORT_LEVELS; NULL: the last */
+} ort_options;
+
+#define ORT_LEVELS "none basic extended all"
 
 typedef struct engine_options {
-    engine_kind kind;
-    size_t threads; /* 0: all CPUs */
+    engine_kind kind; /* NULL: the default */
+    size_t threads;   /* 0: all CPUs */
     uint64_t seed;
-    const char *ort_library;  /* NULL: search for it */
-    const char *ort_provider; /* NAME[:key=value,...]; NULL: the CPU */
-    double timeout;           /* seconds for one request to the runtime; 0: no limit */
+    ort_options ort;
+    double timeout; /* seconds for one request to the runtime; 0: no limit */
     const monitor *watcher;
     const char *device; /* the simulator's, as in sim_options */
 } engine_options;
@@ -37,8 +58,8 @@ typedef struct engine_request {
     /* A value that the window does not produce is handed over as it was fed. */
     oxp_value *const *wanted;
     size_t wanted_count;
-    ort_level level;
-    const char *disabled_passes; /* separated by semicolons, or NULL */
+    bool optimised;                /* as it is deployed, and not node by node */
+    const engine_setting *setting; /* over those of the engine; or NULL */
     /* Keep what the file declares: the types and shapes of inputs and outputs, and value_info. A
      * deployed session sees them. Without this only element types and ranks are declared. */
     bool annotations;
@@ -53,7 +74,7 @@ typedef struct engine_request {
 } engine_request;
 
 /* The whole model for its own outputs, as its user would run it. */
-engine_request engine_request_deployed(const oxp_model *model, ort_level level);
+engine_request engine_request_deployed(const oxp_model *model);
 
 /* For ONNX Runtime this starts the worker; OXP_E_NO_RUNTIME says how to get the library. */
 OXP_CHECKED oxp_status engine_open(engine **out, const engine_options *options);
@@ -65,8 +86,9 @@ const char *engine_library(const engine *e);
 /* The provider that really ran: the one asked for once it has taken a node of some plan, and
  * "CPUExecutionProvider" until then. NULL for the simulator. */
 const char *engine_provider(const engine *e);
-/* Whether that provider may round the operands of float32 products to TF32's 10 bits. */
-bool engine_uses_tf32(const engine *e);
+/* How it computes. That may depend on the provider, so ask after the first plan. */
+arithmetic engine_arithmetic(const engine *e);
+engine_capabilities engine_can(const engine *e);
 /* The seconds that one request may take; 0 when there is no limit. */
 double engine_timeout(const engine *e);
 
@@ -86,10 +108,14 @@ void engine_plan_free(engine_plan *plan);
 OXP_CHECKED oxp_status engine_run(engine *e, const engine_request *request, const frame *inputs,
                                   tensor_sink sink);
 
-/* The optimiser passes that `disabled_passes` may name for this request, the rules inside
- * rule-based passes too. Names that this runtime does not know may be among them. */
+/* The optimiser's passes that can be switched off. Names that this runtime does not know may be
+ * among them. */
 typedef VEC(const char *) pass_list;
-OXP_CHECKED oxp_status engine_passes(pass_list *out, arena *memory, engine *e,
-                                     const engine_request *request, const frame *example);
+OXP_CHECKED oxp_status engine_passes(pass_list *out, arena *memory, engine *e);
+/* The setting that switches these off. NULL entries are left on. */
+OXP_CHECKED oxp_status engine_without_passes(engine_setting *out, arena *memory, const engine *e,
+                                             const pass_list *passes);
+/* Settings that may avoid a fault of the optimiser, from the cheapest to the most drastic. */
+OXP_CHECKED oxp_status engine_workarounds(setting_list *out, arena *memory, const engine *e);
 
 #endif

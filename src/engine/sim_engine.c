@@ -55,6 +55,8 @@ static oxp_status run_simulator(engine_plan *plan, const frame *inputs, tensor_s
 }
 
 const engine_backend sim_backend = {
+    .name = "sim",
+    .can = {.runs_unoptimised = true, .shows_inner = true},
     .engine_size = sizeof(sim_engine),
     .plan_size = sizeof(engine_plan),
     .open = open_simulator,

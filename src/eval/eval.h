@@ -26,7 +26,6 @@ typedef struct eval_options {
     const oxp_model *model;
     const oxp_model *against; /* NULL: the model itself, on the simulator */
     engine_options engine;
-    ort_level level;
     input_options inputs; /* what it gives is the same for every sample */
     image_options images;
     dataset_options data; /* its inputs are filled in by eval_prepare */

@@ -80,10 +80,8 @@ static oxp_status infer(frame *outputs, runner *r, int side, const frame *inputs
     const eval_side *s = &r->job->sides[side];
     if (!r->plans[side]) {
         /* All outputs, as in a deployed session, even where only one is compared. */
-        const oxp_graph *graph = s->model->graph;
-        engine_request request = {window_of_graph(graph), graph->outputs.items,
-                                  graph->outputs.count,   r->job->options.level,
-                                  .annotations = true,    .timed = true};
+        engine_request request = engine_request_deployed(s->model);
+        request.timed = true;
         OXP_TRY(engine_prepare(&r->plans[side], r->engines[side], &request, inputs));
     }
     OXP_TRY(engine_plan_run(r->plans[side], inputs, frame_sink(outputs)));

@@ -1,4 +1,5 @@
 /* Reading what an input or a dimension is for from its name. */
+#include "base/words.h"
 #include "inputs/slot.h"
 #include <string.h>
 
@@ -14,14 +15,9 @@ static bool is_upper(char c)
 
 static bool is_among(str word, const char *words)
 {
-    while (*words) {
-        size_t size = strcspn(words, " "), same = 0;
-        while (size == word.size && same < size && (word.data[same] | 0x20) == words[same])
-            same++;
-        if (same == word.size)
+    for (str known; words_next(&known, &words);)
+        if (known.size == word.size && !strncasecmp(known.data, word.data, word.size))
             return true;
-        words += size + (words[size] == ' ');
-    }
     return false;
 }
 

@@ -1,4 +1,5 @@
 #include "inputs/role.h"
+#include "model/traits.h"
 #include <math.h>
 #include <string.h>
 
@@ -26,17 +27,6 @@ typedef struct known_shape {
     int rank; /* -1 when unknown */
     int64_t dims[MAX_RANK];
 } known_shape;
-
-static bool op_among(const oxp_node *node, const char *names)
-{
-    str op = node->op_type;
-    for (size_t size; *names; names += size + (names[size] == ' ')) {
-        size = strcspn(names, " ");
-        if (str_equal(op, (str){names, size}))
-            return true;
-    }
-    return false;
-}
 
 static bool read_shape(known_shape *out, const input_job *job, const oxp_value *value)
 {
@@ -79,9 +69,10 @@ static known_shape shape_behind(const input_job *job, const oxp_value *value)
         const oxp_node *node = value->producer;
         if (!node)
             value = passed_value(value);
-        else if (op_among(node, "Identity Cast DequantizeLinear QuantizeLinear Relu Tanh Sigmoid "
-                                "Neg Abs Exp Softmax LogSoftmax Dropout LayerNormalization "
-                                "BatchNormalization Add Sub Mul Div"))
+        else if (node_among(node, "Identity Cast DequantizeLinear ms:DequantizeLinear "
+                                  "QuantizeLinear Relu Tanh Sigmoid "
+                                  "Neg Abs Exp Softmax LogSoftmax Dropout LayerNormalization "
+                                  "BatchNormalization Add Sub Mul Div"))
             value = node_input(node, 0);
         else
             break;
@@ -142,31 +133,32 @@ static void claim_index(search *s, role_kind kind, double rows, double offset)
 static void note_index(search *s, const oxp_node *node, size_t slot, double offset)
 {
     double depth;
-    if (slot == 1 && op_among(node, "Gather GatherElements"))
+    if (slot == 1 && node_among(node, "Gather GatherElements"))
         claim_index(s, USE_INDEX, extent(s, node, 0, node_int(node, "axis", 0)), offset);
-    else if (slot == 1 && op_among(node, "GatherBlockQuantized"))
+    else if (slot == 1 && node_among(node, "ms:GatherBlockQuantized"))
         claim_index(s, USE_INDEX, extent(s, node, 0, node_int(node, "gather_axis", 0)), offset);
-    else if (slot == 1 && op_among(node, "Scatter ScatterElements"))
+    else if (slot == 1 && node_among(node, "Scatter ScatterElements"))
         claim_index(s, USE_DISTINCT_INDEX, extent(s, node, 0, node_int(node, "axis", 0)), offset);
-    else if (slot == 1 && op_among(node, "GatherND"))
+    else if (slot == 1 && node_among(node, "GatherND"))
         claim_index(s, USE_INDEX, smallest_extent(s, node), offset);
-    else if (slot == 1 && op_among(node, "ScatterND"))
+    else if (slot == 1 && node_among(node, "ScatterND"))
         claim_index(s, USE_DISTINCT_INDEX, smallest_extent(s, node), offset);
-    else if (slot == 1 && op_among(node, "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss"))
+    else if (slot == 1 && node_among(node, "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss"))
         claim_index(s, USE_INDEX, extent(s, node, 0, 1), offset);
-    else if (slot == 1 && op_among(node, "ArrayFeatureExtractor"))
+    else if (slot == 1 && node_among(node, "ml:ArrayFeatureExtractor"))
         claim_index(s, USE_INDEX, extent(s, node, 0, -1), offset);
-    else if (slot == 2 && op_among(node, "RoiAlign"))
+    else if (slot == 2 && node_among(node, "RoiAlign"))
         claim_index(s, USE_INDEX, extent(s, node, 0, 0), offset);
-    else if (slot == 0 && op_among(node, "OneHot"))
+    else if (slot == 0 && node_among(node, "OneHot"))
         claim_index(s, USE_INDEX, scalar_input(&depth, node, 1) ? depth : 1, offset);
-    else if (op_among(node, "EmbedLayerNormalization") && (slot < 2 || slot == 8))
+    else if (node_among(node, "ms:EmbedLayerNormalization") && (slot < 2 || slot == 8))
         claim_index(s, USE_INDEX, extent(s, node, slot == 0 ? 2 : slot == 1 ? 4 : 3, 0), offset);
-    else if (op_among(node, "RotaryEmbedding") && slot == (node->domain.size ? 1 : 3))
+    else if (node_among(node, "RotaryEmbedding ms:RotaryEmbedding") &&
+             slot == (node->domain.size ? 1 : 3))
         claim_index(s, USE_INDEX, extent(s, node, 2, 0), offset);
-    else if (slot == 4 && op_among(node, "LSTM GRU RNN"))
+    else if (slot == 4 && node_among(node, "LSTM GRU RNN"))
         claim(s, USE_LENGTHS, 1, extent(s, node, 0, node_int(node, "layout", 0)));
-    else if (slot == 1 && op_among(node, "ReverseSequence"))
+    else if (slot == 1 && node_among(node, "ReverseSequence"))
         claim(s, USE_LENGTHS, 1, extent(s, node, 0, node_int(node, "time_axis", 0)));
 }
 
@@ -184,8 +176,9 @@ static const struct operand_rule {
     {"Div Mod", 1, USE_INTERVAL, 0.5, 4},
     {"Pow BitShift", 1, USE_INTERVAL, 1, 3},
     {"BatchNormalization", 4, USE_INTERVAL, 0.5, 2},
-    {"QuantizeLinear DequantizeLinear", 1, USE_INTERVAL, 0.01, 0.05},
-    {"GridSample", 1, USE_INTERVAL, -1.1, 1.1},
+    {"QuantizeLinear DequantizeLinear ms:QuantizeLinear ms:DequantizeLinear", 1, USE_INTERVAL, 0.01,
+     0.05},
+    {"GridSample ms:GridSample", 1, USE_INTERVAL, -1.1, 1.1},
     {"Clip", 1, USE_INTERVAL, -1, -0.5},
     {"Clip", 2, USE_INTERVAL, 0.5, 1},
     {"Dropout", 1, USE_INTERVAL, 0.1, 0.5},
@@ -221,7 +214,7 @@ static void note_operand(search *s, const oxp_node *node, size_t slot, double of
 {
     for (size_t i = 0; i < COUNT_OF(operand_rules); i++) {
         const struct operand_rule *rule = &operand_rules[i];
-        if (rule->slot == slot && op_among(node, rule->ops))
+        if (rule->slot == slot && node_among(node, rule->ops))
             claim(s, rule->kind, rule->low - offset, rule->high - offset);
     }
     double exponent;
@@ -236,7 +229,7 @@ static void note_operand(search *s, const oxp_node *node, size_t slot, double of
 static void note_shape(search *s, const oxp_node *node, size_t slot)
 {
     bool reshape = slot == 1 && node_is(node, "Reshape");
-    bool resize = slot >= 1 && op_among(node, "Resize Upsample");
+    bool resize = slot >= 1 && node_among(node, "Resize Upsample");
     bool scales = resize && slot == (node->opset < 11 || node_is(node, "Upsample") ? 1 : 2);
     bool is_shape =
         reshape || scales || (resize && slot == 3) || (slot == 1 && node_is(node, "Expand"));
@@ -267,7 +260,7 @@ static void note_shape(search *s, const oxp_node *node, size_t slot)
 static void note_split(search *s, const oxp_node *node, size_t slot)
 {
     int64_t count = s->slot->rank == 1 ? s->slot->dims[0] : 0;
-    if (slot != 1 || !op_among(node, "Split SplitToSequence") || count < 1 || count > MAX_RANK)
+    if (slot != 1 || !node_among(node, "Split SplitToSequence") || count < 1 || count > MAX_RANK)
         return;
     double whole = extent(s, node, 0, node_int(node, "axis", 0)),
            each = floor(whole / (double)count);
@@ -283,8 +276,8 @@ static void note_mask(search *s, const oxp_node *node, size_t slot)
     bool to_bool = node_is(node, "Cast") && node_int(node, "to", 0) == DT_BOOL;
     bool inverted =
         slot == 1 && node_is(node, "Sub") && scalar_input(&minuend, node, 0) && minuend == 1;
-    bool attended = (slot == 7 && op_among(node, "EmbedLayerNormalization")) ||
-                    (slot == 3 && op_among(node, "Attention") && integer);
+    bool attended = (slot == 7 && node_among(node, "ms:EmbedLayerNormalization")) ||
+                    (slot == 3 && node_among(node, "Attention ms:Attention") && integer);
     if (attended || (integer && s->slot->rank >= 2 && (to_bool || inverted)))
         claim(s, USE_MASK, 0, 1);
 }
@@ -333,9 +326,9 @@ static oxp_status follow_through(search *s, const oxp_node *node, size_t slot, d
         s->added = true;
     }
     bool moves = node_is(node, "Concat") || (node_is(node, "Where") && slot > 0) ||
-                 (slot == 0 && op_among(node, "Identity Cast CastLike Reshape Flatten Squeeze "
-                                              "Unsqueeze Transpose Slice Split Expand Tile Pad "
-                                              "Gather GatherElements GatherND Compress"));
+                 (slot == 0 && node_among(node, "Identity Cast CastLike Reshape Flatten Squeeze "
+                                                "Unsqueeze Transpose Slice Split Expand Tile Pad "
+                                                "Gather GatherElements GatherND Compress"));
     for (size_t i = 0; moves && i < node->outputs.count; i++)
         OXP_TRY(follow(s, node->outputs.items[i], offset));
     return OXP_OK;

@@ -1,6 +1,7 @@
 /* The rules that the operator table cannot hold and that need no shapes: choices, ranges, and how
  * a subgraph fits its node. */
 #include "model/rules.h"
+#include "base/words.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -46,13 +47,12 @@ static const choice_rule choice_rules[] = {
 static oxp_status check_choice(const choice_rule *rule, str value)
 {
     str nearest = {0};
-    for (const char *at = rule->choices; *at; at += strspn(at, " ")) {
-        str choice = {at, strcspn(at, " ")};
+    const char *rest = rule->choices;
+    for (str choice; words_next(&choice, &rest);) {
         if (str_equal(choice, value))
             return OXP_OK;
         if (!nearest.size || str_distance(value, choice) < str_distance(value, nearest))
             nearest = choice;
-        at += choice.size;
     }
     return invalid("%s cannot be \"%.*s\"; the nearest is \"%.*s\" (of: %s)", rule->attr,
                    STR_ARG(value), STR_ARG(nearest), rule->choices);

@@ -7,6 +7,7 @@ typedef struct domain_row {
     int latest;
 } domain_row;
 
+#include "base/words.h"
 #include "model/operator_table.inc"
 
 static size_t domain_number(str domain)
@@ -64,8 +65,8 @@ static oxp_status make_default(oxp_attr *out, arena *memory, const attr_rule *ru
     if (!items)
         return error_memory();
     *out = (oxp_attr){.name = str_of(rule->name), .type = rule->type, .strings = items};
-    do {
-        str word = {text, attr_is_list(out->type) ? strcspn(text, " ") : strlen(text)};
+    bool is_list = attr_is_list(out->type);
+    for (str word = str_of(text); is_list ? words_next(&word, &text) : !out->count;) {
         if (out->type == ATTR_FLOAT || out->type == ATTR_FLOATS)
             str_to_double((double *)items + out->count, word);
         else if (out->type == ATTR_INT || out->type == ATTR_INTS)
@@ -73,8 +74,7 @@ static oxp_status make_default(oxp_attr *out, arena *memory, const attr_rule *ru
         else
             ((str *)items)[out->count] = word;
         out->count++;
-        text += word.size;
-    } while (*text++);
+    }
     return OXP_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Operators' rules on the shapes of their inputs, as far as the file tells them. */
 #include "model/rules.h"
+#include "model/traits.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -326,36 +327,35 @@ static oxp_status check_tile(shaped_node n)
 }
 
 static const struct {
-    const char *op_types; /* each between spaces */
+    const char *op_types;
     oxp_status (*check)(shaped_node n);
 } shape_rules[] = {
-    {" Conv ConvTranspose ConvInteger QLinearConv ", check_conv},
-    {" AveragePool MaxPool LpPool ", check_pool},
-    {" BatchNormalization InstanceNormalization ", check_channel_parameters},
-    {" Gemm ", check_gemm},
-    {" MatMul MatMulInteger QLinearMatMul ", check_matmul},
-    {" Add Sub Mul Div Pow Mod And Or Xor Equal Less Greater LessOrEqual GreaterOrEqual Max Min "
-     "Sum Mean Where PRelu BitwiseAnd BitwiseOr BitwiseXor ",
+    {"Conv ConvTranspose ConvInteger QLinearConv", check_conv},
+    {"AveragePool MaxPool LpPool", check_pool},
+    {"BatchNormalization InstanceNormalization", check_channel_parameters},
+    {"Gemm", check_gemm},
+    {"MatMul MatMulInteger QLinearMatMul", check_matmul},
+    {"Add Sub Mul Div Pow Mod And Or Xor Equal Less Greater LessOrEqual GreaterOrEqual Max Min "
+     "Sum Mean Where PRelu BitwiseAnd BitwiseOr BitwiseXor",
      check_broadcast},
-    {" Softmax LogSoftmax Hardmax Flatten Gather GatherElements ScatterElements Split ArgMax "
+    {"Softmax LogSoftmax Hardmax Flatten Gather GatherElements ScatterElements Split ArgMax "
      "ArgMin TopK LayerNormalization RMSNormalization LpNormalization Squeeze ReduceSum ReduceMean "
      "ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "
-     "ReduceSumSquare ",
+     "ReduceSumSquare",
      check_axes},
-    {" Concat ", check_concat},
-    {" Transpose ", check_transpose},
-    {" Reshape ", check_reshape},
-    {" Resize ", check_resize},
-    {" Pad ", check_pad},
-    {" Tile ", check_tile},
+    {"Concat", check_concat},
+    {"Transpose", check_transpose},
+    {"Reshape", check_reshape},
+    {"Resize", check_resize},
+    {"Pad", check_pad},
+    {"Tile", check_tile},
 };
 
 oxp_status check_shapes(const oxp_node *node, bool declared)
 {
-    char word[sizeof node->schema->row->op_type + 2];
-    snprintf(word, sizeof word, " %s ", node->schema->row->op_type);
+
     for (size_t i = 0; i < COUNT_OF(shape_rules); i++)
-        if (strstr(shape_rules[i].op_types, word))
+        if (node_among(node, shape_rules[i].op_types))
             return shape_rules[i].check((shaped_node){node, declared});
     return OXP_OK;
 }

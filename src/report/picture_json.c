@@ -1,6 +1,6 @@
 #include "report/picture_json.h"
 
-#include "check/picture.h"
+#include "check/explain/picture.h"
 #include "report/excerpt.h"
 
 /* A letter a cell, which is a twentieth of the size of an indented array. */

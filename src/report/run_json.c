@@ -7,7 +7,7 @@ void put_run_origin(json_at at, const oxp_model *model, const engine *e)
     if (!engine_library(e))
         return;
     put_text(at, "provider", engine_provider(e));
-    put_bool(at, "tf32", engine_uses_tf32(e));
+    put_bool(at, "tf32", engine_arithmetic(e).tf32);
     put_text(at, "library", engine_library(e));
 }
 

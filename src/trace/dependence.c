@@ -49,7 +49,8 @@ static const struct {
 static bool decides_shape(const oxp_node *node, size_t slot)
 {
     /* A loop's trip count may hang on anything that it reads. */
-    if (node_is(node, "Loop") || (slot == 1 && str_starts_with(node->op_type, "Reduce")))
+    if (node_is(node, "Loop") ||
+        (slot == 1 && !node->domain.size && str_starts_with(node->op_type, "Reduce")))
         return true;
     for (size_t i = 0; slot < 32 && slot < node->inputs.count && i < COUNT_OF(sizing_inputs); i++)
         if (node_is(node, sizing_inputs[i].op_type))

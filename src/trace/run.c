@@ -49,10 +49,10 @@ static oxp_status time_runs(run_latency *out, engine_plan *plan, const frame *in
     return status;
 }
 
-oxp_status run_model(run_result *out, engine *e, const oxp_model *model, ort_level level,
-                     const frame *inputs, size_t repeats, const monitor *watcher)
+oxp_status run_model(run_result *out, engine *e, const oxp_model *model, const frame *inputs,
+                     size_t repeats, const monitor *watcher)
 {
-    engine_request request = engine_request_deployed(model, level);
+    engine_request request = engine_request_deployed(model);
     request.timed = repeats > 0;
     engine_plan *plan;
     OXP_TRY(engine_prepare(&plan, e, &request, inputs));

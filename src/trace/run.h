@@ -18,7 +18,6 @@ typedef struct run_result {
 
 /* Runs once for the outputs, which also warms the engine up, then `repeats` times for the clock. */
 OXP_CHECKED oxp_status run_model(run_result *out, engine *e, const oxp_model *model,
-                                 ort_level level, const frame *inputs, size_t repeats,
-                                 const monitor *watcher);
+                                 const frame *inputs, size_t repeats, const monitor *watcher);
 
 #endif

@@ -59,7 +59,7 @@ static oxp_status run_window(graph_run *run, window part)
         if (w->wanted[value->id] || w->last_use[value->id] > end)
             OXP_TRY(VEC_PUSH(&run->memory, &needed, value));
     }
-    engine_request request = {part, needed.items, needed.count, w->options->level};
+    engine_request request = {part, needed.items, needed.count, w->options->optimised};
     return engine_run(w->options->engine, &request, &run->live, (tensor_sink){take_result, run});
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct walk_options {
     engine *engine;
-    ort_level level;
+    bool optimised;
     const monitor *watcher;
 } walk_options;
 

@@ -135,7 +135,7 @@ static int set_up(void **state)
 {
     static fixture f;
     f = (fixture){.model = convolution()};
-    oxp_status status = engine_open(&f.ort, &(engine_options){.kind = ENGINE_ORT, .threads = 2});
+    oxp_status status = engine_open(&f.ort, &(engine_options){.threads = 2});
     if (error_is(status, OXP_E_NO_RUNTIME))
         oxp_error_free(status);
     else
@@ -200,7 +200,8 @@ static void looking_inside_shows_what_survives_the_passes(void **state)
 {
     fixture *f = with_runtime(state);
     frame results = {0};
-    engine_request request = engine_request_deployed(f->model, LEVEL_EXTENDED);
+    engine_request request = engine_request_deployed(f->model);
+    request.setting = &(engine_setting){"graph_optimization_level", "ORT_ENABLE_EXTENDED"};
     request.look_inside = true;
     ok(engine_run(f->ort, &request, &f->inputs, frame_sink(&results)));
     assert_null(frame_own(&results, value_of(f->model, "conv")));
@@ -208,17 +209,23 @@ static void looking_inside_shows_what_survives_the_passes(void **state)
     assert_true_value(f, &results, "relu");
     assert_true_value(f, &results, "y");
 
-    request.disabled_passes = "NoSuchPass;ConvActivationFusion;Pad_Fusion";
+    const char *off[] = {"NoSuchPass", "ConvActivationFusion", NULL, "Pad_Fusion",
+                         "NchwcTransformer"};
+    engine_setting without;
+    ok(engine_without_passes(&without, &f->memory, f->ort, &(pass_list){off, COUNT_OF(off)}));
+    request.setting = &without;
     ok(engine_run(f->ort, &request, &f->inputs, frame_sink(&results)));
     assert_true_value(f, &results, "conv");
     frame_clear(&results);
 }
 
-static bool lists_pass(fixture *f, ort_level level, const char *name)
+static bool lists_pass(fixture *f, const char *level, const char *name)
 {
     pass_list passes = {0};
-    engine_request request = engine_request_deployed(f->model, level);
-    ok(engine_passes(&passes, &f->memory, f->ort, &request, &f->inputs));
+    engine *e;
+    ok(engine_open(&e, &(engine_options){.threads = 1, .ort.level = level}));
+    ok(engine_passes(&passes, &f->memory, e));
+    engine_close(e);
     size_t found = 0;
     for (size_t i = 0; i < passes.count; i++)
         found += strcmp(passes.items[i], name) == 0;
@@ -229,17 +236,18 @@ static bool lists_pass(fixture *f, ort_level level, const char *name)
 static void passes_are_listed_by_level(void **state)
 {
     fixture *f = with_runtime(state);
-    assert_false(lists_pass(f, LEVEL_NONE, "ConstantFolding"));
-    assert_true(lists_pass(f, LEVEL_BASIC, "ConstantFolding"));
-    assert_true(lists_pass(f, LEVEL_BASIC, "Pad_Fusion"));
-    assert_false(lists_pass(f, LEVEL_BASIC, "ConvActivationFusion"));
-    assert_true(lists_pass(f, LEVEL_ALL, "ConvActivationFusion"));
+    assert_false(lists_pass(f, "none", "ConstantFolding"));
+    assert_true(lists_pass(f, "basic", "ConstantFolding"));
+    assert_true(lists_pass(f, "basic", "Pad_Fusion"));
+    assert_false(lists_pass(f, "basic", "ConvActivationFusion"));
+    assert_true(lists_pass(f, "all", "ConvActivationFusion"));
 }
 
 static void results_that_are_held_stay_and_those_dropped_are_reused(void **state)
 {
     fixture *f = with_runtime(state);
-    engine_request request = engine_request_deployed(f->model, LEVEL_NONE);
+    engine_request request = engine_request_deployed(f->model);
+    request.optimised = false;
     engine_plan *plan;
     frame held = {0}, other_inputs = {0}, results = {0};
     ok(engine_prepare(&plan, f->ort, &request, &f->inputs));
@@ -262,7 +270,7 @@ static void results_that_are_held_stay_and_those_dropped_are_reused(void **state
 static void a_plan_follows_a_weight_that_is_overridden_later(void **state)
 {
     fixture *f = with_runtime(state);
-    engine_request request = engine_request_deployed(f->model, LEVEL_ALL);
+    engine_request request = engine_request_deployed(f->model);
     engine_plan *plan;
     frame inputs = {.outer = &f->inputs}, results = {0};
     oxp_tensor *zeros = filled(DT_FLOAT32, 4, (int64_t[]){2, 2, 2, 2}, 0);
@@ -295,7 +303,7 @@ static void kill_worker(void)
 static void a_plan_outlives_its_worker(void **state)
 {
     fixture *f = with_runtime(state);
-    engine_request request = engine_request_deployed(f->model, LEVEL_ALL);
+    engine_request request = engine_request_deployed(f->model);
     engine_plan *plan;
     frame before = {0}, after = {0};
     ok(engine_prepare(&plan, f->ort, &request, &f->inputs));

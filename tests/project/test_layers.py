@@ -26,10 +26,22 @@ from support.helpers import ROOT
         ("src/cli/a.c", "#include <sys/stat.h>", False),
         ("src/io/a.c", "real = realpath(path, NULL);", False),
         ("src/os/a.c", '#include "model/x.h"', False),
+        ("src/check/sources/a.c", '#include "check/pairing/x.h"', True),
+        ("src/check/a.c", '#include "check/pairing/x.h"', True),
+        ("src/check/a.h", '#include "check/pairing/x.h"', False),
+        ("src/check/limits/a.c", '#include "check/pairing/x.h"', False),
+        ("src/check/runtime/a.c", '#include "check/pairing/x.h"', False),
+        ("src/check/unheard_of/a.c", '#include "check/pairing/x.h"', False),
     ],
 )
 def test_layer_check(tmp_path, source, line, allowed):
-    for name in ("src/model/x.h", "src/sim/x.h", "include/onnxprobe/x.h", source):
+    for name in (
+        "src/model/x.h",
+        "src/sim/x.h",
+        "src/check/pairing/x.h",
+        "include/onnxprobe/x.h",
+        source,
+    ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / source).write_text(f"{line}\n")

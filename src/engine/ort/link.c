@@ -21,8 +21,8 @@ static oxp_status start_worker(ort_engine *e, buffer *reply, const char *library
     wire_put_int(&request, REQUEST_PROTOCOL, PROTOCOL_VERSION);
     wire_put_bytes(&request, REQUEST_LIBRARY, str_of(library));
     wire_put_int(&request, REQUEST_THREADS, (int64_t)options->threads);
-    if (options->ort_provider)
-        wire_put_bytes(&request, REQUEST_PROVIDER, str_of(options->ort_provider));
+    if (options->ort.provider)
+        wire_put_bytes(&request, REQUEST_PROVIDER, str_of(options->ort.provider));
     /* Loading the library is no part of the work that the timeout is for. */
     oxp_status status = process_ask(&e->process, reply, &request, 0, options->watcher);
     buffer_free(&request);
@@ -67,7 +67,7 @@ static oxp_status explain_failed_start(oxp_status status, const char *library)
 oxp_status ort_link_open(ort_engine *e)
 {
     const char *library;
-    OXP_TRY(locate_runtime(&library, &e->common.memory, e->common.options.ort_library));
+    OXP_TRY(locate_runtime(&library, &e->common.memory, e->common.options.ort.library));
     OXP_TRY(locate_worker(&e->program, &e->common.memory));
     buffer reply = {0};
     oxp_status status = start_worker(e, &reply, library ? library : SYSTEM_LIBRARY);

@@ -2,7 +2,7 @@
 #ifndef OXP_ENGINE_ORT_LINK_H
 #define OXP_ENGINE_ORT_LINK_H
 
-#include "engine/backend.h"
+#include "engine/ort/settings.h"
 #include "engine/remote/process.h"
 
 typedef struct ort_engine {
@@ -29,7 +29,7 @@ void ort_link_close_session(ort_engine *e, int64_t session);
 
 /* log.c: what the runtime's log tells */
 
-OXP_CHECKED oxp_status ort_list_passes(pass_list *out, arena *memory, engine *e, ort_level level);
+OXP_CHECKED oxp_status ort_list_passes(pass_list *out, arena *memory, engine *e);
 /* Learns from a session's reply which provider took its nodes. `whole` warns of those that the CPU
  * took instead. */
 void ort_note_placement(ort_engine *e, str reply, bool whole);

@@ -76,8 +76,9 @@ static oxp_status ask_for_passes(pass_list *out, arena *memory, ort_engine *e, o
     return read_passes(out, memory, buffer_str(reply));
 }
 
-oxp_status ort_list_passes(pass_list *out, arena *memory, engine *e, ort_level level)
+oxp_status ort_list_passes(pass_list *out, arena *memory, engine *e)
 {
+    ort_level level = ort_deployed_level(e);
     if (level == LEVEL_NONE)
         return OXP_OK;
     buffer messages[3] = {0};
@@ -98,7 +99,7 @@ void ort_note_placement(ort_engine *e, str reply, bool whole)
             *(str_is(provider, e->accelerator) ? &taken : &left) += count;
         /* CUDA stands behind TensorRT, and rounds as it does. */
         if (provider.size && !str_is(provider, "CPUExecutionProvider"))
-            e->common.tf32 = e->accelerator_tf32;
+            e->common.arithmetic.tf32 = e->accelerator_tf32;
     }
     if (taken > 0)
         e->common.provider = e->accelerator;

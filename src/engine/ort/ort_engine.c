@@ -80,14 +80,13 @@ static oxp_status sort_values(value_list *candidates, ort_plan *plan)
 static void put_settings(buffer *b, const ort_plan *plan, const value_list *candidates)
 {
     const engine_request *request = &plan->common.request;
-    wire_put_int(b, REQUEST_LEVEL, request->level);
+    ort_put_optimisation(b, plan->common.engine, request);
     wire_put_int(b, REQUEST_TIMED, request->timed);
     wire_put_int(b, REQUEST_LOG, engine_of(plan)->accelerator != NULL);
     wire_put_int(b, REQUEST_LOOK_INSIDE, request->look_inside);
     if (plan->proto.folder)
         wire_put_bytes(b, REQUEST_FOLDER, str_of(plan->proto.folder));
-    if (request->disabled_passes && request->disabled_passes[0])
-        wire_put_bytes(b, REQUEST_DISABLED, str_of(request->disabled_passes));
+
     for (size_t i = 0; i < candidates->count; i++)
         wire_put_bytes(b, REQUEST_CANDIDATE, candidates->items[i]->name);
 }
@@ -291,6 +290,11 @@ static void release_plan(engine_plan *common)
 }
 
 const engine_backend ort_backend = {
+    .name = "ort",
+    .can = {.runs_unoptimised = true,
+            .shows_inner = true,
+            .shows_optimised = true,
+            .names_passes = true},
     .engine_size = sizeof(ort_engine),
     .plan_size = sizeof(ort_plan),
     .open = open_runtime,
@@ -299,4 +303,6 @@ const engine_backend ort_backend = {
     .run = run_plan,
     .release = release_plan,
     .passes = ort_list_passes,
+    .without_passes = ort_without_passes,
+    .workarounds = ort_workarounds,
 };

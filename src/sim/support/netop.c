@@ -1,5 +1,6 @@
 #include "sim/support/netop.h"
 
+#include "base/words.h"
 #include "sim/support/linear.h"
 
 #include <math.h>
@@ -13,17 +14,6 @@ bool is_numeric(dtype type)
 double as_float32(double value)
 {
     return dtype_round(DT_FLOAT32, value);
-}
-
-static bool has_word(const char *words, str word)
-{
-    while (*words) {
-        size_t length = strcspn(words, " ");
-        if (str_equal((str){words, length}, word))
-            return true;
-        words += length + (words[length] == ' ');
-    }
-    return false;
 }
 
 static oxp_status check_input(const oxp_tensor *t, size_t slot, char letter)
@@ -49,7 +39,7 @@ oxp_status check_signature(const op_call *call, signature expected)
             return op_unsupported("output %zu is not implemented", slot);
     for (size_t k = 0; expected.attributes && k < call->node->attrs.count; k++) {
         str name = call->node->attrs.items[k].name;
-        if (!has_word(expected.attributes, name))
+        if (!words_have(expected.attributes, name))
             return op_unsupported("the attribute %.*s is not implemented", STR_ARG(name));
     }
     return OXP_OK;

@@ -1,0 +1,62 @@
+#include "check/explain/reproducer.h"
+
+#include "base/file.h"
+#include "io/tensor_file.h"
+#include "model/window_proto.h"
+
+static oxp_status write_tensors(const char *folder, tensor_role role, const value_list *values,
+                                const frame *tensors)
+{
+    tensor_writer *writer;
+    OXP_TRY(tensor_writer_open(&writer, folder, role));
+    oxp_status status = OXP_OK;
+    for (size_t i = 0; !status && i < values->count; i++) {
+        const oxp_tensor *tensor = frame_get(tensors, values->items[i]);
+        if (tensor)
+            status = tensor_writer_add(writer, values->items[i]->name, tensor,
+                                       values->items[i]->type.optional);
+    }
+    if (!status)
+        return tensor_writer_commit(writer);
+    tensor_writer_abandon(writer);
+    return status;
+}
+
+static oxp_status write_all(window_proto *proto, arena *memory, const char *folder,
+                            const evidence *shown)
+{
+    const char *model = arena_printf(memory, "%s/model.onnx", folder);
+    const char *data = arena_printf(memory, "%s/test_data_set_0/", folder);
+    if (!model || !data)
+        return error_memory();
+    value_list outputs = shown->outputs;
+    if (!outputs.count)
+        OXP_TRY(window_products(&outputs, memory, &shown->window));
+    /* The file declares the outputs as it computes them, which for a wrong file is not as they
+     * should be. */
+    frame example = shown->file_is_wrong ? shown->wrong : shown->right;
+    example.outer = &shown->inputs;
+    window_proto_options options = {
+        .purpose = shown->outputs.count ? WINDOW_STANDALONE : WINDOW_EMBEDDED,
+        .wanted = outputs.items,
+        .wanted_count = outputs.count,
+        .example = &example,
+        .annotations = shown->annotations,
+        .fixed_shapes = true,
+    };
+    OXP_TRY(window_to_proto(proto, &shown->window, &options));
+    OXP_TRY(folder_create(data));
+    OXP_TRY(file_write(model, buffer_str(&proto->bytes)));
+    OXP_TRY(write_tensors(data, ROLE_INPUT, &proto->inputs, &shown->inputs));
+    return write_tensors(data, ROLE_OUTPUT, &proto->outputs, &shown->right);
+}
+
+oxp_status reproducer_write(const char *folder, const evidence *shown)
+{
+    window_proto proto = {0};
+    arena memory = {0};
+    oxp_status status = write_all(&proto, &memory, folder, shown);
+    window_proto_free(&proto);
+    arena_free(&memory);
+    return status;
+}

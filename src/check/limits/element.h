@@ -1,0 +1,55 @@
+/* Holding each element of a tensor to its own limit (docs/method.md). */
+#ifndef OXP_CHECK_LIMITS_ELEMENT_H
+#define OXP_CHECK_LIMITS_ELEMENT_H
+
+#include "engine/arithmetic.h"
+#include "sim/sim.h"
+
+/* What a tensor should be. All pointers are borrowed. */
+typedef struct expectation {
+    const oxp_tensor *value;
+    arithmetic model;
+    const node_result *origin; /* the call that made it, with bounds; or NULL */
+    size_t slot;
+    bool from_product;    /* that call was a convolution or a matrix product */
+    const double *spread; /* what rounding before that call can add, for each number; or NULL */
+    const oxp_tensor *alternative; /* a second right value, or NULL */
+} expectation;
+
+typedef enum element_mark {
+    MARK_RIGHT,
+    MARK_EXCUSED,
+    MARK_WRONG,
+} element_mark;
+
+typedef struct judgement {
+    bool misshapen; /* another kind or shape: no element was compared */
+    size_t count, wrong, excused;
+    const char *excuse;
+    /* The element that is furthest past its limit, or nearest to it. */
+    size_t worst;
+    double worst_error, worst_limit;
+    double ratio;
+    unsigned char *marks; /* an element_mark for each number; NULL when all are right */
+} judgement;
+
+OXP_CHECKED oxp_status judge(judgement *out, thread_pool *pool, const oxp_tensor *candidate,
+                             const expectation *expected);
+void judgement_free(judgement *j);
+bool judgement_passes(const judgement *j);
+
+/* The limits of numbers [first, first + count), whose expected values are `values`. */
+void expectation_limits(double *out, const expectation *expected, const double *values,
+                        size_t first, size_t count);
+
+/* The tensor itself, or one float64 vector of all the numbers in a container or a complex tensor.
+ */
+OXP_CHECKED oxp_status numbers_of(oxp_tensor **out, const oxp_tensor *t);
+/* Same kinds and shapes throughout, and strings where the other has strings. */
+bool same_structure(const oxp_tensor *a, const oxp_tensor *b);
+/* A floating type of fewer than 32 bits. */
+bool dtype_is_coarse(dtype type);
+/* The roundoff of the sums behind a result of this type. */
+double accumulation_roundoff(dtype type);
+
+#endif

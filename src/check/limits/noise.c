@@ -1,0 +1,205 @@
+#include "check/limits/noise.h"
+
+#include "base/random.h"
+#include "check/limits/similarity.h"
+#include <float.h>
+
+enum {
+    GRAIN = 1 << 14,
+    SMALL_TENSOR = 16,
+};
+
+/* Noise of strength 1 is this share of a node's units: 8 of 64, about what right kernels measure.
+ */
+#define TYPICAL_SHARE 0.125
+/* A whole number is taken to be exact while its type has four bits to spare below the point; past
+ * that, more than one fraction in 16 would be whole by chance. */
+#define SPARE_FRACTIONS 16
+
+typedef struct noise_job {
+    const oxp_tensor *from;
+    oxp_tensor *to;
+    const double *scale; /* or NULL: the value's own magnitude */
+    double of_scale, of_value, least;
+    double largest_whole; /* whole numbers up to this are taken to be exact */
+    bool zero_is_exact;
+    bool nibbles;
+    bool opposite; /* for integers */
+    uint64_t seed;
+} noise_job;
+
+static void shake_floats(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    const noise_job *job = context;
+    double *values = job->to->f;
+    tensor_read_doubles(values + begin, job->from, begin, end - begin);
+    uint64_t bits = 0;
+    for (size_t i = begin; i < end; i++, bits >>= 8) {
+        if (i % 8 == 0)
+            bits = rng_mix(job->seed + i);
+        double magnitude = fabs(values[i]);
+        if (magnitude == 0 ? job->zero_is_exact
+                           : magnitude <= job->largest_whole && magnitude == (int64_t)magnitude)
+            continue;
+        /* Never near zero, so that few samples are enough to show an element's spread. */
+        double draw = ((double)(bits & 0x7f) + 128) * (bits & 0x80 ? 0x1p-8 : -0x1p-8);
+        double size = job->of_scale * (job->scale ? fabs(job->scale[i]) : magnitude) +
+                      job->of_value * magnitude + job->least;
+        if (fabs(size) <= DBL_MAX)
+            values[i] += draw * size;
+    }
+}
+
+/* Each element moves by one step, which is about three times what quantising it did. */
+static void shake_integers(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    const noise_job *job = context;
+    int64_t *values = job->to->i, low = dtype_min(job->to->type), high = dtype_max(job->to->type);
+    tensor_read(values + begin, job->from, begin, end - begin);
+    for (size_t i = begin; i < end; i++) {
+        uint64_t bits = rng_mix(job->seed + i);
+        if (job->nibbles)
+            values[i] ^= 0x11;
+        else
+            values[i] +=
+                values[i] == low || (values[i] != high && (bits & 1) != job->opposite) ? 1 : -1;
+    }
+}
+
+static oxp_status shake(oxp_tensor **out, const noise_source *source, const oxp_value *value,
+                        noise_job *job)
+{
+    const oxp_tensor *from = job->from;
+    OXP_TRY(tensor_new(out, sim_cache(source->sim), from->type, FORM_WIDE, from->rank, from->dims));
+    job->to = *out;
+    job->seed = rng_mix(rng_mix(source->seed) + value->id);
+    job->nibbles = roles_have(source->roles, value, ROLE_NIBBLES);
+    pool_for(sim_pool(source->sim), from->count, GRAIN,
+             dtype_is_float(from->type) ? shake_floats : shake_integers, job);
+    return OXP_OK;
+}
+
+static bool may_vary(const noise_source *source, const oxp_value *value, const oxp_tensor *tensor)
+{
+    return value && tensor && tensor->kind == KIND_TENSOR && tensor->count &&
+           !roles_have(source->roles, value, ROLE_SIZING) &&
+           !(source->large_only && tensor->count <= SMALL_TENSOR);
+}
+
+static bool is_quantised_softmax(const oxp_value *value)
+{
+    const oxp_value *input =
+        node_is(value->producer, "QuantizeLinear") ? node_input(value->producer, 0) : NULL;
+    return input && node_is(input->producer, "Softmax");
+}
+
+static bool is_quantised(const noise_source *source, const oxp_value *value, const oxp_tensor *t)
+{
+    return (source->model.converted ||
+            (source->model.table_softmax && is_quantised_softmax(value))) &&
+           dtype_is_integer(t->type) && dtype_bits(t->type) <= 32 &&
+           roles_have(source->roles, value, ROLE_QUANTISED);
+}
+
+/* The error of storing a value of `type`, where that is coarser than computing it. */
+static void charge_storing(noise_job *job, const noise_source *source, dtype type)
+{
+    if (dtype_roundoff(source->model.coarsest) > dtype_roundoff(type))
+        type = source->model.coarsest;
+    if (!dtype_is_coarse(type))
+        return;
+    job->of_value = source->strength * dtype_roundoff(type);
+    job->least = job->of_value * dtype_smallest_normal(type);
+}
+
+/* Masks, counts and positions are whole numbers that every runtime gets exactly. An error on the 0
+ * of `1 - mask`, times -1e9, would leave nothing to judge. */
+static void spare_whole_numbers(noise_job *job, dtype type)
+{
+    job->largest_whole = 1 / (SPARE_FRACTIONS * dtype_roundoff(type));
+    job->zero_is_exact = true;
+}
+
+bool noise_touches_input(const noise_source *source, const oxp_value *value,
+                         const oxp_tensor *tensor)
+{
+    if (!may_vary(source, value, tensor))
+        return false;
+    if (!dtype_is_float(tensor->type))
+        return source->model.converted && is_quantised(source, value, tensor);
+    return dtype_is_coarse(source->model.coarsest) ||
+           (source->model.converted && dtype_is_coarse(tensor->type));
+}
+
+oxp_status noise_on_input(oxp_tensor **out, const noise_source *source, const oxp_value *value,
+                          const oxp_tensor *tensor)
+{
+    noise_job job = {.from = tensor};
+    if (dtype_is_float(tensor->type)) {
+        charge_storing(&job, source, tensor->type);
+        /* Among fractions a 1 is no mask, but what rounding has left of a saturated value. */
+        job.largest_whole =
+            !roles_have(source->roles, value, ROLE_DATA) || tensor_tells_little(tensor);
+        /* A 0 may be all that rounding has left of the other side's tiny value. */
+        job.zero_is_exact =
+            !source->model.converted || !roles_have(source->roles, value, ROLE_DATA);
+    }
+    return shake(out, source, value, &job);
+}
+
+static bool plan_float_noise(noise_job *job, const noise_source *source, const oxp_node *node,
+                             const node_result *result, size_t slot)
+{
+    dtype type = job->from->type;
+    if (result->rounding == ROUNDING_EXACT) {
+        bool narrows = source->model.keeps_float32 && node_among(node, "Cast CastLike") &&
+                       dtype_is_coarse(type);
+        if (!narrows && !(node_is(node, "Constant") &&
+                          noise_touches_input(source, node_output(node, slot), job->from)))
+            return false;
+        charge_storing(job, source, type);
+        spare_whole_numbers(job, type);
+        if (roles_computes(source->roles, node) && !tensor_tells_little(job->from))
+            job->largest_whole = 0;
+        return true;
+    }
+    job->scale = result->scales[slot] ? result->scales[slot]->f : NULL;
+    job->of_scale =
+        source->strength * source->model.units * TYPICAL_SHARE * accumulation_roundoff(type);
+    if (source->model.tf32 && type == DT_FLOAT32 && node_has_trait(node, TRAIT_PRODUCT))
+        job->of_scale += source->strength * 0x1p-10 / sqrt((double)MAX(result->terms, 1));
+    charge_storing(job, source, type);
+    if (node_among(node, "Add Sub Mul Div Neg Sum Pow Mod Range CumSum ReduceSum"))
+        spare_whole_numbers(job, type);
+    return true;
+}
+
+/* Moving integers does not round them again, and a second step would undo the first. */
+static bool passes_steps_on(const noise_source *source, const oxp_node *node)
+{
+    return source->model.converted &&
+           roles_have(source->roles, node_input(node, 0), ROLE_QUANTISED) &&
+           node_among(node,
+                      "Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Split Gather");
+}
+
+oxp_status noise_on_result(const noise_source *source, const oxp_node *node, node_result *result)
+{
+    for (size_t slot = 0; slot < result->count; slot++) {
+        const oxp_value *value = node_output(node, slot);
+        /* The inputs' steps are not reversed, so they cancel this one in half of a pair only. */
+        noise_job job = {.from = result->outputs[slot], .opposite = source->strength < 0};
+        if (!may_vary(source, value, job.from) || passes_steps_on(source, node))
+            continue;
+        if (dtype_is_float(job.from->type) ? !plan_float_noise(&job, source, node, result, slot)
+                                           : !is_quantised(source, value, job.from))
+            continue;
+        oxp_tensor *shaken;
+        OXP_TRY(shake(&shaken, source, value, &job));
+        tensor_unref(result->outputs[slot]);
+        result->outputs[slot] = shaken;
+    }
+    return OXP_OK;
+}

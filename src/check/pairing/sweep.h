@@ -1,0 +1,150 @@
+/* Lining a model up with another side's tensors, region by region (docs/method.md).
+ *
+ * The sweep simulates node after node. A result that the other side has too, to within rounding, is
+ * paired and replaced by that side's own, so that each region starts from the same inputs. Where
+ * results stop pairing, it looks for the first tensor whose replacement makes them pair again. */
+#ifndef OXP_CHECK_PAIRING_SWEEP_H
+#define OXP_CHECK_PAIRING_SWEEP_H
+
+#include "check/checker.h"
+#include "check/limits/grid.h"
+#include "check/pairing/catalog.h"
+
+typedef struct sweep_pair {
+    oxp_value *value;
+    catalog_entry *entry;
+    oxp_tensor *own;      /* in real numbers; kept only where precision was lowered */
+    layer_finding *layer; /* or NULL */
+    oxp_tensor *adopted;  /* borrowed: the entry as the sweep went on with it */
+    bool exact, differs;
+    const char *choice; /* why they may differ, if no tie in the data is the reason; or NULL */
+    finding *culprit;   /* when they differ, unless the fault was named inside a body */
+    double gap;         /* then, by how much */
+    double loss;        /* the relative rms of `own` against the entry */
+    quant_grid grid;    /* that `own` is quantised on; or no step */
+} sweep_pair;
+
+/* How to treat the other side. Each source fills it in once. */
+typedef struct pairing_policy {
+    checker *c;
+    tensor_catalog *catalog;
+    arithmetic model;
+    const char *link;
+    blame blame;
+    bool catalog_is_tested; /* and the file is taken to be right */
+    /* The catalog has every step once, in order and in its true shape. A second result that is
+     * merely near one of them is then not its counterpart, and a step that none has is missing. */
+    bool lists_steps;
+    /* When the other side is a model: its referee, and all its tensors. */
+    const referee *other;
+    const frame *other_values;
+    bool quantised; /* one side's tensors have the noise of a quantiser, and the other's not */
+    /* Makes a tied entry's tensor comparable with the simulated one; or NULL. */
+    oxp_status (*adapt)(void *context, catalog_entry *entry, const oxp_tensor *own);
+    /* Sees the pairs, in order, once the sweep is done; or NULL. */
+    oxp_status (*conclude)(void *context, sweep_pair *const *pairs, size_t count);
+    void *context;
+    bool same_grids; /* both models are quantised, and alike: their integers compare as they are */
+} pairing_policy;
+
+OXP_CHECKED oxp_status sweep_model(size_t *faults, const pairing_policy *policy);
+
+/* Keeps our tensor of a pair, in real numbers, and how far it lies from the entry. */
+OXP_CHECKED oxp_status sweep_keep_own(sweep_pair *pair, const oxp_tensor *own);
+/* Fills in each pair's accumulated error, from a simulation in which nothing is replaced. */
+OXP_CHECKED oxp_status sweep_accumulate(checker *c, sweep_pair *const *pairs, size_t count);
+
+/* The rest is shared by the sweep's own files. */
+
+typedef struct sweep {
+    const pairing_policy *policy;
+    checker *c;
+    const oxp_graph *graph;
+    frame paired;  /* the other side's tensors, in this model's shapes and types */
+    frame current; /* over that, the unpaired results */
+    pointer_map pair_of;
+    VEC(sweep_pair *) pairs;
+    size_t *depth; /* by node order: unpaired steps since the last pair */
+    size_t *place; /* by node order: see sweep_place */
+    bool *pending; /* by node order: to be run, or run again */
+    bool *idle;    /* by node order: its result was its input */
+    bool *tried;   /* by node order: as the place of a fault */
+    size_t next;
+    size_t faults;
+    size_t settling; /* how deep the blame has been passed back */
+    dtype coarse;    /* a 16-bit type that either side has, or DT_UNKNOWN */
+    bool has_loose_entries;
+    arena memory;
+} sweep;
+
+sweep_pair *sweep_pair_of(const sweep *s, const oxp_value *value);
+/* The latest place in the catalog among the pairs that `value` is computed from. */
+size_t sweep_place(const sweep *s, const oxp_value *value);
+/* The unpaired nodes behind a value, its producer included. */
+OXP_CHECKED oxp_status sweep_region(window *out, const sweep *s, arena *memory, oxp_value *value);
+/* The gap below which two tensors are taken for the same one while searching. */
+double sweep_same_gap(const sweep *s);
+/* Up to this gap a judgement is worth its cost. */
+double sweep_widest_gap(const sweep *s);
+/* The entry's tensor as a stand-in for `own`: in its type, and its shape if the count allows. */
+OXP_CHECKED oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
+                                   const catalog_entry *entry, bool reshape);
+/* The grid of a value whose tensor holds real numbers; or no step. */
+quant_grid sweep_grid(const sweep *s, const oxp_value *value);
+/* A value's tensor, dequantised if it is read as quantised integers that the other side lacks. */
+OXP_CHECKED oxp_status sweep_reals(oxp_tensor **out, const sweep *s, const frame *values,
+                                   const oxp_value *value);
+/* Pairs the two, and has what depends on the value run again. */
+OXP_CHECKED oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value,
+                                  catalog_entry *entry, bool reshape);
+/* Undoes a pair whose entry has another. The value keeps the tensor that it was given. */
+OXP_CHECKED oxp_status sweep_part(sweep *s, sweep_pair *pair);
+/* Sweeps a body, on the values of one trip. Tells how many faults it found. */
+OXP_CHECKED oxp_status sweep_body(size_t *faults, oxp_tensor **outputs,
+                                  const pairing_policy *policy, const oxp_graph *graph,
+                                  const frame *scope);
+
+/* compare.c: a region of the model against an entry. */
+typedef struct region_verdict {
+    envelope envelope;
+    judgement judgement;
+    oxp_tensor *theirs; /* the entry, as it was judged */
+    bool agrees, exact, proves_nothing;
+} region_verdict;
+
+/* The caller frees the verdict, after a failure too. */
+OXP_CHECKED oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
+                                      const catalog_entry *entry);
+void region_verdict_free(region_verdict *verdict);
+/* The other model's unpaired nodes behind an entry. */
+OXP_CHECKED oxp_status region_of_entry(window *out, const sweep *s, arena *memory,
+                                       const catalog_entry *entry);
+
+/* resync.c: looks among the unpaired values behind `stalled` for the first that is wrong, reports
+ * it, and goes on from the other side's value. Unless `certain`, the stall may be no fault. */
+OXP_CHECKED oxp_status sweep_resync(bool *resynced, sweep *s, oxp_value *stalled, bool certain);
+
+/* weak_evidence.c: `value` agrees with `entry`. If so plain a tensor could hide a fault of the
+ * nodes before it, looks for one there. */
+OXP_CHECKED oxp_status sweep_doubt_weak_evidence(bool *resynced, sweep *s, oxp_value *value,
+                                                 const catalog_entry *entry);
+
+/* wrong_reshape.c: looks for a wrong Reshape behind a node that fails or gives the wrong shape. */
+OXP_CHECKED oxp_status sweep_find_wrong_reshape(bool *found, sweep *s, const oxp_node *node);
+
+/* missing_step.c: the framework's step on which a region that differs from `entry` would be right,
+ * in place of the earlier one that it reads; or NULL. */
+OXP_CHECKED oxp_status sweep_find_missing_step(const catalog_entry **out, const sweep *s,
+                                               region_verdict *verdict, oxp_value *value,
+                                               const catalog_entry *entry);
+
+/* attribute_fault.c: `value` should equal `entry`. If it does not, names the fewest nodes for it.
+ * Pairs them either way. */
+OXP_CHECKED oxp_status sweep_pair_or_blame(sweep *s, oxp_value *value, catalog_entry *entry);
+/* Reports a view whose elements are right and whose shape is not, and goes on from `theirs`. */
+OXP_CHECKED oxp_status sweep_accuse_view(sweep *s, sweep_pair *pair, catalog_entry *theirs);
+/* Pairs two that agree, and credits the region's nodes. */
+OXP_CHECKED oxp_status sweep_accept(sweep *s, oxp_value *value, catalog_entry *entry,
+                                    const region_verdict *verdict);
+
+#endif

@@ -1,0 +1,547 @@
+#include "check/runtime/minimise.h"
+
+#include "check/explain/describe.h"
+#include "check/runtime/windows.h"
+#include <string.h>
+
+enum {
+    MOST_ROUNDS = 16,    /* searches of one graph for yet another fault */
+    MOST_THINNED = 256,  /* nodes that are tried one by one */
+    SLIDING_NODES = 24,  /* the least in a window that slides over a graph */
+    OVERLAP_NODES = 16,  /* more than any fusion spans, but that of a whole attention block */
+    MOST_HANGING = 1024, /* nodes; more may keep a sound optimiser busy for seconds */
+    WINDOW_BYTES = 256 << 20,
+    RESERVED_BYTES = 160 << 20, /* for the runtime itself, and what the allocators keep */
+};
+
+static oxp_status is_wrong(bool *out, const fault_search *h, oxp_node *const *nodes, size_t count)
+{
+    subgraph_run t;
+    *out = false;
+    oxp_status status = subgraph_run_open(&t, h, nodes, count);
+    if (!status)
+        status = subgraph_run_judge(out, &t);
+    subgraph_run_free(&t);
+    return status;
+}
+
+/* Shrinks wrong `nodes`, first from both ends and then one by one. */
+static oxp_status minimise(const fault_search *h, node_list *nodes)
+{
+    bool wrong;
+    for (size_t right = 0; right + 1 < nodes->count;) {
+        size_t middle = (right + nodes->count) / 2;
+        OXP_TRY(is_wrong(&wrong, h, nodes->items, middle));
+        *(wrong ? &nodes->count : &right) = middle;
+    }
+    size_t first = 0;
+    for (size_t right = nodes->count; first + 1 < right;) {
+        size_t middle = (first + right) / 2;
+        OXP_TRY(is_wrong(&wrong, h, nodes->items + middle, nodes->count - middle));
+        *(wrong ? &first : &right) = middle;
+    }
+    nodes->items += first;
+    nodes->count -= first;
+    for (size_t at = nodes->count; at-- > 0 && nodes->count > 1 && nodes->count <= MOST_THINNED;) {
+        oxp_node *left_out = nodes->items[at];
+        size_t after = (nodes->count - at - 1) * sizeof *nodes->items;
+        memmove(&nodes->items[at], &nodes->items[at + 1], after);
+        OXP_TRY(is_wrong(&wrong, h, nodes->items, nodes->count - 1));
+        if (wrong) {
+            nodes->count--;
+        } else {
+            memmove(&nodes->items[at + 1], &nodes->items[at], after);
+            nodes->items[at] = left_out;
+        }
+    }
+    return OXP_OK;
+}
+
+static oxp_status minimise_graph(search_result *out, checker *c, search_reason reason,
+                                 const oxp_graph *graph, const frame *scope, oxp_tensor **outputs);
+
+typedef struct descent {
+    const fault_search *search;
+    search_result inside;
+} descent;
+
+static oxp_status minimise_body(void *context, oxp_tensor **outputs, const oxp_graph *graph,
+                                const frame *scope)
+{
+    descent *d = context;
+    checker *c = d->search->c;
+    search_reason reason = d->search->reason == SEARCH_FAILS ? SEARCH_FAILS : SEARCH_WRONG;
+    return minimise_graph(&d->inside, c, d->inside.faults ? SEARCH_NOTHING : reason, graph, scope,
+                          outputs);
+}
+
+/* Looks for the fault in the node's bodies, on the values that each trip receives. */
+static oxp_status descend(bool *found, const fault_search *h, const oxp_node *node)
+{
+    descent d = {h};
+    sim_hooks hooks = {.run_body = minimise_body, .context = &d};
+    node_result result;
+    OXP_TRY(sim_run_node(&result, h->c->referee.sim, node, h->values, &hooks));
+    node_result_free(&result);
+    *found = d.inside.faults > 0;
+    return OXP_OK;
+}
+
+/* A fault that goes when the file's shape annotations go is the file's. */
+static oxp_status blame_annotation(bool *blamed, subgraph_run *t, finding *f)
+{
+    checker *c = t->search->c;
+    const window *w = &t->envelope.window;
+    node_list readers = {0};
+    const char *why = NULL;
+    for (size_t n = 0; n < w->count; n++) {
+        for (size_t i = 0; i < node_read_count(w->nodes[n]) + w->nodes[n]->outputs.count; i++) {
+            size_t reads = node_read_count(w->nodes[n]);
+            const oxp_value *value =
+                i < reads ? node_read(w->nodes[n], i) : node_output(w->nodes[n], i - reads);
+            const char *stale = value ? pointer_get(&c->runtime->stale, value) : NULL;
+            if (stale && i < reads && node_has_trait(w->nodes[n], TRAIT_READS_SHAPE)) {
+                OXP_TRY(VEC_PUSH(&c->found->memory, &readers, w->nodes[n]));
+                why = stale;
+            }
+            why = why ? why : stale;
+        }
+    }
+    bool wrong = true;
+    t->request.annotations = false;
+    if (why)
+        OXP_TRY(subgraph_run_judge(&wrong, t));
+    t->request.annotations = true;
+    *blamed = !wrong && !t->failure;
+    if (!*blamed)
+        return OXP_OK;
+    if (readers.count)
+        f->nodes = readers;
+    f->blame = BLAME_MODEL;
+    f->fix = "correct the declared shapes, as `onnxprobe trace --write-shapes` does";
+    return checker_append(c, f, "%s, and the optimiser believes it", why);
+}
+
+static oxp_status describe_run(finding **out, subgraph_run *t)
+{
+    checker *c = t->search->c;
+    envelope *e = &t->envelope;
+    if (t->wrong)
+        return checker_fault(out, c, e, BLAME_OPTIMIZER, t->wrong, frame_own(&t->got, t->wrong),
+                             envelope_find(e, t->wrong)->right, &t->judgement);
+    OXP_TRY(checker_finding(out, c, &e->window, BLAME_OPTIMIZER, NULL));
+    OXP_TRY(checker_append(c, *out, "%s", bare_message(t->failure, e->window.nodes[0])));
+    OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
+    for (size_t i = 0; i < e->values.count; i++)
+        OXP_TRY(finding_expect(*out, c->found, e->values.items[i],
+                               frame_get(e->scope, e->values.items[i]), NULL));
+    return OXP_OK;
+}
+
+static oxp_status report_run(subgraph_run *t, const node_list *nodes)
+{
+    checker *c = t->search->c;
+    bool wrong, settled = false;
+    OXP_TRY(subgraph_run_judge(&wrong, t));
+    t->search->result->faults += wrong;
+    if (wrong && nodes->count == 1 && node_has_body(nodes->items[0]))
+        OXP_TRY(descend(&settled, t->search, nodes->items[0]));
+    if (!wrong || settled)
+        return OXP_OK;
+    finding *f;
+    OXP_TRY(describe_run(&f, t));
+    f->shown->annotations = true;
+    OXP_TRY(blame_annotation(&settled, t, f));
+    if (settled)
+        return findings_add_culprit(c->found, f);
+    OXP_TRY(subgraph_run_find_workaround(t, f));
+    if (!f->fix && nodes->count == 1)
+        f->blame = BLAME_RUNTIME;
+    else
+        OXP_TRY(checker_append(
+            c, f, nodes->count > 1 ? "each node is right alone" : "it is right unoptimised"));
+    return findings_add_culprit(c->found, f);
+}
+
+static bool is_guilty_kernel(const checker *c, const oxp_node *node)
+{
+    const finding *f = pointer_get(&c->found->culprit_of, node);
+    return f && (f->blame == BLAME_RUNTIME || f->invalid);
+}
+
+bool search_tries(const fault_search *h, const oxp_node *node)
+{
+    bool works = roles_computes(&h->c->referee.roles, node) ||
+                 (node_output(node, 0) && node_output(node, 0)->is_output);
+    return works && !node_is_random(node);
+}
+
+typedef struct graph_search {
+    fault_search search;
+    frame values;
+    frame survivors;
+    pointer_map settled;
+    size_t ties;
+    const window *within;  /* unless NULL, `values` holds only the tensors that it needs */
+    bool stands_for_whole; /* no deployed run judges what its windows cannot */
+    size_t doubts;         /* regions of the optimised graph that were not shown to be right */
+    bool loose;            /* the last nodes that were tried passed, but under a loose limit */
+    arena memory;
+} graph_search;
+
+/* Tells a hang from nodes that are only too many, or too large, for the time. */
+static oxp_status really_hangs(bool *out, const subgraph_run *t)
+{
+    const referee *r = &t->search->c->referee;
+    *out = false;
+    if (t->envelope.window.count > MOST_HANGING)
+        return OXP_OK;
+    frame results = {0};
+    double started = clock_seconds();
+    oxp_status status = run_exposed(&results, r->runtime, &t->envelope.window, t->search->values);
+    frame_clear(&results);
+    *out = !status && timeout_is_hang(r, clock_seconds() - started);
+    if (!runtime_failed(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+static oxp_status try_together(bool *wrong, graph_search *g, const node_list *nodes)
+{
+    subgraph_run t;
+    oxp_status status = subgraph_run_open(&t, &g->search, nodes->items, nodes->count);
+    if (!status)
+        status = subgraph_run_judge(wrong, &t);
+    if (!status && error_is(t.failure, OXP_E_TIMEOUT))
+        status = really_hangs(wrong, &t);
+    bool unjudged = g->stands_for_whole && t.failure && !*wrong;
+    g->search.c->deployment.outputs_in_doubt |= unjudged;
+    g->loose = false;
+    for (size_t i = 0; !status && !t.failure && !*wrong && i < t.envelope.values.count; i++)
+        g->loose |= envelope_looseness(&t.envelope, t.envelope.values.items[i]) > LOOSE_LIMIT;
+    for (size_t i = 0; unjudged && !status && i < nodes->count; i++)
+        status = coverage_unchecked(g->search.c->found, nodes->items[i],
+                                    "it was judged alone, but not optimised: %s",
+                                    bare_message(t.failure, nodes->items[i]));
+    subgraph_run_free(&t);
+    return status;
+}
+
+/* If the working nodes of `w` that are no culprits yet are wrong together, reports the fewest that
+ * are. Tells whether they were. */
+static oxp_status search(bool *found, graph_search *g, const window *w)
+{
+    const fault_search *h = &g->search;
+    node_list nodes = {0};
+    for (size_t i = 0; i < w->count; i++) {
+        oxp_node *node = w->nodes[i];
+        if (search_tries(h, node) && !pointer_get(&g->settled, node) &&
+            !is_guilty_kernel(h->c, node))
+            OXP_TRY(VEC_PUSH(&g->memory, &nodes, node));
+    }
+    *found = false;
+    if (nodes.count)
+        OXP_TRY(try_together(found, g, &nodes));
+    if (!*found)
+        return OXP_OK;
+    OXP_TRY(minimise(h, &nodes));
+    for (size_t i = 0; i < nodes.count; i++)
+        OXP_TRY(pointer_put(&g->memory, &g->settled, nodes.items[i], nodes.items[i]));
+    subgraph_run t;
+    oxp_status status = subgraph_run_open(&t, h, nodes.items, nodes.count);
+    if (!status)
+        status = report_run(&t, &nodes);
+    subgraph_run_free(&t);
+    return status;
+}
+
+static oxp_status search_all(bool *any, graph_search *g, const window *w)
+{
+    bool found = true;
+    *any = false;
+    for (int round = 0; found && round < MOST_ROUNDS; round++) {
+        OXP_TRY(search(&found, g, w));
+        *any |= found;
+    }
+    return OXP_OK;
+}
+
+static oxp_status search_sliding(graph_search *g, const window *w)
+{
+    for (size_t first = 0; first < w->count; first += SLIDING_NODES) {
+        window part = {w->graph, w->nodes + first,
+                       MIN(SLIDING_NODES + OVERLAP_NODES, w->count - first)};
+        bool any;
+        OXP_TRY(search_all(&any, g, &part));
+    }
+    return OXP_OK;
+}
+
+/* The region, with all the nodes between its ends and a few beyond them. */
+static window surroundings(const window *region)
+{
+    const node_list *all = &region->graph->nodes;
+    size_t first = region->nodes[0]->order, end = region->nodes[region->count - 1]->order + 1;
+    first -= MIN(first, OVERLAP_NODES);
+    end = MIN(end + OVERLAP_NODES, all->count);
+    return (window){region->graph, all->items + first, end - first};
+}
+
+static oxp_status note_tie(graph_search *g, const envelope *e, const oxp_value *value)
+{
+    enum {
+        MOST_TIES = 3
+    };
+    checker *c = g->search.c;
+    const oxp_tensor *got = frame_own(&g->survivors, value),
+                     *right = envelope_find(e, value)->right;
+    if (!dtype_is_integer(got->type) || e->window.count < 2 || tensor_equal(got, right) ||
+        g->ties++ > MOST_TIES)
+        return OXP_OK;
+    if (g->ties > MOST_TIES)
+        return findings_note(c->found, NULL,
+                             "more fused nodes break ties otherwise, as harmlessly");
+    finding *f;
+    tensor_distance distance = tensor_distance_between(got, right);
+    OXP_TRY(checker_finding(&f, c, &e->window, BLAME_OPTIMIZER, value));
+    OXP_TRY(checker_append(c, f,
+                           "fused, they break rounding ties otherwise: %zu of %zu elements "
+                           "move by up to %g, which is harmless",
+                           distance.differing, got->count, distance.max_abs));
+    return findings_add_note(c->found, f);
+}
+
+static oxp_status settle_region(graph_search *g, envelope *e, oxp_value *value)
+{
+    checker *c = g->search.c;
+    bool right, any = false;
+    OXP_TRY(envelope_accepts(&right, e, value, frame_own(&g->survivors, value), NULL));
+    if (right && !envelope_is_void(e, value))
+        return note_tie(g, e, value);
+    g->doubts += right || roles_have(&c->referee.roles, value, ROLE_DATA);
+    if (right)
+        return search_sliding(g, &e->window);
+    OXP_TRY(search_all(&any, g, &e->window));
+    for (size_t i = 0; i < e->window.count; i++)
+        any |= pointer_get(&c->runtime->deviates, e->window.nodes[i]) ||
+               pointer_get(&g->settled, e->window.nodes[i]);
+    window wider = g->within ? *g->within : surroundings(&e->window);
+    if (!any)
+        OXP_TRY(search_all(&any, g, &wider));
+    /* Passes respell sizes, as by a 0 for "the same" in a Reshape. */
+    any |= !roles_have(&c->referee.roles, value, ROLE_DATA);
+    return any ? OXP_OK
+               : findings_note(
+                     c->found, value->producer,
+                     "in the optimised graph its output's name holds other values, though "
+                     "the nodes around it are right when optimised apart");
+}
+
+static oxp_status keep_survivor(void *context, const oxp_value *value, const oxp_tensor *tensor)
+{
+    graph_search *g = context;
+    const oxp_tensor *right = frame_own(&g->values, value);
+    /* A pass may give an old name to a tensor of another layout or type. */
+    bool alike = right && same_structure(tensor, right) && tensor->type == right->type;
+    return alike || value->is_output ? frame_put(&g->survivors, value, tensor) : OXP_OK;
+}
+
+/* Replays the original nodes between the survivors. */
+static oxp_status judge_survivors(graph_search *g, const window *whole)
+{
+    checker *c = g->search.c;
+    value_list made = {0};
+    oxp_status status = window_products(&made, &g->memory, whole);
+    for (size_t i = 0; !status && i < made.count; i++) {
+        if (!frame_own(&g->survivors, made.items[i]) || value_constant(made.items[i]))
+            continue;
+        OXP_TRY(
+            monitor_tick(c->options->watcher, "looking inside the optimised run", i, made.count));
+        envelope e;
+        status = envelope_behind(&e, &c->referee, c->rounding, &g->survivors, made.items[i]);
+        if (!status)
+            status = settle_region(g, &e, made.items[i]);
+        if (simulator_declined(status)) {
+            /* A fault before this region has left it inputs that do not fit. */
+            oxp_error_free(status);
+            status = OXP_OK;
+            g->doubts++;
+        }
+        envelope_free(&e);
+    }
+    return status;
+}
+
+/* Whether the run that was right region by region is the deployed one. */
+static bool vouches(const graph_search *g)
+{
+    const checker *c = g->search.c;
+    const value_list *outputs = &g->search.graph->outputs;
+    bool same = !g->doubts && !c->runtime->suspect_bodies.count;
+    for (size_t i = 0; same && i < outputs->count; i++) {
+        const oxp_tensor *inside = frame_own(&g->survivors, outputs->items[i]);
+        same = inside && tensor_equal(inside, frame_own(&c->sample.candidate, outputs->items[i]));
+    }
+    return same;
+}
+
+/* Where the optimised graph cannot be had, a run that shows what goes into each comparison and what
+ * comes out still tells a tie from a fault, provided that showing them changed no output. */
+static oxp_status look_at_steps(graph_search *g, engine_request request)
+{
+    const value_roles *roles = &g->search.c->referee.roles;
+    const value_list *outputs = &g->search.graph->outputs;
+    value_list made = {0}, wanted = {0};
+    OXP_TRY(window_products(&made, &g->memory, &request.window));
+    for (size_t i = 0; i < outputs->count; i++)
+        OXP_TRY(VEC_PUSH(&g->memory, &wanted, outputs->items[i]));
+    for (size_t i = 0; i < made.count; i++) {
+        oxp_value *value = made.items[i];
+        bool at_step = node_is_discontinuous(value->producer);
+        for (size_t u = 0; u < value->uses.count; u++)
+            at_step |= node_is_discontinuous(node_within(value->uses.items[u].node, value->graph));
+        if (at_step && !value->is_output && roles_have(roles, value, ROLE_DATA))
+            OXP_TRY(VEC_PUSH(&g->memory, &wanted, value));
+    }
+    request.wanted = wanted.items;
+    request.wanted_count = wanted.count;
+    oxp_status status = engine_run(g->search.c->referee.runtime, &request, &g->survivors,
+                                   (tensor_sink){keep_survivor, g});
+    if (!status && wanted.count > outputs->count && vouches(g))
+        return judge_survivors(g, &request.window);
+    g->doubts++;
+    if (!runtime_failed(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+/* Judges the regions between the tensors that survive in the optimised graph. */
+static oxp_status look_inside(graph_search *g, engine_request request)
+{
+    checker *c = g->search.c;
+    engine_request inside = request;
+    inside.look_inside = true;
+    oxp_status status =
+        engine_run(c->referee.runtime, &inside, &g->survivors, (tensor_sink){keep_survivor, g});
+    if (!runtime_failed(status) && (status || !c->referee.draws.count))
+        return status ? status : judge_survivors(g, &request.window);
+    oxp_error_free(status);
+    frame_clear(&g->survivors);
+    if (g->search.reason == SEARCH_WRONG && !g->within && !c->referee.draws.count)
+        OXP_TRY(look_at_steps(g, request));
+    else
+        g->doubts++;
+    return g->doubts ? search_sliding(g, &request.window) : OXP_OK;
+}
+
+static oxp_status search_graph(graph_search *g)
+{
+    checker *c = g->search.c;
+    const oxp_graph *graph = g->search.graph;
+    window whole = window_of_graph(graph);
+    OXP_TRY(referee_simulate_all(&g->values, &c->referee, &whole));
+    if (g->search.reason == SEARCH_NOTHING)
+        return OXP_OK;
+    bool any;
+    for (size_t i = 0; i < whole.count; i++) {
+        window alone = window_of_node(whole.nodes[i]);
+        if (pointer_get(&c->runtime->suspect_bodies, whole.nodes[i]))
+            OXP_TRY(search_all(&any, g, &alone));
+    }
+    if (g->search.reason != SEARCH_FAILS && !graph->parent) {
+        OXP_TRY(look_inside(g, engine_request_deployed(c->model)));
+        g->search.result->vouched = vouches(g);
+    }
+    return g->search.reason == SEARCH_DOUBTFUL || g->search.result->vouched
+               ? OXP_OK
+               : search_all(&any, g, &whole);
+}
+
+static void graph_search_start(graph_search *g, search_result *result, checker *c,
+                               search_reason reason, const oxp_graph *graph, const frame *scope)
+{
+    *g = (graph_search){.search = {c, reason, graph, &g->values, result},
+                        .values = {.outer = scope},
+                        .survivors = {.outer = scope}};
+}
+
+static void graph_search_free(graph_search *g)
+{
+    frame_clear(&g->values);
+    frame_clear(&g->survivors);
+    arena_free(&g->memory);
+}
+
+/* `outputs`, unless NULL, gets the simulator's outputs of the graph. */
+static oxp_status minimise_graph(search_result *out, checker *c, search_reason reason,
+                                 const oxp_graph *graph, const frame *scope, oxp_tensor **outputs)
+{
+    graph_search g;
+    graph_search_start(&g, out, c, reason, graph, scope);
+    oxp_status status = search_graph(&g);
+    for (size_t i = 0; !status && outputs && i < graph->outputs.count; i++)
+        outputs[i] = tensor_ref(frame_get(&g.values, graph->outputs.items[i]));
+    graph_search_free(&g);
+    return status;
+}
+
+oxp_status minimise_model(search_result *out, checker *c, search_reason reason)
+{
+    *out = (search_result){0};
+    return minimise_graph(out, c, reason, c->model->graph, &c->sample.inputs, NULL);
+}
+
+static oxp_status look_inside_window(graph_search *g)
+{
+    subgraph_run t;
+    value_list inputs = {0};
+    oxp_status status = subgraph_run_open(&t, &g->search, g->within->nodes, g->within->count);
+    if (!status)
+        status = window_inputs(&inputs, &t.envelope.memory, &t.envelope.window);
+    for (size_t i = 0; !status && i < inputs.count; i++)
+        status = frame_put(&g->survivors, inputs.items[i], frame_get(&g->values, inputs.items[i]));
+    if (!status)
+        status = look_inside(g, t.request);
+    frame_clear(&g->survivors);
+    subgraph_run_free(&t);
+    return status;
+}
+
+static oxp_status search_windows(graph_search *g, const footprint *sizes)
+{
+    checker *c = g->search.c;
+    size_t limit = c->options->max_memory;
+    search_window_list windows = {0};
+    size_t usable = MAX(limit - MIN(limit, RESERVED_BYTES), limit / 4);
+    OXP_TRY(
+        windows_plan(&windows, &g->memory, &g->search, sizes, limit ? usable / 4 : WINDOW_BYTES));
+    g->search.result->windows = windows.count;
+    for (size_t i = 0; i < windows.count; i++) {
+        const search_window *at = &windows.items[i];
+        bool any;
+        OXP_TRY(monitor_tick(c->options->watcher, "optimising window by window", i, windows.count));
+        OXP_TRY(referee_simulate_all(&g->values, &c->referee, &at->fresh));
+        g->within = &at->tried;
+        g->loose = false;
+        OXP_TRY(search_all(&any, g, g->within));
+        if (g->search.reason != SEARCH_FAILS && (g->loose || c->referee.roles.quantised))
+            OXP_TRY(look_inside_window(g));
+        for (size_t v = 0; v < at->spent.count; v++)
+            frame_drop(&g->values, at->spent.items[v]);
+    }
+    return OXP_OK;
+}
+
+oxp_status minimise_in_windows(search_result *out, checker *c, search_reason reason,
+                               const footprint *sizes)
+{
+    graph_search g;
+    *out = (search_result){0};
+    graph_search_start(&g, out, c, reason, c->model->graph, &c->sample.inputs);
+    g.stands_for_whole = reason != SEARCH_FAILS && !c->sample.candidate.count;
+    oxp_status status = search_windows(&g, sizes);
+    graph_search_free(&g);
+    return status;
+}

@@ -1,0 +1,284 @@
+/* The file against the values that a framework computed. */
+#include "check/explain/cure.h"
+#include "check/explain/describe.h"
+#include "check/limits/similarity.h"
+#include "check/pairing/sweep.h"
+#include "check/sources/saved.h"
+#include "check/sources/sources.h"
+
+typedef struct framework_link {
+    checker *c;
+    envelope own; /* used when the framework's rounding is not the runtime's */
+    envelope *whole;
+    frame wanted; /* the outputs that can be judged */
+    oxp_value *wrong;
+    judgement judgement;
+    bool chose_otherwise; /* than the framework, where the specification leaves a choice */
+    bool steps_agree;     /* the sweep reached every output, and each step was right */
+} framework_link;
+
+static bool has_lower_precision(const checker *c)
+{
+    return c->referee.roles.quantised || c->sample.whole.coarse;
+}
+
+static oxp_status choose_envelope(framework_link *link)
+{
+    checker *c = link->c;
+    arithmetic model = arithmetic_of_runtime();
+    model.converted = has_lower_precision(c);
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_tensor *saved = frame_own(&c->sample.expected, outputs->items[i]);
+        const oxp_tensor *right = envelope_find(&c->sample.whole, outputs->items[i])->right;
+        if (saved && dtype_is_coarse(saved->type) && !dtype_is_coarse(right->type))
+            model.coarsest = saved->type;
+    }
+    link->whole = &c->sample.whole;
+    if (!model.converted && !model.coarsest && !c->rounding.tf32)
+        return OXP_OK;
+    if (model.coarsest)
+        OXP_TRY(findings_note(c->found, NULL,
+                              "the saved outputs are %s, so they were judged at that "
+                              "precision",
+                              dtype_name(model.coarsest)));
+    link->own = (envelope){&c->referee, model, c->sample.whole.window, &c->sample.inputs};
+    link->whole = &link->own;
+    OXP_TRY(envelope_add_targets(&link->own, outputs->items, outputs->count));
+    return envelope_simulate(&link->own);
+}
+
+/* Marks the nodes behind an output, and tells whether a comparison of it means anything. */
+static oxp_status cover_output(bool *judgeable, checker *c, oxp_value *output)
+{
+    window behind;
+    OXP_TRY(window_behind(&behind, &c->sample.memory, c->model->graph, &output, 1, NULL, NULL));
+    *judgeable = frame_own(&c->sample.expected, output) != NULL;
+    if (!*judgeable && output->producer)
+        OXP_TRY(coverage_unchecked(c->found, output->producer,
+                                   "%s has no value for its output \"%.*s\"",
+                                   c->options->against_name, STR_ARG(output->name)));
+    for (size_t i = 0; *judgeable && i < behind.count; i++) {
+        if (!node_is_random(behind.nodes[i]))
+            continue;
+        *judgeable = false;
+        frame_drop(&c->sample.expected, output);
+        OXP_TRY(coverage_unchecked(c->found, behind.nodes[i],
+                                   "the framework drew other random "
+                                   "numbers, so the outputs after it cannot be compared"));
+    }
+    for (size_t i = 0; *judgeable && i < behind.count; i++)
+        coverage_checked(c->found, behind.nodes[i]);
+    return OXP_OK;
+}
+
+static oxp_status judge_output(framework_link *link, oxp_value *output)
+{
+    checker *c = link->c;
+    const oxp_tensor *saved = frame_own(&c->sample.expected, output);
+    const oxp_tensor *simulated = envelope_find(link->whole, output)->right;
+    OXP_TRY(frame_put(&link->wanted, output, saved));
+    /* Where the specification leaves a choice, the runtime's is as good as the simulator's. */
+    bool has_choice = c->deployment.deviated && !c->found->culprits.count;
+    judgement j;
+    OXP_TRY(envelope_judge(&j, link->whole, output, saved,
+                           has_choice ? frame_own(&c->sample.candidate, output) : NULL));
+    oxp_status status = OXP_OK;
+    if (!judgement_passes(&j))
+        status = checker_disagrees(c, output, simulated, saved, &j);
+    else if (envelope_is_void(link->whole, output) && output->producer && !c->options->steps)
+        status =
+            coverage_unchecked(c->found, output->producer,
+                               "rounding alone could explain any value of \"%.*s\"; compare layer "
+                               "by layer, with --against ORIGINAL.onnx or --recording",
+                               STR_ARG(output->name));
+    else if (j.excused)
+        status = findings_note(c->found, output->producer,
+                               "%zu of %zu elements differ from the framework's: %s", j.excused,
+                               j.count, j.excuse);
+    if (judgement_passes(&j) || link->wrong) {
+        judgement_free(&j);
+    } else {
+        link->wrong = output;
+        link->judgement = j;
+    }
+    return status;
+}
+
+/* Another output whose saved values are those of the wrong one; or NULL. */
+static oxp_status find_mixed_up(const oxp_value **out, framework_link *link)
+{
+    const value_list *outputs = &link->c->model->graph->outputs;
+    const oxp_tensor *simulated = envelope_find(link->whole, link->wrong)->right;
+    *out = NULL;
+    for (size_t i = 0; !*out && i < outputs->count; i++) {
+        const oxp_value *other = outputs->items[i];
+        const oxp_tensor *saved = frame_own(&link->wanted, other);
+        bool fits = false;
+        if (saved && pointer_get(&link->c->sample.disagrees, other) && other != link->wrong)
+            OXP_TRY(envelope_accepts(&fits, link->whole, link->wrong, saved, NULL));
+        *out = fits && !tensor_is_uniform(simulated) ? other : NULL;
+    }
+    return OXP_OK;
+}
+
+/* With only the outputs to go by, a node can be named when a change to it cures them. */
+static oxp_status place_by_cure(framework_link *link)
+{
+    checker *c = link->c;
+    const oxp_tensor *simulated = envelope_find(link->whole, link->wrong)->right;
+    if (link->whole->overflowed && !tensor_is_finite(simulated))
+        return checker_overflow(c, link->whole);
+    const oxp_value *other;
+    OXP_TRY(find_mixed_up(&other, link));
+    if (other) {
+        findings_blame(c->found, BLAME_MODEL);
+        return findings_note(c->found, NULL,
+                             "the file's \"%.*s\" holds what was saved for \"%.*s\": the outputs "
+                             "are in another order, or their names are mixed up",
+                             STR_ARG(link->wrong->name), STR_ARG(other->name));
+    }
+    cure found;
+    finding *f;
+    OXP_TRY(cure_search(&found, c, &(cure_goal){link->whole, &link->wanted, NULL}));
+    OXP_TRY(checker_fault(&f, c, link->whole, BLAME_MODEL, link->wrong, simulated,
+                          frame_own(&link->wanted, link->wrong), &link->judgement));
+    f->nodes = found.nodes;
+    const char *error = f->detail;
+    f->detail = "";
+    if (found.nodes.count) {
+        OXP_TRY(checker_append(c, f, "with %s the outputs match the framework's", found.change));
+        OXP_TRY(
+            checker_append(c, f, "as it is, in \"%.*s\" %s", STR_ARG(link->wrong->name), error));
+        OXP_TRY(cure_prescribe(c, f, &found));
+        return findings_add_culprit(c->found, f);
+    }
+    findings_blame(c->found, BLAME_MODEL);
+    OXP_TRY(checker_append(
+        c, f, "the file computes something else than the framework did: in \"%.*s\" %s",
+        STR_ARG(link->wrong->name), error));
+    OXP_TRY(checker_append(c, f,
+                           "%s, so no node can be named from the outputs alone; "
+                           "onnxprobe.torch.verify compares every layer",
+                           found.out_of_time ? "no cure was found within --search-time"
+                                             : "no other value of an attribute cures it"));
+    return findings_add_note(c->found, f);
+}
+
+/* What the specification allows is still a fault if it is not what the framework does. */
+static oxp_status accuse_choice(checker *c, const sweep_pair *pair)
+{
+    window alone = window_of_node(pair->value->producer);
+    finding *f;
+    OXP_TRY(checker_finding(&f, c, &alone, BLAME_MODEL, pair->value));
+    f->reference_tensor = pair->entry->name;
+    OXP_TRY(checker_append(c, f, "%s; the file decides it otherwise than the framework does",
+                           pair->choice));
+    return findings_add_culprit(c->found, f);
+}
+
+static oxp_status see_pairs(void *context, sweep_pair *const *pairs, size_t count)
+{
+    framework_link *link = context;
+    size_t outputs = 0, differing = 0;
+    for (size_t i = 0; i < count; i++) {
+        outputs += frame_own(&link->wanted, pairs[i]->value) != NULL;
+        differing += pairs[i]->differs;
+    }
+    link->steps_agree = link->c->options->steps && !differing && outputs >= link->wanted.count;
+    for (size_t i = 0; link->steps_agree && link->wrong && i < count; i++)
+        if (pairs[i]->choice) {
+            link->chose_otherwise = true;
+            OXP_TRY(accuse_choice(link->c, pairs[i]));
+        }
+    return OXP_OK;
+}
+
+/* A detector's order of nearly equal scores decides which boxes it gives, and how many. */
+static oxp_status pardon_outputs(checker *c)
+{
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; !c->found->faults && i < outputs->count; i++)
+        OXP_TRY(pointer_put(&c->sample.memory, &c->sample.disagrees, outputs->items[i], NULL));
+    return findings_note(c->found, NULL,
+                         "the outputs differ, but every step is right on the framework's own "
+                         "inputs to it: a tie or a rounding fell the other way on the way there");
+}
+
+static oxp_status sweep_steps(size_t *faults, framework_link *link)
+{
+    checker *c = link->c;
+    tensor_catalog catalog = {0};
+    pairing_policy policy = {c,
+                             &catalog,
+                             link->whole->model,
+                             "reference",
+                             BLAME_MODEL,
+                             .lists_steps = c->options->steps != NULL,
+                             .quantised = c->referee.roles.quantised,
+                             .conclude = see_pairs,
+                             .context = link};
+    oxp_status status = saved_fill_catalog(&policy, &link->wanted);
+    if (!status)
+        status = sweep_model(faults, &policy);
+    catalog_release(&catalog);
+    return status;
+}
+
+/* A detector that finds nothing gives the same empty lists whatever its weights are. */
+static oxp_status distrust_empty_outputs(checker *c)
+{
+    const value_list *outputs = &c->model->graph->outputs;
+    const oxp_value *empty = NULL;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_tensor *saved = frame_own(&c->sample.expected, outputs->items[i]);
+        if (saved && saved->count && !(tensor_holds_numbers(saved) && tensor_is_uniform(saved)))
+            return OXP_OK;
+        if (saved && !saved->count && outputs->items[i]->producer)
+            empty = outputs->items[i];
+    }
+    return empty ? coverage_unchecked(c->found, empty->producer,
+                                      "\"%.*s\" is empty, and no other output tells more: use an "
+                                      "input for which the model gives something",
+                                      STR_ARG(empty->name))
+                 : OXP_OK;
+}
+
+static oxp_status compare(framework_link *link)
+{
+    checker *c = link->c;
+    const value_list *outputs = &c->model->graph->outputs;
+    OXP_TRY(saved_pair_outputs(c));
+    OXP_TRY(choose_envelope(link));
+    link->whole->model.in_order = true;
+    for (size_t i = 0; i < outputs->count; i++) {
+        bool judgeable;
+        OXP_TRY(cover_output(&judgeable, c, outputs->items[i]));
+        if (judgeable)
+            OXP_TRY(judge_output(link, outputs->items[i]));
+    }
+    if (link->wrong && c->sample.generated)
+        return checker_needs_inputs(c, c->options->against_name);
+    if (!link->wrong && !c->options->steps)
+        OXP_TRY(distrust_empty_outputs(c));
+    size_t faults = 0;
+    if (saved_has_steps(c))
+        OXP_TRY(sweep_steps(&faults, link));
+    if (!link->wrong || faults || link->chose_otherwise)
+        return OXP_OK;
+    return link->steps_agree ? pardon_outputs(c) : place_by_cure(link);
+}
+
+oxp_status link_framework(checker *c)
+{
+    OXP_TRY(checker_simulate(c));
+    framework_link link = {.c = c, .whole = &c->sample.whole};
+    /* A node that cannot run may be the victim of a fault before it, which the steps can show. */
+    oxp_status status = c->sample.simulated ? compare(&link)
+                        : c->options->steps ? sweep_steps(&(size_t){0}, &link)
+                                            : OXP_OK;
+    judgement_free(&link.judgement);
+    frame_clear(&link.wanted);
+    envelope_free(&link.own);
+    return status;
+}

@@ -1,0 +1,154 @@
+#include "check/sources/saved.h"
+
+#include "io/tensor_file.h"
+
+static bool differ_only_in_ones(const oxp_tensor *a, const oxp_tensor *b)
+{
+    int i = 0, k = 0;
+    for (;; i++, k++) {
+        while (i < a->rank && a->dims[i] == 1)
+            i++;
+        while (k < b->rank && b->dims[k] == 1)
+            k++;
+        if (i == a->rank || k == b->rank || a->dims[i] != b->dims[k])
+            return i == a->rank && k == b->rank;
+    }
+}
+
+static oxp_status expect(checker *c, const oxp_value *output, const oxp_tensor *saved)
+{
+    const oxp_tensor *own = envelope_find(&c->sample.whole, output)->right;
+    bool tensors = saved->kind == KIND_TENSOR && own->kind == KIND_TENSOR;
+    if (!tensors || saved->type != DT_UNKNOWN) {
+        if (tensors && !shape_equal(saved, own) && differ_only_in_ones(saved, own))
+            OXP_TRY(findings_note(c->found, NULL,
+                                  "if the axes of size 1 were dropped when \"%.*s\" "
+                                  "was saved, save it as the framework gave it",
+                                  STR_ARG(output->name)));
+        return frame_put(&c->sample.expected, output, saved);
+    }
+    oxp_tensor *typed;
+    OXP_TRY(error_context(tensor_from_raw(&typed, saved, own->type, own->rank, own->dims), "%s",
+                          c->options->against_name));
+    oxp_status status = frame_put(&c->sample.expected, output, typed);
+    tensor_unref(typed);
+    return status;
+}
+
+static oxp_status refuse(const checker *c)
+{
+    const value_list *outputs = &c->model->graph->outputs;
+    const oxp_tensors *saved = c->options->saved;
+    buffer text = {0};
+    buffer_printf(&text, "%s holds none of the model's outputs (", c->options->against_name);
+    for (size_t i = 0; i < MIN(outputs->count, 8); i++)
+        buffer_printf(&text, "%s%.*s", i ? ", " : "", STR_ARG(outputs->items[i]->name));
+    buffer_printf(&text, "), and its %zu tensor%s cannot be paired by position or shape",
+                  saved->entries.count, saved->entries.count == 1 ? "" : "s");
+    oxp_status error = error_new(OXP_E_ARGUMENT, "%s", buffer_text(&text));
+    buffer_free(&text);
+    return error;
+}
+
+typedef VEC(const named_tensor *) saved_list;
+
+/* The one tensor of `spare` that has the output's shape, if no other open output has it too. */
+static const named_tensor *only_fit(const checker *c, const saved_list *spare,
+                                    const value_list *open, const oxp_value *output)
+{
+    const oxp_tensor *own = envelope_find(&c->sample.whole, output)->right;
+    const named_tensor *fit = NULL;
+    size_t alike = 0;
+    for (size_t i = 0; i < open->count; i++)
+        alike += same_structure(envelope_find(&c->sample.whole, open->items[i])->right, own);
+    for (size_t i = 0; i < spare->count; i++) {
+        if (same_structure(spare->items[i]->tensor, own)) {
+            alike += fit != NULL;
+            fit = spare->items[i];
+        }
+    }
+    return alike == 1 ? fit : NULL;
+}
+
+oxp_status saved_pair_outputs(checker *c)
+{
+    const oxp_graph *graph = c->model->graph;
+    const oxp_tensors *saved = c->options->saved;
+    value_list open = {0};
+    saved_list spare = {0};
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const oxp_tensor *named = tensor_set_find(saved, graph->outputs.items[i]->name);
+        OXP_TRY(named ? expect(c, graph->outputs.items[i], named)
+                      : VEC_PUSH(&c->sample.memory, &open, graph->outputs.items[i]));
+    }
+    for (size_t i = 0; i < saved->entries.count; i++) {
+        const named_tensor *entry = &saved->entries.items[i];
+        if (!entry->name.size || !graph_find_value(graph, entry->name))
+            OXP_TRY(VEC_PUSH(&c->sample.memory, &spare, entry));
+    }
+    bool renamed = false;
+    size_t unused = spare.count;
+    for (size_t i = 0; i < open.count; i++) {
+        const named_tensor *entry =
+            open.count == spare.count ? spare.items[i] : only_fit(c, &spare, &open, open.items[i]);
+        if (entry)
+            OXP_TRY(expect(c, open.items[i], entry->tensor));
+        unused -= entry && unused;
+        renamed |= entry && (entry->name.size || open.count != spare.count);
+    }
+    if (renamed)
+        OXP_TRY(findings_note(
+            c->found, NULL, "the outputs have other names in %s, and were paired by %s",
+            c->options->against_name, open.count == spare.count ? "position" : "shape"));
+    if (unused)
+        OXP_TRY(findings_note(c->found, NULL, "%zu of the tensors in %s are no output of the model",
+                              unused, c->options->against_name));
+    return c->sample.expected.count ? OXP_OK : refuse(c);
+}
+
+/* A saved tensor that bears the name of one inside the model. */
+static oxp_value *inner_value(const checker *c, const named_tensor *entry)
+{
+    oxp_value *value = entry->name.size ? graph_find_value(c->model->graph, entry->name) : NULL;
+    return value && value->producer && !value->is_output && entry->tensor->type != DT_UNKNOWN
+               ? value
+               : NULL;
+}
+
+bool saved_has_steps(const checker *c)
+{
+    for (size_t i = 0; i < c->options->saved->entries.count; i++)
+        if (inner_value(c, &c->options->saved->entries.items[i]))
+            return true;
+    return c->options->steps != NULL;
+}
+
+oxp_status saved_fill_catalog(const pairing_policy *policy, const frame *wanted)
+{
+    const checker *c = policy->c;
+    const oxp_tensors *steps = c->options->steps, *saved = c->options->saved;
+    tensor_catalog *catalog = policy->catalog;
+    catalog_entry *entry;
+    for (size_t i = 0; steps && i < steps->entries.count; i++)
+        OXP_TRY(catalog_add(&entry, catalog, steps->entries.items[i].name,
+                            steps->entries.items[i].tensor));
+    for (size_t i = 0; i < saved->entries.count; i++) {
+        const oxp_value *value = inner_value(c, &saved->entries.items[i]);
+        if (!value)
+            continue;
+        OXP_TRY(catalog_add(&entry, catalog, value->name, saved->entries.items[i].tensor));
+        OXP_TRY(catalog_tie(catalog, value, entry));
+    }
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const oxp_tensor *tensor = frame_own(wanted, outputs->items[i]);
+        if (!tensor)
+            continue;
+        /* The step that gave an output knows more of it than the output's own name does. */
+        entry = catalog_find_equal(catalog, tensor);
+        if (!entry)
+            OXP_TRY(catalog_add(&entry, catalog, outputs->items[i]->name, tensor));
+        OXP_TRY(catalog_tie(catalog, outputs->items[i], entry));
+    }
+    return OXP_OK;
+}
