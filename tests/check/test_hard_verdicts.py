@@ -1,0 +1,105 @@
+"""`check` on the cases of tests/verdicts, whose README explains the keys of a case."""
+
+import json
+import re
+
+import pytest
+
+from support.helpers import ROOT, cli
+
+FOLDER = ROOT / "tests/verdicts"
+EXIT_STATUS = {"match": 0, "mismatch": 1, "incomplete": 2}
+MOST_BYSTANDERS = 2
+
+# The cases that `check` still gets wrong. One that comes right fails until it is taken off.
+STILL_WRONG = [
+    "attention_mask_as_length",
+    "blame_in_body",
+    "blame_size_derived",
+    "cache_branch_never_flipped",
+    "cache_shares_dim_name",
+    "chip_fast_sigmoid",
+    "chip_half_sums",
+    "chip_tf32",
+    "dropped_output",
+    "dynamic_quantisation_mixes_batch",
+    "float16_cast_not_updated",
+    "float16_detector_order",
+    "float16_epsilon_to_zero",
+    "float16_overflow_in_norm",
+    "float_against_quantised",
+    "fully_masked_rows",
+    "half_tensor_beside_fault",
+    "mild_equalisation",
+    "nbits_honest",
+    "outputs_dynamic_wrong_activation",
+    "outputs_half_as_float",
+    "qdq_recalibrated",
+    "qdq_weight_scaled",
+    "qdq_zero_point_lost",
+    "qoperator_argmax",
+    "quantised_mask_qdq",
+    "recording_skipped_transpose",
+    "reordered_outputs",
+    "resize_opset_upgrade",
+    "scaler_before_tree",
+    "shrunk_into_other_fusion",
+    "text_pipeline",
+    "tree_threshold_rounded",
+    "two_faults_pardoned",
+    "u8s8_saturation",
+    "unexcited_relu6",
+    "unexcited_weight_rows",
+    "untaken_branch",
+    "zipmap_against_array",
+]
+
+
+def cases():
+    wrong = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a wrong verdict")
+    names = sorted(path.parent.name for path in FOLDER.glob("*/case.json"))
+    return [pytest.param(name, marks=[wrong] if name in STILL_WRONG else []) for name in names]
+
+
+def assert_right_nodes(report, call):
+    guilty = set(call["nodes"])
+    culprits = [set(culprit["nodes"]) for culprit in report["culprits"]]
+    named = {name for culprit in culprits for name in culprit}
+    if report["verdict"] == "mismatch":
+        assert culprits
+        for culprit in culprits:
+            assert culprit & guilty
+            assert len(culprit - guilty) <= MOST_BYSTANDERS
+    else:
+        mentioned = [name for note in report["notes"] for name in note["nodes"]]
+        mentioned += [entry["node"] for entry in report["coverage"]["unchecked"]]
+        assert guilty.intersection(mentioned)
+    assert named.isdisjoint(call.get("innocent", []))
+    if call.get("all"):
+        assert named >= guilty
+
+
+def findings_as_text(report):
+    keys = ["culprits", "notes", "interface"]
+    if report["verdict"] == "match":
+        keys.append("arithmetic")
+    return json.dumps([report[key] for key in keys if report.get(key)])
+
+
+@pytest.mark.parametrize("name", cases())
+def test_verdict(name, request):
+    case = json.loads((FOLDER / name / "case.json").read_text())
+    if "VNNI" in case.get("needs", ""):
+        request.getfixturevalue("haswell")
+    for call in case["calls"]:
+        result = cli("check", *call["args"].split(), "--json", cwd=FOLDER / name, status=None)
+        report = result.json
+        assert report.get("verdict") in call["verdict"], report.get("error")
+        assert result.status == EXIT_STATUS[report["verdict"]]
+        if report["verdict"] == "mismatch":
+            assert report["blame"]
+            assert set(report["blame"]) <= set(call.get("blame", ["model"]))
+        if "nodes" in call:
+            assert_right_nodes(report, call)
+        if "says" in call:
+            assert re.search(call["says"], findings_as_text(report))
