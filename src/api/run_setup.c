@@ -9,6 +9,39 @@
 #define MOST_THREADS 4096
 #define LONGEST_TIMEOUT 1e9
 
+static oxp_status malformed(const option *entry, const char *form)
+{
+    return error_new(OXP_E_ARGUMENT, "--%s takes %s, not \"%s\"", entry->key, form,
+                     entry->text ? entry->text : "");
+}
+
+static const char *copy_trimmed(arena *memory, const char *start, const char *end)
+{
+    while (start < end && *start == ' ')
+        start++;
+    while (end > start && end[-1] == ' ')
+        end--;
+    return arena_copy(memory, start, (size_t)(end - start));
+}
+
+static oxp_status read_settings(setting_list *out, arena *memory, const oxp_options *options,
+                                const char *key)
+{
+    for (const option *entry = NULL; (entry = option_next(options, key, entry));) {
+        const char *sign = entry->text ? strchr(entry->text, '=') : NULL;
+        if (!sign)
+            return malformed(entry, "KEY=VALUE");
+        engine_setting setting = {copy_trimmed(memory, entry->text, sign),
+                                  copy_trimmed(memory, sign + 1, sign + strlen(sign))};
+        if (!setting.key || !setting.value)
+            return error_memory();
+        if (!setting.key[0])
+            return malformed(entry, "KEY=VALUE");
+        OXP_TRY(VEC_PUSH(memory, out, setting));
+    }
+    return OXP_OK;
+}
+
 static oxp_status read_engine(run_setup *out, const oxp_options *options)
 {
     int level;
@@ -19,6 +52,7 @@ static oxp_status read_engine(run_setup *out, const oxp_options *options)
     OXP_TRY(option_int(&threads, options, "threads", 0, MOST_THREADS));
     OXP_TRY(option_int(&seed, options, "seed", 0, INT64_MAX));
     OXP_TRY(option_double(&out->engine.timeout, options, "timeout", 0, LONGEST_TIMEOUT));
+    OXP_TRY(read_settings(&out->engine.ort.config, &out->memory, options, "ort-config"));
     out->engine.ort.level = option_text(options, "ort-level");
     out->engine.threads = (size_t)threads;
     out->engine.seed = out->inputs.seed = (uint64_t)seed;
@@ -35,12 +69,6 @@ static str split_name(str *name, const option *entry)
     const char *text = entry->text ? entry->text : "", *sign = strrchr(text, '=');
     *name = (str){text, sign ? (size_t)(sign - text) : 0};
     return str_of(sign ? sign + 1 : text);
-}
-
-static oxp_status malformed(const option *entry, const char *form)
-{
-    return error_new(OXP_E_ARGUMENT, "--%s takes %s, not \"%s\"", entry->key, form,
-                     entry->text ? entry->text : "");
 }
 
 static bool read_size(int64_t *out, str text)

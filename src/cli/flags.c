@@ -35,6 +35,7 @@ const cli_flag cli_image_flags[] = {
 const cli_flag cli_engine_flags[] = {
     {"engine", "ort|sim", "what runs the model: ONNX Runtime (default) or the float64 simulator"},
     {"ort-level", "none|basic|extended|all", "ONNX Runtime's optimisation level (default: all)"},
+    {"ort-config", "KEY=VALUE", "a config entry for ONNX Runtime's sessions; repeatable"},
     {"ort-provider", "NAME", "ONNX Runtime's execution provider (default: the CPU)"},
     {"ort-library", "PATH", "the libonnxruntime to load; also ONNXPROBE_ORT_LIBRARY"},
     {"device", "cpu|cuda", "what runs the simulator's products; cuda:1 is the second GPU"},

@@ -10,8 +10,22 @@ static oxp_status keep_text(const char **text, arena *memory)
     return *text ? OXP_OK : error_memory();
 }
 
+static oxp_status keep_settings(setting_list *settings, arena *memory)
+{
+    setting_list given = *settings;
+    *settings = (setting_list){0};
+    for (size_t i = 0; i < given.count; i++) {
+        engine_setting copy = {given.items[i].key, given.items[i].value};
+        OXP_TRY(keep_text(&copy.key, memory));
+        OXP_TRY(keep_text(&copy.value, memory));
+        OXP_TRY(VEC_PUSH(memory, settings, copy));
+    }
+    return OXP_OK;
+}
+
 static oxp_status start(engine *e)
 {
+    OXP_TRY(keep_settings(&e->options.ort.config, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.library, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.provider, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.level, &e->memory));

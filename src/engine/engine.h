@@ -22,6 +22,7 @@ typedef struct engine_capabilities {
     bool shows_inner;      /* any tensor of a window can be asked for */
     bool shows_optimised;  /* it heeds `look_inside` */
     bool names_passes;     /* see engine_passes */
+    bool runs_are_costly;  /* each takes a second or more: a board, a converter. Spend few */
 } engine_capabilities;
 
 /* A setting of the runtime that a user can make too. */
@@ -34,16 +35,20 @@ typedef VEC(engine_setting) setting_list;
 
 /* What the --ort-* flags say. Only src/engine/ort/ reads it. */
 typedef struct ort_options {
-    const char *library;  /* NULL: search for it */
-    const char *provider; /* NAME[:key=value,...]; NULL: the CPU */
-    const char *level;    /* one of ORT_LEVELS; NULL: the last */
+    const char *library;          /* NULL: search for it */
+    const char *provider;         /* NAME[:key=value,...]; NULL: the CPU */
+    const char *level;            /* one of ORT_LEVELS; NULL: the last */
+    setting_list config;          /* session entries; of two with one key, the later counts */
+    VEC(const char *) custom_ops; /* libraries */
 } ort_options;
 
 #define ORT_LEVELS "none basic extended all"
 
 typedef struct engine_options {
-    engine_kind kind; /* NULL: the default */
-    size_t threads;   /* 0: all CPUs */
+    engine_kind kind;      /* NULL: the default */
+    const char *target;    /* what follows the colon in --engine, or NULL */
+    setting_list settings; /* --engine-option */
+    size_t threads;        /* 0: all CPUs */
     uint64_t seed;
     ort_options ort;
     double timeout; /* seconds for one request to the runtime; 0: no limit */
@@ -59,7 +64,7 @@ typedef struct engine_request {
     oxp_value *const *wanted;
     size_t wanted_count;
     bool optimised;                /* as it is deployed, and not node by node */
-    const engine_setting *setting; /* over those of the engine; or NULL */
+    const engine_setting *setting; /* as --ort-config takes it, over the engine's own; or NULL */
     /* Keep what the file declares: the types and shapes of inputs and outputs, and value_info. A
      * deployed session sees them. Without this only element types and ranks are declared. */
     bool annotations;

@@ -67,6 +67,7 @@ static oxp_status explain_failed_start(oxp_status status, const char *library)
 oxp_status ort_link_open(ort_engine *e)
 {
     const char *library;
+    OXP_TRY(ort_review_config(&e->common));
     OXP_TRY(locate_runtime(&library, &e->common.memory, e->common.options.ort.library));
     OXP_TRY(locate_worker(&e->program, &e->common.memory));
     buffer reply = {0};

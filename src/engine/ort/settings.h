@@ -12,8 +12,10 @@ typedef enum ort_level {
     LEVEL_ALL,
 } ort_level;
 
+/* Refuses an entry of --ort-config that cannot be meant. */
+OXP_CHECKED oxp_status ort_review_config(const engine *e);
 ort_level ort_deployed_level(const engine *e);
-/* Adds to a request for a session its level, and the passes that are off. */
+/* Adds to a request for a session its level and its config entries. */
 void ort_put_optimisation(buffer *message, const engine *e, const engine_request *request);
 
 OXP_CHECKED oxp_status ort_without_passes(engine_setting *out, arena *memory,

@@ -7,7 +7,7 @@
 #include "model/fields.h"
 #include "tensor/tensor.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 /* The worker's file descriptors, after the three standard ones. */
 enum {
@@ -43,7 +43,8 @@ enum {
     REQUEST_MODEL_SIZE, /* of the ModelProto at the start of the outbox */
     REQUEST_FOLDER,     /* of its external data */
     REQUEST_LEVEL,      /* an ort_level */
-    REQUEST_DISABLED,
+    REQUEST_CONFIG_KEY, /* repeated, each before its value */
+    REQUEST_CONFIG_VALUE,
     REQUEST_TIMED,
     REQUEST_LOG,
     REQUEST_LOOK_INSIDE,

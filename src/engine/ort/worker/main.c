@@ -86,12 +86,6 @@ typedef struct run_call {
     arena memory;
 } run_call;
 
-static oxp_status add_name(text_list *names, arena *memory, str name)
-{
-    const char *text = arena_copy(memory, name.data, name.size);
-    return text ? VEC_PUSH(memory, names, text) : error_memory();
-}
-
 static oxp_status add_feed(run_call *call, worker *w, str name, str message)
 {
     OXP_TRY(VEC_PUSH(&call->memory, &call->tensors, NULL));
@@ -102,7 +96,7 @@ static oxp_status add_feed(run_call *call, worker *w, str name, str message)
     OXP_TRY(error_context(value_to_ort(feed, &w->rt, *tensor), "input \"%.*s\"", STR_ARG(name)));
     /* An optional is empty by not being fed. */
     call->feeds.count -= *feed == NULL;
-    return *feed ? add_name(&call->feed_names, &call->memory, name) : OXP_OK;
+    return *feed ? text_list_add(&call->feed_names, &call->memory, name) : OXP_OK;
 }
 
 static oxp_status perform(run_call *call, worker *w, buffer *reply, str request,
@@ -116,7 +110,7 @@ static oxp_status perform(run_call *call, worker *w, buffer *reply, str request,
         else if (f.number == REQUEST_FEED)
             OXP_TRY(add_feed(call, w, name, f.bytes));
         else if (f.number == REQUEST_FETCH)
-            OXP_TRY(add_name(&call->fetch_names, &call->memory, f.bytes));
+            OXP_TRY(text_list_add(&call->fetch_names, &call->memory, f.bytes));
     }
     OXP_TRY(ARENA_NEW(&call->results, &call->memory, call->fetch_names.count));
     int64_t start = clock_nanoseconds();

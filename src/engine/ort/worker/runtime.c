@@ -78,6 +78,12 @@ oxp_status request_text(const char **out, arena *memory, str request, uint32_t n
     return *out || !text.data ? OXP_OK : error_memory();
 }
 
+oxp_status text_list_add(text_list *list, arena *memory, str text)
+{
+    const char *copy = arena_copy(memory, text.data, text.size);
+    return copy ? VEC_PUSH(memory, list, copy) : error_memory();
+}
+
 void runtime_log_to(runtime *rt, buffer *reply)
 {
     os_lock(&rt->log_lock);

@@ -39,6 +39,7 @@ OXP_CHECKED oxp_status runtime_status(const runtime *rt, OrtStatus *status);
 #define ORT_CALL(rt, name, ...) runtime_status((rt), (rt)->api.name(__VA_ARGS__))
 #define ORT_TRY(rt, name, ...) OXP_TRY(ORT_CALL(rt, name, __VA_ARGS__))
 _Noreturn void exit_starved(size_t size);
+OXP_CHECKED oxp_status text_list_add(text_list *list, arena *memory, str text);
 void runtime_log_to(runtime *rt, buffer *reply);
 /* A field of a request with a NUL after it, or NULL when it is absent. */
 OXP_CHECKED oxp_status request_text(const char **out, arena *memory, str request, uint32_t number);

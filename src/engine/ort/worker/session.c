@@ -6,7 +6,8 @@
 
 typedef struct session_settings {
     GraphOptimizationLevel level;
-    const char *folder, *disabled;
+    const char *folder;
+    text_list config;    /* keys and values in turn */
     const char *save_to; /* the optimised model, which is all that the session is for */
     bool timed, log, cpu_only;
 } session_settings;
@@ -26,9 +27,10 @@ static oxp_status configure(OrtSessionOptions *options, runtime *rt, const sessi
     if (s->folder)
         ORT_TRY(rt, AddSessionConfigEntry, options,
                 "session.model_external_initializers_file_folder_path", s->folder);
-    if (s->disabled)
-        ORT_TRY(rt, AddSessionConfigEntry, options, "optimization.disable_specified_optimizers",
-                s->disabled);
+    for (size_t i = 0; i + 1 < s->config.count; i += 2)
+        OXP_TRY(error_context(ORT_CALL(rt, AddSessionConfigEntry, options, s->config.items[i],
+                                       s->config.items[i + 1]),
+                              "--ort-config %s", s->config.items[i]));
     if (s->save_to) {
         ORT_TRY(rt, SetOptimizedModelFilePath, options, s->save_to);
         ORT_TRY(rt, AddSessionConfigEntry, options, "session.disable_prepacking", "1");
@@ -137,7 +139,8 @@ static oxp_status create_from_saved(OrtSession **out, runtime *rt, buffer *reply
 
     str saved = {0};
     OXP_TRY(map_whole(&saved, file));
-    settings = (session_settings){.level = ORT_DISABLE_ALL, .folder = settings.folder};
+    settings = (session_settings){
+        .level = ORT_DISABLE_ALL, .folder = settings.folder, .config = settings.config};
     oxp_status status = create(out, rt, saved, &settings);
     os_unmap(saved.data, saved.size);
     return status;
@@ -154,7 +157,10 @@ static oxp_status create_as_asked(OrtSession **out, runtime *rt, buffer *reply, 
         .log = message_int(request, REQUEST_LOG, 0),
     };
     OXP_TRY(request_text(&settings.folder, memory, request, REQUEST_FOLDER));
-    OXP_TRY(request_text(&settings.disabled, memory, request, REQUEST_DISABLED));
+    wire_reader r = wire_read(request);
+    for (wire_field f; wire_next(&f, &r);)
+        if (f.number == REQUEST_CONFIG_KEY || f.number == REQUEST_CONFIG_VALUE)
+            OXP_TRY(text_list_add(&settings.config, memory, f.bytes));
     if (!message_int(request, REQUEST_LOOK_INSIDE, 0))
         return create(out, rt, model, &settings);
     /* A file without a name leaves nothing behind, however the worker ends. */
