@@ -55,6 +55,8 @@ target_link_libraries(onnxprobe_internal PUBLIC onnxprobe_objects)
 
 add_library(onnxprobe SHARED)
 target_link_libraries(onnxprobe PRIVATE onnxprobe_objects)
+# Its handler of SIGBUS must outlive a dlclose.
+target_link_options(onnxprobe PRIVATE LINKER:-z,nodelete)
 set_target_properties(onnxprobe PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)

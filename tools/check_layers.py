@@ -35,7 +35,8 @@ PLATFORM_CALL = re.compile(
     r"\b(pthread_\w+|sched_\w+|clock_gettime|nanosleep|realpath|mko?s?temps?|mkdtemp|setenv"
     r"|posix_memalign|fdopen|fileno|popen|system)\("
 )
-# The command cannot reach src/os, and needs its terminal and its signals.
+# The command cannot reach src/os. It needs its terminal and its signals, and looks at the place of
+# --html before a long job.
 PLATFORM_USERS = ("src/os/", "src/cli/console.c", "src/cli/page_flag.c")
 
 

@@ -14,9 +14,10 @@ typedef struct oxp_model oxp_model;
 /* An input, an output, a weight or a node's result. It belongs to its model. */
 typedef struct oxp_value oxp_value;
 
-/* The file and its external data are mapped, and must not be changed in place while the model
- * lives. A model that breaks the rules still loads. Of the options only the callbacks are used, so
- * those of the job that follows will do. */
+/* The file and its external data are mapped. Once one of them is changed in place, calls on the
+ * model fail; the switch "in-memory" prevents that by copying up to 1 GiB of them. A model that
+ * breaks the rules still loads. Of the other options only the callbacks are used, so those of the
+ * job that follows will do. */
 OXP_API OXP_CHECKED oxp_status oxp_model_load(oxp_model **out, const char *path,
                                               const oxp_options *options);
 /* Copies the bytes. External data is looked for in `folder`, which may be NULL. */

@@ -79,7 +79,8 @@ typedef enum oxp_role {
     OXP_ROLE_OUTPUT = 1
 } oxp_role;
 
-/* Files are mapped, and must not be changed while their tensors live. A raw file comes as uint8. */
+/* Files are mapped: once one is changed in place, calls on its tensors fail. A raw file comes as
+ * uint8. */
 OXP_API OXP_CHECKED oxp_status oxp_tensors_read(oxp_tensors **out, const char *path, oxp_role role);
 OXP_API OXP_CHECKED oxp_status oxp_tensors_write(const oxp_tensors *tensors, const char *path,
                                                  oxp_role role);

@@ -43,7 +43,7 @@ ModelLike = Union["Model", StrPath, bytes, bytearray, memoryview, ModelProto]
 
 
 class Model:
-    """A loaded model, from `load`. Its file is mapped: do not overwrite it in place meanwhile.
+    """A loaded model, from `load`.
 
     Edits change this object alone, and any job that is given it then sees them.
     """
@@ -204,12 +204,19 @@ def _is_model_in_memory(value: object) -> bool:
 def load(model: ModelLike, *, folder: StrPath | None = None) -> Model:
     """Loads a path, bytes or an onnx.ModelProto. A model that breaks the rules still loads.
 
-    `folder` holds the external data of a model that is given in memory.
+    `folder` holds the external data of a model that is given in memory. Up to 1 GiB of a model is
+    read into memory, so that its file may be exported again. A larger one stays mapped, and using
+    it after that raises an Error.
     """
+    return Model(as_model(model, folder=folder, in_memory=True))
+
+
+def as_model(model: ModelLike, *, folder: StrPath | None = None, in_memory: bool = False) -> Handle:
+    """The oxp_model for a job."""
     source: Any = model
     if isinstance(source, Model):
-        return Model(source._as_parameter_)
-    handle, settings = Handle(free_model), Options({})
+        return source._as_parameter_
+    handle, settings = Handle(free_model), Options({"in_memory": in_memory})
     if is_path(source):
         settings.call(_load, handle.out, c_string(source), settings)
     elif _is_model_in_memory(source):
@@ -220,12 +227,7 @@ def load(model: ModelLike, *, folder: StrPath | None = None) -> Model:
         raise TypeError(
             f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
         )
-    return Model(handle)
-
-
-def as_model(model: ModelLike) -> Handle:
-    """The oxp_model for a job."""
-    return load(model)._as_parameter_
+    return handle
 
 
 def add_reference(settings: Options, keyword: str, value: Any) -> None:

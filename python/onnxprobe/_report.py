@@ -7,12 +7,13 @@ from ctypes import byref, c_char_p, c_int, c_void_p
 from pathlib import Path
 from typing import Any
 
-from ._native import Handle, declare, declare_checked, declare_free
+from ._native import Error, Handle, c_string, declare, declare_checked, declare_free
 
 _TEXT, _JSON, _HTML = 0, 2, 3
 _DRAWN = {"check", "diff", "eval"}
 _outcome = declare("oxp_report_outcome", c_int, c_void_p)
 _render = declare_checked("oxp_report_render", c_void_p, c_void_p, c_int)
+_save = declare_checked("oxp_report_save", c_void_p, c_char_p, c_int)
 _free = declare_free("oxp_report_free")
 
 
@@ -34,6 +35,10 @@ class Report:
         self._text = _rendered(handle, _TEXT).rstrip("\n")
         self._json = _rendered(handle, _JSON)
         self._html = _rendered(handle, _HTML)
+        self._handle: Handle | None = handle  # which knows the files that the job read
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_handle": None}
 
     @property
     def ok(self) -> bool:
@@ -45,7 +50,13 @@ class Report:
         return content
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        """Writes the page that --html writes."""
+        """Writes the page that --html writes, but never over a model or a file of the job."""
+        if self._handle is not None:
+            try:
+                return _save(self._handle, c_string(path), _HTML)
+            except Error as error:
+                if error.code != "io":  # for which Python raises its own kind of OSError below
+                    raise
         Path(path).write_text(self._html, encoding="utf-8")
 
     def _repr_html_(self) -> str | None:

@@ -1,10 +1,11 @@
-#include "api/options.h"
+#include "api/job.h"
 
 #include "base/file.h"
 #include "base/signature.h"
 #include "check/check.h"
 #include "check/explain/reproducer.h"
 #include "io/tensor_file.h"
+#include "io/test_data.h"
 #include "report/check_report.h"
 #include <onnxprobe/check.h>
 
@@ -208,6 +209,22 @@ static oxp_status confirm_reproducer(finding *f, check_job *again, const check_o
     return OXP_OK;
 }
 
+/* A reproducer replaces only an earlier one, and of its files all or none. */
+static oxp_status may_hold_reproducer(arena *memory, const char *folder)
+{
+    const char *model = arena_printf(memory, "%s/model.onnx", folder);
+    const char *data = arena_printf(memory, "%s/test_data_set_0", folder);
+    if (!model || !data)
+        return error_memory();
+    OXP_TRY(job_files_may_write(model));
+    OXP_TRY(test_data_may_write(memory, data, ROLE_INPUT));
+    OXP_TRY(test_data_may_write(memory, data, ROLE_OUTPUT));
+    if (!path_exists(model) || path_is_folder(data))
+        return OXP_OK;
+    return error_new(OXP_E_ARGUMENT,
+                     "%s is no earlier reproducer, so it is kept; name another folder", model);
+}
+
 /* The first culprit's goes into the folder itself, and the others' into folders inside it. */
 static oxp_status write_reproducers(check_job *job, const char *folder)
 {
@@ -216,11 +233,13 @@ static oxp_status write_reproducers(check_job *job, const char *folder)
         finding *f = found->culprits.items[i];
         if (!f->shown)
             continue;
-        f->reproducer =
+        const char *place =
             written++ ? arena_printf(&found->memory, "%s/culprit_%zu", folder, i + 1) : folder;
-        if (!f->reproducer)
+        if (!place)
             return error_memory();
-        OXP_TRY(reproducer_write(f->reproducer, f->shown));
+        OXP_TRY(may_hold_reproducer(&job->memory, place));
+        OXP_TRY(reproducer_write(place, f->shown));
+        f->reproducer = place;
         check_job again = {0};
         oxp_status status = confirm_reproducer(f, &again, &job->options);
         job_free(&again);
@@ -239,17 +258,30 @@ static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model
         return error_new(OXP_E_INVALID, "%s: the graph has no output, so there is nothing to check",
                          model->path);
     OXP_TRY(check_model(&job->found, model, &job->options));
-    if (option_text(options, "reproducer"))
-        OXP_TRY(write_reproducers(job, option_text(options, "reproducer")));
-    return check_report(out, &job->found, job->options.runtime,
-                        option_switch(options, "allow-unchecked"));
+    const char *folder = option_text(options, "reproducer");
+    oxp_status unwritten = folder ? write_reproducers(job, folder) : OXP_OK;
+    if (error_is(unwritten, OXP_E_CANCELLED) || error_is(unwritten, OXP_E_MEMORY))
+        return unwritten;
+    oxp_status status = check_report(out, &job->found, job->options.runtime,
+                                     option_switch(options, "allow-unchecked"));
+    if (!status && unwritten) {
+        const char *why = oxp_error_message(unwritten);
+        monitor_warn(options_monitor(options), "a reproducer was not written: %s", why);
+        if (json_object_set_new((*out)->root, "reproducer_error", json_string(why)) != 0)
+            status = error_memory();
+    }
+    oxp_error_free(unwritten);
+    return status;
 }
 
 oxp_status oxp_check(oxp_report **out, const oxp_model *model, const oxp_options *options)
 {
     *out = NULL;
     check_job job = {0};
-    oxp_status status = check(out, &job, model, options);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = check(out, &job, model, options);
     job_free(&job);
-    return status;
+    return job_end(&files, out, status);
 }

@@ -1,4 +1,4 @@
-#include "api/options.h"
+#include "api/job.h"
 #include "report/diff_report.h"
 #include "report/excerpt.h"
 #include <float.h>
@@ -37,6 +37,7 @@ static oxp_status diff(oxp_report **out, arena *memory, const oxp_model *a, cons
 {
     if (!a || !b)
         return error_new(OXP_E_ARGUMENT, "a diff needs two models");
+    OXP_TRY(job_reads_model(b));
     diff_options settings = {0};
     diff_view view = {{a->path, b->path}};
     OXP_TRY(read_options(&settings, &view, options));
@@ -56,11 +57,10 @@ oxp_status oxp_diff(oxp_report **out, const oxp_model *a, const oxp_model *b,
 {
     *out = NULL;
     arena memory = {0};
-    oxp_status status = diff(out, &memory, a, b, options);
+    job_files files;
+    oxp_status status = job_begin(&files, a, options);
+    if (!status)
+        status = diff(out, &memory, a, b, options);
     arena_free(&memory);
-    if (status) {
-        oxp_report_free(*out);
-        *out = NULL;
-    }
-    return status;
+    return job_end(&files, out, status);
 }

@@ -1,6 +1,7 @@
 /* Finishing an edit: validate, put the annotations right, verify, write. */
 #include "api/edit.h"
 
+#include "api/job.h"
 #include "base/words.h"
 #include "model/save.h"
 #include "model/validate.h"
@@ -160,9 +161,14 @@ oxp_status oxp_edit(oxp_report **out, const oxp_model *model, const oxp_options 
 {
     *out = NULL;
     OXP_TRY(options_accept(options, STEP_KEYS SAVE_KEYS));
-    OXP_TRY(edit_and_save(out, "edit", model, options));
-    warn_of_idle_selectors(options);
-    return OXP_OK;
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    job_may_replace_model(model);
+    if (!status)
+        status = edit_and_save(out, "edit", model, options);
+    if (!status)
+        warn_of_idle_selectors(options);
+    return job_end(&files, out, status);
 }
 
 oxp_status oxp_extract(oxp_report **out, const oxp_model *model, const oxp_options *options)
@@ -171,11 +177,17 @@ oxp_status oxp_extract(oxp_report **out, const oxp_model *model, const oxp_optio
     OXP_TRY(options_accept(options, CUT_KEYS ENGINE_KEYS INPUT_KEYS "output external-data "));
     if (!option_find(options, "from") && !option_find(options, "to"))
         return edit_refused("say where to cut, with --from TENSOR, --to TENSOR or both");
-    return edit_and_save(out, "extract", model, options);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = edit_and_save(out, "extract", model, options);
+    return job_end(&files, out, status);
 }
 
 oxp_status oxp_editor_new(oxp_editor **out, const oxp_model *model)
 {
+    *out = NULL;
+    OXP_TRY(model_require_unchanged(model));
     return editor_new(out, model);
 }
 
@@ -195,16 +207,35 @@ oxp_status oxp_editor_apply(oxp_editor *editor, oxp_node *node, const oxp_option
     editor->selection.count = 0;
     if (node)
         OXP_TRY(VEC_PUSH(EDITOR_MEMORY(editor), &editor->selection, node));
-    oxp_status status = edit_apply_steps(editor, steps);
+    job_files files;
+    oxp_status status = job_begin(&files, editor->model, steps);
+    if (!status)
+        status = edit_apply_steps(editor, steps);
     editor->spoiled |= error_is(status, OXP_E_MEMORY);
-    return status;
+    return job_end(&files, NULL, status);
+}
+
+/* Earlier calls may have brought in parts and weights that still lie in their files. */
+static oxp_status begin_with_additions(job_files *files, const oxp_editor *e,
+                                       const oxp_options *options)
+{
+    OXP_TRY(job_begin(files, e->model, options));
+    for (size_t i = 0; i < e->parts.count; i++)
+        OXP_TRY(job_reads_model(e->parts.items[i]));
+    for (size_t i = 0; i < e->model->tensors.count; i++)
+        OXP_TRY(job_files_note_block(e->model->tensors.items[i]->owner));
+    return OXP_OK;
 }
 
 oxp_status oxp_editor_finish(oxp_model **out, oxp_editor *editor, const oxp_options *options)
 {
     *out = NULL;
     OXP_TRY(options_accept(options, FINISH_KEYS));
-    OXP_TRY(finish(editor, options));
+    job_files files;
+    oxp_status status = begin_with_additions(&files, editor, options);
+    if (!status)
+        status = finish(editor, options);
+    OXP_TRY(job_end(&files, NULL, status));
     return model_copy(out, editor->model, editor->model->path);
 }
 
@@ -213,5 +244,10 @@ oxp_status oxp_editor_save(oxp_report **out, oxp_editor *editor, const oxp_optio
     *out = NULL;
     OXP_TRY(options_accept(options, SAVE_KEYS));
     OXP_TRY(need_output(options));
-    return save(out, "edit", editor, options);
+    job_files files;
+    oxp_status status = begin_with_additions(&files, editor, options);
+    job_may_replace_model(editor->model);
+    if (!status)
+        status = save(out, "edit", editor, options);
+    return job_end(&files, out, status);
 }

@@ -1,6 +1,7 @@
 /* The shapes in an edited model: inferred where that is plain, and else from running it. */
 #include "api/edit.h"
 
+#include "api/job.h"
 #include "model/save.h"
 #include "trace/shapes.h"
 
@@ -152,6 +153,7 @@ oxp_status edit_try_measure(oxp_editor *e, const value_list *wanted, const oxp_o
 oxp_status oxp_editor_measure(oxp_editor *editor, const oxp_options *options)
 {
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS));
+    OXP_TRY(model_require_unchanged(editor->model));
     OXP_TRY(editor_settle(editor));
     for (size_t i = 0; i < editor->values.count; i++)
         editor->values.items[i].seen = NULL;
@@ -184,6 +186,7 @@ oxp_status oxp_editor_shape(const char **type, int *rank, int64_t *dims, oxp_edi
 {
     _Static_assert(OXP_MAX_RANK == MAX_RANK, "the public limit is the library's");
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS));
+    OXP_TRY(model_require_unchanged(editor->model));
     if (!oxp_editor_has_value(editor, value))
         return edit_refused("the tensor was removed, or belongs to another model");
     OXP_TRY(editor_settle(editor));

@@ -1,6 +1,7 @@
 /* Reading the model that an editor holds. */
 #include "api/edit.h"
 
+#include "api/job.h"
 #include "edit/select.h"
 #include "model/schema.h"
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 oxp_status oxp_editor_select(oxp_node *const **nodes, size_t *count, oxp_editor *editor,
                              const char *selector)
 {
+    OXP_TRY(model_require_unchanged(editor->model));
     OXP_TRY(editor_settle(editor));
     editor->answer.count = 0;
     OXP_TRY(select_editable_nodes(&editor->answer, EDITOR_MEMORY(editor), editor->model,
@@ -57,6 +59,7 @@ oxp_status oxp_editor_consumers(oxp_node *const **nodes, size_t *count, oxp_edit
 oxp_status oxp_editor_find(const oxp_value **out, oxp_editor *editor, const char *name)
 {
     oxp_value *value;
+    OXP_TRY(block_require_unchanged(editor->model->file));
     OXP_TRY(editor_find(&value, editor, editor->model->graph, str_of(name)));
     *out = value;
     return OXP_OK;
@@ -137,6 +140,7 @@ static oxp_status add_attr(oxp_tensors *plain, oxp_tensors *tensors, const oxp_a
 oxp_status oxp_node_attributes(oxp_tensors **plain, oxp_tensors **tensors, const oxp_node *node)
 {
     *plain = *tensors = NULL;
+    OXP_TRY(block_require_unchanged(node->graph->model->file));
     oxp_status status = tensor_set_new(plain);
     if (!status)
         status = tensor_set_new(tensors);

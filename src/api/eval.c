@@ -1,4 +1,5 @@
 #include "api/input_forms.h"
+#include "api/job.h"
 #include "base/file.h"
 #include "base/shell.h"
 #include "base/words.h"
@@ -175,19 +176,23 @@ oxp_status oxp_eval(oxp_report **out, const oxp_model *model, const oxp_options 
     *out = NULL;
     evaluation e = {0};
     eval_part all;
-    oxp_status status = prepare(&e, model, options, true);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = prepare(&e, model, options, true);
     if (!status && !e.job.data.labelled)
         status = eval_require_reference(&e.job);
     if (!status)
         status = eval_run(&all, &e.job, 0, e.job.data.samples.count);
     if (!status)
         status = conclude(out, &e.job, &all, options);
-    return finish(&e, status);
+    return job_end(&files, out, finish(&e, status));
 }
 
 oxp_status oxp_eval_plan(size_t *samples, size_t *batch, const oxp_model *model,
                          const oxp_options *options)
 {
+    OXP_TRY(model_require_unchanged(model));
     evaluation e = {0};
     oxp_status status = prepare(&e, model, options, false);
     *samples = e.job.data.samples.count;
@@ -213,16 +218,14 @@ oxp_status oxp_eval_part(oxp_tensors **out, const oxp_model *model, size_t first
 {
     *out = NULL;
     evaluation e = {0};
-    oxp_tensors *part;
-    OXP_TRY(tensor_set_new(&part));
-    oxp_status status = prepare(&e, model, options, false);
+    OXP_TRY(tensor_set_new(out));
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
     if (!status)
-        status = run_part(part, &e.job, first, count);
-    if (status)
-        tensor_set_free(part);
-    else
-        *out = part;
-    return finish(&e, status);
+        status = prepare(&e, model, options, false);
+    if (!status)
+        status = run_part(*out, &e.job, first, count);
+    return job_end_with_tensors(&files, out, finish(&e, status));
 }
 
 oxp_status oxp_eval_merge(oxp_report **out, const oxp_model *model, const oxp_tensors *const *parts,
@@ -231,10 +234,13 @@ oxp_status oxp_eval_merge(oxp_report **out, const oxp_model *model, const oxp_te
     *out = NULL;
     evaluation e = {0};
     eval_part all;
-    oxp_status status = prepare(&e, model, options, true);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = prepare(&e, model, options, true);
     if (!status)
         status = eval_parts_join(&all, &e.job, parts, count);
     if (!status)
         status = conclude(out, &e.job, &all, options);
-    return finish(&e, status);
+    return job_end(&files, out, finish(&e, status));
 }

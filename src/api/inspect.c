@@ -1,4 +1,4 @@
-#include "api/options.h"
+#include "api/job.h"
 #include "edit/select.h"
 #include "report/inspect_report.h"
 #include <onnxprobe/inspect.h>
@@ -43,7 +43,10 @@ oxp_status oxp_inspect(oxp_report **out, const oxp_model *model, const oxp_optio
 {
     *out = NULL;
     arena memory = {0};
-    oxp_status status = inspect(out, &memory, model, options);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = inspect(out, &memory, model, options);
     arena_free(&memory);
-    return status;
+    return job_end(&files, out, status);
 }

@@ -1,11 +1,34 @@
-#include "api/options.h"
+#include "api/job.h"
 #include "model/save.h"
 #include <onnxprobe/model.h>
 #include <string.h>
 
+#define MOST_KEPT_BYTES ((size_t)1 << 30)
+
+static oxp_status keep_content(const oxp_model *model)
+{
+    size_t room = MOST_KEPT_BYTES;
+    block *file;
+    for (size_t i = 0; (file = model_file_at(model, i)) && file->size <= room; i++) {
+        room -= file->size;
+        OXP_TRY(block_keep_content(file));
+    }
+    return OXP_OK;
+}
+
 oxp_status oxp_model_load(oxp_model **out, const char *path, const oxp_options *options)
 {
-    return model_load(out, path, options_monitor(options));
+    job_files files;
+    job_files_begin(&files);
+    oxp_status status = model_load(out, path, options_monitor(options));
+    if (!status && option_switch(options, "in-memory"))
+        status = keep_content(*out);
+    status = job_end(&files, NULL, status);
+    if (status) {
+        model_free(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 oxp_status oxp_model_from_bytes(oxp_model **out, const void *bytes, size_t size, const char *folder,
@@ -26,7 +49,12 @@ oxp_status oxp_model_save(const oxp_model *model, const char *path, const oxp_op
     OXP_TRY(options_accept(options, "external-data "));
     save_options how = {.external_data = option_text(options, "external-data"),
                         .watcher = options_monitor(options)};
-    return model_save(model, path, &how);
+    job_files files;
+    oxp_status status = job_begin(&files, model, NULL);
+    job_may_replace_model(model);
+    if (!status)
+        status = model_save(model, path, &how);
+    return job_end(&files, NULL, status);
 }
 
 void oxp_model_free(oxp_model *model)

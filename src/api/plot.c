@@ -1,4 +1,4 @@
-#include "api/options.h"
+#include "api/job.h"
 
 #include "base/file.h"
 #include "edit/select.h"
@@ -123,8 +123,8 @@ static oxp_status plot(oxp_report **out, plot_job *job)
     OXP_TRY(options_accept(job->options, ENGINE_KEYS INPUT_KEYS
                            "output format around radius depth unfold no-run "));
     OXP_TRY(read_format(&format, job->options));
-    if (paths_same_file(path, job->model->file->path))
-        return error_new(OXP_E_ARGUMENT, "the picture would replace the model %s", path);
+    if (path)
+        OXP_TRY(file_may_hold_document(path));
     OXP_TRY(read_drawing(&drawing, job));
     OXP_TRY(diagram_make(&job->diagram, job->model, &drawing));
     OXP_TRY(find_shapes(job));
@@ -144,7 +144,10 @@ oxp_status oxp_plot(oxp_report **out, const oxp_model *model, const oxp_options 
 {
     *out = NULL;
     plot_job job = {model, options};
-    oxp_status status = plot(out, &job);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = plot(out, &job);
     engine_close(job.walk.engine);
     run_setup_free(&job.setup);
     arena_free(&job.shapes.memory);
@@ -152,5 +155,5 @@ oxp_status oxp_plot(oxp_report **out, const oxp_model *model, const oxp_options 
     arena_free(&job.memory);
     buffer_free(&job.dot);
     buffer_free(&job.picture);
-    return status;
+    return job_end(&files, out, status);
 }

@@ -1,4 +1,4 @@
-#include "api/options.h"
+#include "api/job.h"
 #include <onnxprobe/run.h>
 #include <stdlib.h>
 
@@ -34,7 +34,9 @@ oxp_status oxp_session_new(oxp_session **out, const oxp_model *model, const oxp_
     if (!session)
         return error_memory();
     session->model = model;
-    oxp_status status = start(session, options);
+    oxp_status status = model_require_unchanged(model);
+    if (!status)
+        status = start(session, options);
     if (status)
         oxp_session_free(session);
     else
@@ -72,16 +74,17 @@ oxp_status oxp_session_run(oxp_tensors **out, oxp_session *session, const oxp_te
 {
     *out = NULL;
     frame fed = {0}, results = {0};
-    oxp_status status = run(&results, &fed, session, inputs);
+    job_files files;
+    oxp_status status = job_begin(&files, session->model, NULL);
+    if (!status)
+        status = job_reads_tensors(inputs);
+    if (!status)
+        status = run(&results, &fed, session, inputs);
     if (!status)
         status = collect(out, &session->model->graph->outputs, &results);
-    if (status && *out) {
-        tensor_set_free(*out);
-        *out = NULL;
-    }
     frame_clear(&results);
     frame_clear(&fed);
-    return status;
+    return job_end_with_tensors(&files, out, status);
 }
 
 void oxp_session_free(oxp_session *session)

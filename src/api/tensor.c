@@ -1,3 +1,4 @@
+#include "api/job.h"
 #include "io/elements.h"
 #include "io/tensor_file.h"
 #include <onnxprobe/tensor.h>
@@ -114,6 +115,7 @@ oxp_status oxp_tensor_data(const void **data, size_t *size, oxp_tensor **keeper,
     *keeper = NULL;
     if (tensor->kind != KIND_TENSOR || tensor->type == DT_STRING)
         return error_new(OXP_E_ARGUMENT, "only a tensor of numbers has plain data");
+    OXP_TRY(block_require_unchanged(tensor->owner));
     oxp_tensor *elements;
     OXP_TRY(tensor_to_elements(&elements, NULL, tensor));
     *size = tensor_bytes(elements);
@@ -204,6 +206,8 @@ oxp_status oxp_tensors_read(oxp_tensors **out, const char *path, oxp_role role)
 
 oxp_status oxp_tensors_write(const oxp_tensors *tensors, const char *path, oxp_role role)
 {
+    for (size_t i = 0; i < tensors->entries.count; i++)
+        OXP_TRY(block_require_unchanged(tensors->entries.items[i].tensor->owner));
     tensor_writer *writer;
     OXP_TRY(tensor_writer_open(&writer, path, (tensor_role)role));
     for (size_t i = 0; i < tensors->entries.count; i++) {

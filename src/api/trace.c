@@ -1,6 +1,6 @@
-#include "api/options.h"
-#include "api/run_output.h"
+#include "api/job.h"
 #include "edit/select.h"
+#include "io/tensor_file.h"
 #include "model/save.h"
 #include "report/trace_report.h"
 #include "trace/shapes.h"
@@ -73,6 +73,7 @@ static oxp_status write_shapes(trace_job *job, const char *path)
                            &outside_functions));
     save_options how = {
         .retype = measured_type, .context = &job->shapes, .watcher = job->walk.watcher};
+    job_may_replace_model(job->model); /* which only gains annotations */
     return model_save(job->model, path, &how);
 }
 
@@ -85,7 +86,7 @@ static oxp_status trace(trace_job *job)
     OXP_TRY(choose_values(job));
     OXP_TRY(inputs_make(&job->inputs, NULL, job->model, &job->setup.inputs, 0));
     if (path)
-        OXP_TRY(run_output_open(&job->writer, path, job->model));
+        OXP_TRY(tensor_writer_open(&job->writer, path, ROLE_OUTPUT));
     OXP_TRY(run_setup_open_engine(&job->walk.engine, &job->setup));
     /* With every tensor exposed there is little left to optimise, and that little would hide a
      * node's own result. */
@@ -93,7 +94,7 @@ static oxp_status trace(trace_job *job)
     job->walk.watcher = options_monitor(options);
     OXP_TRY(trace_values(&job->result, &job->walk, job->model, &job->inputs, &job->wanted,
                          (trace_sink){take_tensor, job}));
-    OXP_TRY(run_output_commit(&job->writer));
+    OXP_TRY(tensor_writer_commit_held(&job->writer));
     return copy ? write_shapes(job, copy) : OXP_OK;
 }
 
@@ -111,12 +112,15 @@ oxp_status oxp_trace(oxp_report **out, const oxp_model *model, const oxp_options
 {
     *out = NULL;
     trace_job job = {.model = model, .options = options};
-    oxp_status status = trace(&job);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = trace(&job);
     if (!status)
         status = trace_report(out, model, job.walk.engine, &job.inputs, &job.result,
                               option_text(options, "output"), option_text(options, "write-shapes"));
     free_job(&job);
-    return status;
+    return job_end(&files, out, status);
 }
 
 oxp_status oxp_trace_tensors(oxp_tensors **out, const oxp_model *model, const oxp_options *options)
@@ -124,11 +128,11 @@ oxp_status oxp_trace_tensors(oxp_tensors **out, const oxp_model *model, const ox
     *out = NULL;
     trace_job job = {.model = model, .options = options};
     OXP_TRY(tensor_set_new(&job.kept));
-    oxp_status status = trace(&job);
+    job_files files;
+    oxp_status status = job_begin(&files, model, options);
+    if (!status)
+        status = trace(&job);
     free_job(&job);
-    if (status)
-        tensor_set_free(job.kept);
-    else
-        *out = job.kept;
-    return status;
+    *out = job.kept;
+    return job_end_with_tensors(&files, out, status);
 }

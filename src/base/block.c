@@ -1,12 +1,9 @@
 #include "base/block.h"
 
-#include "base/buffer.h"
 #include "base/checked.h"
-#include "os/mapping.h"
 #include "os/memory.h"
 #include "os/thread.h"
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     ALIGNMENT = 64,
@@ -160,85 +157,6 @@ oxp_status block_wrap(block **out, void *data, size_t size, void (*release)(bloc
     atomic_init(&b->references, 1);
     *out = b;
     return OXP_OK;
-}
-
-static void unmap(block *self)
-{
-    os_unmap(self->data, self->size);
-    free(self->context);
-}
-
-static oxp_status read_stream(block **out, os_file fd, const char *path)
-{
-    buffer bytes = {0};
-    char piece[1 << 14];
-    ptrdiff_t got;
-    buffer_extend(&bytes, 0);
-    while (!bytes.failed && (got = os_read(fd, piece, sizeof piece)) != 0) {
-        if (got > 0) {
-            buffer_add(&bytes, piece, (size_t)got);
-        } else {
-            oxp_status error = error_errno("%s", path);
-            buffer_free(&bytes);
-            return error;
-        }
-    }
-    oxp_status status = buffer_status(&bytes);
-    if (!status)
-        status = block_wrap(out, bytes.data, bytes.size, free_data, NULL);
-    if (status)
-        buffer_free(&bytes);
-    return status;
-}
-
-static oxp_status map_open_file(block **out, os_file fd, const char *path)
-{
-    os_facts info = os_file_facts(fd);
-    if (info.kind == OS_ABSENT)
-        return error_errno("%s", path);
-    if (info.kind == OS_FOLDER)
-        return error_new(OXP_E_IO, "%s: this is a folder, not a file", path);
-    if (info.kind == OS_PIPE || info.kind == OS_SOCKET)
-        return read_stream(out, fd, path);
-    if (info.kind != OS_REGULAR || info.size == 0)
-        return block_new(out, NULL, 0);
-
-    size_t size = (size_t)info.size;
-    void *data = os_map(fd, 0, size, OS_MAP_PRIVATE);
-    if (!data)
-        return error_errno("%s", path);
-    os_path real;
-    char *resolved = os_real_path(&real, path) ? strdup(real.text) : NULL;
-    oxp_status status = block_wrap(out, data, size, unmap, resolved);
-    if (status) {
-        os_unmap(data, size);
-        free(resolved);
-        return status;
-    }
-    (*out)->path = resolved;
-    return OXP_OK;
-}
-
-oxp_status block_map_file(block **out, const char *path)
-{
-    os_file fd = os_open_to_read(path);
-    if (fd < 0)
-        return error_errno("%s", path);
-    oxp_status status = map_open_file(out, fd, path);
-    os_close(fd);
-    return status;
-}
-
-void block_evict(const block *b, const void *data, size_t size)
-{
-    if (!b || b->release != unmap)
-        return;
-    /* Reading a page maps those around it too, up to a huge page of them. */
-    size_t at = (size_t)((const char *)data - (const char *)b->data);
-    size_t first = at / OS_HUGE_PAGE * OS_HUGE_PAGE;
-    size_t end = MIN((at + size) / OS_HUGE_PAGE * OS_HUGE_PAGE + OS_HUGE_PAGE, b->size);
-    if (first < end)
-        os_evict((char *)b->data + first, end - first);
 }
 
 block *block_ref(block *b)

@@ -25,12 +25,23 @@ OXP_CHECKED oxp_status block_new(block **out, block_cache *cache, size_t size);
 /* `release` may be NULL. On failure it is not called. */
 OXP_CHECKED oxp_status block_wrap(block **out, void *data, size_t size, void (*release)(block *),
                                   void *context);
+block *block_ref(block *b); /* both accept NULL */
+void block_unref(block *b);
+
+/* block_file.c */
+
 /* Maps a file read-only; a pipe is read to its end instead. The error names `path`. */
 OXP_CHECKED oxp_status block_map_file(block **out, const char *path);
 /* Lets the system drop this part of a mapped file from memory. Does nothing for other blocks. */
 void block_evict(const block *b, const void *data, size_t size);
-
-block *block_ref(block *b); /* both accept NULL */
-void block_unref(block *b);
+/* A mapping shows what its file holds now, so it must be asked whether that is still what was read.
+ * These four accept any block, and NULL. */
+OXP_CHECKED oxp_status block_require_unchanged(const block *b);
+bool block_is_mapped(const block *b);
+/* Whether `path` leads to the file that `b` was read from, as it was then. */
+bool block_is_at(const block *b, const char *path);
+const struct os_facts *block_file_facts(const block *b); /* as when it was read; else NULL */
+/* Turns a mapping that no other thread uses into a copy at the same address. */
+OXP_CHECKED oxp_status block_keep_content(block *b);
 
 #endif

@@ -24,7 +24,7 @@ static const cli_flag flags[] = {
     {"classic", NULL, "print the score and the table of the onnx-diff package"},
     {"git", NULL, "serve as git's diff driver: take its seven arguments, and exit 0",
      .local = true},
-    {"label", "NAME", "what the report calls A; given again, what it calls B"},
+    {"label", "NAME", "what the report calls A; repeatable once, for what it calls B"},
     {"threads", "N", "how many threads compare weights (default: one for each CPU)"},
     CLI_HTML_FLAG,
     {0},

@@ -12,7 +12,7 @@
 typedef struct cli_flag {
     const char *name;  /* without the dashes; also the key in oxp_options */
     const char *value; /* NULL for a switch; else "PATH", "N", or the choices as "ort|sim" */
-    const char *help;  /* wrapped when printed */
+    const char *help;  /* wrapped when printed; says "repeatable" if values add up */
     char letter;       /* the short form, or 0 */
     bool local;        /* not passed on in the options: the command reads it with cli_value */
 } cli_flag;
@@ -20,6 +20,7 @@ typedef struct cli_flag {
 typedef struct cli_group {
     const char *title;
     const cli_flag *flags;
+    bool steps; /* each use of a flag counts, in the order given */
 } cli_group;
 
 /* A table of examples ends with {0}. */

@@ -11,7 +11,7 @@
 
 #define QUIET_SECONDS 0.5 /* a job that ends sooner shows no bar */
 #define REDRAW_SECONDS 0.1
-#define GRACE_SECONDS 3 /* for a cancelled job to remove its temporary files */
+#define GRACE_SECONDS 3 /* for a cancelled job to end by itself */
 #define BAR_CELLS 20
 
 static volatile sig_atomic_t interruption;
@@ -156,9 +156,14 @@ void console_error(console *c, const char *message)
     print_message(c, "error", "1;31", message);
 }
 
+void console_warning(console *c, const char *message)
+{
+    print_message(c, "warning", "1;33", message);
+}
+
 static void on_warning(void *context, const char *message)
 {
-    print_message(context, "warning", "1;33", message);
+    console_warning(context, message);
 }
 
 void console_watch(console *c, oxp_options *options)

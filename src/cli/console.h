@@ -19,6 +19,7 @@ void console_open(console *c);
 void console_watch(console *c, oxp_options *options);
 void console_clear_bar(console *c);
 void console_error(console *c, const char *message);
+void console_warning(console *c, const char *message);
 bool console_wants_colour(FILE *stream);
 
 bool console_interrupted(void);

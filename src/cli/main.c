@@ -46,6 +46,21 @@ static oxp_status pass_on_flags(cli_call *call, console *screen)
     return status;
 }
 
+static void warn_of_overridden_values(const cli_call *call, console *screen)
+{
+    for (size_t i = 0; i < call->given_count; i++) {
+        const char *ignored = overridden_value(call, i);
+        if (!ignored)
+            continue;
+        char text[1024];
+        snprintf(text, sizeof text, "--%s takes one value: \"%.400s\" is used, not \"%.400s\"",
+                 call->given[i].flag->name, call->given[i].value, ignored);
+        oxp_error *printable = oxp_error_new(OXP_E_ARGUMENT, text);
+        console_warning(screen, oxp_error_message(printable));
+        oxp_error_free(printable);
+    }
+}
+
 static oxp_status dispatch(oxp_report **out, cli_call *call, console *screen, char **arguments)
 {
     if (!arguments[0])
@@ -71,6 +86,7 @@ static oxp_status dispatch(oxp_report **out, cli_call *call, console *screen, ch
     oxp_status status = call->refusal[0] ? OXP_OK : page_flag_check(call);
     if (status || call->refusal[0])
         return status;
+    warn_of_overridden_values(call, screen);
     status = pass_on_flags(call, screen);
     return status ? status : call->command->run(out, call);
 }

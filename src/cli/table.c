@@ -187,3 +187,26 @@ void parse_arguments(cli_call *call, char **arguments)
                    call->operands[command->operands + command->extra_operands], command->name,
                    command->usage);
 }
+
+static bool is_repeatable(const cli_command *command, const cli_flag *wanted)
+{
+    const cli_group *group;
+    for (size_t g = 0; (group = command_group(command, g)); g++)
+        for (const cli_flag *flag = group->flags; group->steps && flag->name; flag++)
+            if (flag == wanted)
+                return true;
+    return strstr(wanted->help, "repeatable") != NULL;
+}
+
+const char *overridden_value(const cli_call *call, size_t index)
+{
+    const cli_given *last = &call->given[index];
+    if (!last->value || is_repeatable(call->command, last->flag) ||
+        cli_value(call, last->flag->name) != last->value)
+        return NULL;
+    while (index-- > 0)
+        if (call->given[index].flag == last->flag &&
+            strcmp(call->given[index].value, last->value) != 0)
+            return call->given[index].value;
+    return NULL;
+}

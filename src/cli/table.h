@@ -15,5 +15,8 @@ const cli_flag *command_flag(const cli_command *command, size_t index);
 
 /* Sorts `arguments` into the call's operands and flags, or refuses the call. */
 void parse_arguments(cli_call *call, char **arguments);
+/* The earlier value that given flag number `index` overrides, if it is the last use of a flag that
+ * takes one value and that value differs. Else NULL. */
+const char *overridden_value(const cli_call *call, size_t index);
 
 #endif

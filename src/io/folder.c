@@ -1,6 +1,7 @@
 #include "io/folder.h"
 
 #include "base/checked.h"
+#include "base/job_files.h"
 #include "os/file.h"
 #include "os/path.h"
 #include <stdlib.h>
@@ -107,6 +108,7 @@ oxp_status folder_list(path_list *out, arena *memory, const char *folder)
     *out = (path_list){0};
     visit top = {NULL, folder, "", os_path_facts(folder), .out = out, .memory = memory};
     OXP_TRY(list_folder(&top));
+    OXP_TRY(job_files_note(folder, top.facts));
     if (out->count > 1)
         qsort((void *)out->items, out->count, sizeof *out->items, compare_paths);
     return OXP_OK;

@@ -6,6 +6,8 @@
 
 enum {
     STREAMS = 3,
+    LIFELINE = STREAMS, /* its two ends follow the streams */
+    FILES = LIFELINE + 2,
     WAIT_MILLISECONDS = 10,
 };
 
@@ -15,6 +17,8 @@ static oxp_status open_streams(os_file *streams, str input)
     for (int i = 0; i < STREAMS; i++)
         if ((streams[i] = os_memory_file("dot")) < 0)
             return error_errno("cannot prepare to run dot");
+    if (!os_lifeline(streams + LIFELINE))
+        return error_errno("cannot prepare to run dot");
     if (!os_write_at(streams[0], input.data, input.size, 0))
         return error_errno("cannot hand the graph to dot");
     return OXP_OK;
@@ -33,7 +37,7 @@ static oxp_status read_stream(buffer *out, os_file stream)
 static oxp_status start(os_process *id, const os_file *streams, const char *format)
 {
     const char *arguments[] = {"dot", "-T", format, NULL};
-    os_launch launch = {arguments, .on_path = true, .files = streams, .file_count = STREAMS};
+    os_launch launch = {arguments, .on_path = true, .files = streams, .file_count = LIFELINE + 1};
     if (os_process_start(id, &launch))
         return OXP_OK;
     if (errno == ENOENT)
@@ -64,6 +68,7 @@ static oxp_status render(buffer *out, buffer *remarks, const os_file *streams, c
     os_process id = 0;
     os_ending outcome;
     OXP_TRY(start(&id, streams, format));
+    os_lifeline_tie(streams + LIFELINE, id);
     OXP_TRY(await(&outcome, id, watcher));
     OXP_TRY(read_stream(out, streams[1]));
     OXP_TRY(read_stream(remarks, streams[2]));
@@ -80,12 +85,12 @@ static oxp_status render(buffer *out, buffer *remarks, const os_file *streams, c
 
 oxp_status graphviz_render(buffer *out, str dot, const char *format, const monitor *watcher)
 {
-    os_file streams[STREAMS] = {-1, -1, -1};
+    os_file streams[FILES] = {-1, -1, -1, -1, -1};
     buffer remarks = {0};
     oxp_status status = open_streams(streams, dot);
     if (!status)
         status = render(out, &remarks, streams, format, watcher);
-    for (int i = 0; i < STREAMS; i++)
+    for (int i = 0; i < FILES; i++)
         os_close(streams[i]);
     buffer_free(&remarks);
     return status;

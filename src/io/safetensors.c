@@ -1,14 +1,11 @@
 #include "io/formats.h"
 #include "io/json_name.h"
-#include "os/file.h"
 #include <inttypes.h>
 #include <jansson.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define METADATA_KEY "__metadata__"
 #define MAX_HEADER_SIZE 100000000 /* the format's own limit */
-#define COPY_STEP ((size_t)1 << 20)
 
 static const char *const type_names[DT_COUNT] = {
     [DT_BOOL] = "BOOL",
@@ -118,8 +115,7 @@ typedef struct waiting_tensor {
 } waiting_tensor;
 
 typedef struct spool {
-    FILE *file;
-    uint64_t size;
+    out_file *file;
     VEC(waiting_tensor) tensors;
 } spool;
 
@@ -129,10 +125,7 @@ static oxp_status begin(tensor_writer *w)
     OXP_TRY(ARENA_NEW(&s, &w->memory, 1));
     w->state = s;
     const char *folder = path_folder(&w->memory, w->path);
-    if (!folder)
-        return error_memory();
-    s->file = os_scratch_stream(folder);
-    return s->file ? OXP_OK : error_errno("cannot make a temporary file in %s", folder);
+    return folder ? out_file_open_spool(&s->file, folder) : error_memory();
 }
 
 static oxp_status describe(const char **out, arena *memory, str key, const oxp_tensor *t)
@@ -156,17 +149,15 @@ static oxp_status add(tensor_writer *w, str key, const oxp_tensor *t, bool optio
 {
     (void)optional;
     spool *s = w->state;
-    waiting_tensor waiting = {.waits_at = s->size};
+    waiting_tensor waiting = {.waits_at = out_file_size(s->file)};
     OXP_TRY(describe(&waiting.description, &w->memory, key, t));
     waiting.alignment = dtype_stored_size(t->type, 1);
     waiting.size = dtype_stored_size(t->type, t->count);
     OXP_TRY(VEC_PUSH(&w->memory, &s->tensors, waiting));
     oxp_tensor *stored;
     OXP_TRY(tensor_to_form(&stored, w->cache, t, FORM_STORED));
-    bool written = waiting.size == 0 || fwrite(stored->data, waiting.size, 1, s->file) == 1;
-    oxp_status status = written ? OXP_OK : error_errno("cannot write");
+    oxp_status status = out_file_write(s->file, stored->data, waiting.size);
     tensor_unref(stored);
-    s->size += waiting.size;
     return status;
 }
 
@@ -190,27 +181,12 @@ static oxp_status write_header(out_file *file, const spool *s)
     return status;
 }
 
-static oxp_status copy_out(out_file *file, FILE *from, const waiting_tensor *t, char *scratch)
-{
-    if (fseeko(from, (off_t)t->waits_at, SEEK_SET) != 0)
-        return error_errno("cannot write");
-    for (uint64_t done = 0; done < t->size; done += COPY_STEP) {
-        size_t size = MIN(COPY_STEP, t->size - done);
-        if (fread(scratch, size, 1, from) != 1)
-            return error_errno("cannot read the temporary file");
-        OXP_TRY(out_file_write(file, scratch, size));
-    }
-    return OXP_OK;
-}
-
 /* The format allows no padding, so the widest elements go first, which aligns them all. */
 static oxp_status finish(tensor_writer *w)
 {
     spool *s = w->state;
     const waiting_tensor **order;
-    char *scratch;
     OXP_TRY(ARENA_NEW(&order, &w->memory, s->tensors.count));
-    OXP_TRY(ARENA_NEW(&scratch, &w->memory, COPY_STEP));
     size_t placed = 0;
     uint64_t offset = 0;
     for (size_t alignment = 8; alignment > 0; alignment /= 2) {
@@ -225,15 +201,14 @@ static oxp_status finish(tensor_writer *w)
     }
     OXP_TRY(write_header(w->file, s));
     for (size_t i = 0; i < placed; i++)
-        OXP_TRY(copy_out(w->file, s->file, order[i], scratch));
+        OXP_TRY(out_file_take(w->file, s->file, order[i]->waits_at, order[i]->size));
     return OXP_OK;
 }
 
 static void release(tensor_writer *w)
 {
     spool *s = w->state;
-    if (s->file)
-        fclose(s->file);
+    out_file_abandon(s->file);
 }
 
 const writer_format safetensors_format = {

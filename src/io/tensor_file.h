@@ -39,6 +39,8 @@ OXP_CHECKED oxp_status tensor_writer_open(tensor_writer **out, const char *path,
 OXP_CHECKED oxp_status tensor_writer_add(tensor_writer *writer, str name, const oxp_tensor *tensor,
                                          bool optional);
 OXP_CHECKED oxp_status tensor_writer_commit(tensor_writer *writer);
+/* Leaves *writer NULL, which it may be already. */
+OXP_CHECKED oxp_status tensor_writer_commit_held(tensor_writer **writer);
 void tensor_writer_abandon(tensor_writer *writer); /* accepts NULL */
 
 #endif

@@ -1,6 +1,7 @@
 #include "io/keys.h"
 #include "io/npy.h"
 #include "io/pb.h"
+#include "io/test_data.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,8 +64,8 @@ static oxp_status start(tensor_writer *w, const char *path)
     if (!w->path)
         return error_memory();
     OXP_TRY(block_cache_new(&w->cache));
-    if (w->format != &test_data_format)
-        OXP_TRY(out_file_open(&w->file, path));
+    OXP_TRY(w->format == &test_data_format ? test_data_may_write(&w->memory, path, w->role)
+                                           : out_file_open(&w->file, path));
     return w->format->begin ? error_context(w->format->begin(w), "%s", path) : OXP_OK;
 }
 
@@ -128,6 +129,13 @@ oxp_status tensor_writer_commit(tensor_writer *writer)
     }
     tensor_writer_abandon(writer);
     return status;
+}
+
+oxp_status tensor_writer_commit_held(tensor_writer **writer)
+{
+    tensor_writer *taken = *writer;
+    *writer = NULL;
+    return taken ? tensor_writer_commit(taken) : OXP_OK;
 }
 
 void tensor_writer_abandon(tensor_writer *writer)

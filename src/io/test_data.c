@@ -1,11 +1,11 @@
 #include "io/test_data.h"
 
+#include "base/job_files.h"
 #include "io/folder.h"
 #include "io/formats.h"
 #include "io/pb.h"
 #include "os/path.h"
 #include <stdio.h>
-#include <stdlib.h>
 
 char *test_data_path(arena *memory, const char *folder, tensor_role role, size_t position)
 {
@@ -14,10 +14,21 @@ char *test_data_path(arena *memory, const char *folder, tensor_role role, size_t
     return path_join(memory, folder, name);
 }
 
-/* The files wait in a hidden folder until the commit. Tensor names never become file names. */
+oxp_status test_data_may_write(arena *memory, const char *folder, tensor_role role)
+{
+    OXP_TRY(job_files_may_write(folder));
+    for (size_t i = 0;; i++) {
+        const char *path = test_data_path(memory, folder, role, i);
+        if (!path || !path_exists(path))
+            return path ? OXP_OK : error_memory();
+        OXP_TRY(job_files_may_write(path));
+    }
+}
+
+/* The files wait in one without a name until the commit. Tensor names never become file names. */
 typedef struct staging {
-    const char *folder;
-    path_list files;
+    out_file *spool;
+    VEC(uint64_t) ends;
     bool made_destination, committed;
 } staging;
 
@@ -28,25 +39,28 @@ static oxp_status begin(tensor_writer *w)
     w->state = s;
     s->made_destination = !path_exists(w->path);
     OXP_TRY(folder_create(w->path));
-    char *folder = path_join(&w->memory, w->path, ".onnxprobe-XXXXXX");
-    if (!folder)
-        return error_memory();
-    s->folder = os_make_new_folder(folder) ? folder : NULL;
-    return s->folder ? OXP_OK : error_errno("cannot write in this folder");
+    return out_file_open_spool(&s->spool, w->path);
 }
 
 static oxp_status add(tensor_writer *w, str name, const oxp_tensor *t, bool optional)
 {
     staging *s = w->state;
-    const char *path = test_data_path(&w->memory, s->folder, w->role, w->count);
+    OXP_TRY(pb_write(s->spool, w->cache, name, t, optional));
+    return VEC_PUSH(&w->memory, &s->ends, out_file_size(s->spool));
+}
+
+static oxp_status move_out(tensor_writer *w, size_t position)
+{
+    staging *s = w->state;
+    const char *path = test_data_path(&w->memory, w->path, w->role, position);
     if (!path)
         return error_memory();
-    OXP_TRY(VEC_PUSH(&w->memory, &s->files, path));
+    uint64_t start = position ? s->ends.items[position - 1] : 0;
     out_file *file;
     OXP_TRY(out_file_open(&file, path));
-    oxp_status status = pb_write(file, w->cache, name, t, optional);
+    oxp_status status = out_file_take(file, s->spool, start, s->ends.items[position] - start);
     if (!status)
-        return out_file_commit(file);
+        return out_file_commit_unchecked(file);
     out_file_abandon(file);
     return status;
 }
@@ -54,16 +68,20 @@ static oxp_status add(tensor_writer *w, str name, const oxp_tensor *t, bool opti
 static oxp_status finish(tensor_writer *w)
 {
     staging *s = w->state;
+    OXP_TRY(out_file_flush(s->spool));
+    OXP_TRY(job_files_unchanged());
+    /* Files of an earlier set must never be read as part of this one. */
     for (size_t i = 0;; i++) {
         const char *path = test_data_path(&w->memory, w->path, w->role, i);
         if (!path)
             return error_memory();
-        if (i >= s->files.count && !path_exists(path))
+        if (os_link_facts(path).kind == OS_ABSENT && i >= s->ends.count)
             break;
-        /* Files past ours, from an earlier and longer set, would be read as part of this one. */
-        if (i < s->files.count ? rename(s->files.items[i], path) != 0 : !os_remove_file(path))
+        if (os_link_facts(path).kind != OS_ABSENT && !os_remove_file(path))
             return error_errno("cannot replace %s", path_base(path));
     }
+    for (size_t i = 0; i < s->ends.count; i++)
+        OXP_TRY(move_out(w, i));
     s->committed = true;
     return OXP_OK;
 }
@@ -71,10 +89,7 @@ static oxp_status finish(tensor_writer *w)
 static void release(tensor_writer *w)
 {
     staging *s = w->state;
-    for (size_t i = 0; !s->committed && i < s->files.count; i++)
-        os_remove_file(s->files.items[i]);
-    if (s->folder)
-        os_remove_folder(s->folder);
+    out_file_abandon(s->spool);
     if (!s->committed && s->made_destination)
         os_remove_folder(w->path);
 }

@@ -11,5 +11,7 @@ static inline const char *role_word(tensor_role role)
 
 /* NULL when memory runs out. */
 char *test_data_path(arena *memory, const char *folder, tensor_role role, size_t position);
+/* Fails if the job reads the folder, or a file of this role in it. */
+OXP_CHECKED oxp_status test_data_may_write(arena *memory, const char *folder, tensor_role role);
 
 #endif

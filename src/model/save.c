@@ -65,10 +65,17 @@ static oxp_status lay_out(layout *l, const char *location)
     return encode_model(&l->model, l->saver->model, &options);
 }
 
+block *model_file_at(const oxp_model *model, size_t index)
+{
+    if (index == 0)
+        return model->file;
+    return index <= model->data_files.count ? model->data_files.items[index - 1].file : NULL;
+}
+
 static void evict(const oxp_model *model, str bytes)
 {
-    for (size_t i = 0; i <= model->data_files.count; i++) {
-        const block *file = i ? model->data_files.items[i - 1].file : model->file;
+    const block *file;
+    for (size_t i = 0; (file = model_file_at(model, i)); i++) {
         if ((uintptr_t)bytes.data - (uintptr_t)file->data < file->size)
             block_evict(file, bytes.data, bytes.size);
     }
@@ -181,10 +188,9 @@ static oxp_status stage_copies(bool *done, saver *s, const layout *l)
         str bytes = {data->file->data, data->file->size};
         const char *path;
         OXP_TRY(beside_model(&path, s, data->location));
-        /* A link that leads out of the folder serves only a model that is such a link itself. */
-        bool reachable = path_lies_under(data->file->path, s->folder) ||
-                         paths_same_file(s->path, model->file->path);
-        if ((reachable && paths_same_file(path, data->file->path)) ||
+        /* A link that leads out of the folder serves only a model that is such a link itself, and
+         * what we write is none. */
+        if ((path_lies_under(data->file->path, s->folder) && block_is_at(data->file, path)) ||
             file_holds(path, &bytes, 1, bytes.size))
             continue;
         if (path_exists(path) || str_is(data->location, path_base(s->path)))

@@ -15,6 +15,9 @@ typedef struct save_options {
     const monitor *watcher;
 } save_options;
 
+/* The model's own file, then those of its external data, then NULL. */
+block *model_file_at(const oxp_model *model, size_t index);
+
 /* A model that was not changed is written byte for byte. External data follows it to another
  * folder, and no data file is replaced unless `external_data` names it. */
 OXP_CHECKED oxp_status model_save(const oxp_model *model, const char *path,

@@ -1,15 +1,5 @@
 #include "model/weight_files.h"
-#include "os/mapping.h"
 #include <string.h>
-
-/* Whether the path still leads to the mapped file. */
-static bool is_unchanged(const block *file)
-{
-    os_path name;
-    if (os_mapping_name(&name, file->data, file->size) && strcmp(name.text, file->path) != 0)
-        return false;
-    return os_path_facts(file->path).size == file->size;
-}
 
 /* Shortens `folder`, which ends in '/', until it is above `file` too. */
 static str widen(str folder, const block *file)
@@ -39,13 +29,14 @@ oxp_status weight_files_find(const char **location, uint64_t *offset, weight_fil
 {
     *location = NULL;
     const block *file = tensor->owner;
-    if (!file || !file->path || tensor->form != FORM_STORED)
+    /* A copy was made so that the file no longer matters. */
+    if (!block_is_mapped(file) || !file->path || tensor->form != FORM_STORED)
         return OXP_OK;
     const char *known = pointer_get(&files->locations, file);
     if (!known) {
         str folder = files->folder ? str_of(files->folder) : common_folder(files->model);
-        bool usable =
-            folder.size && strncmp(file->path, folder.data, folder.size) == 0 && is_unchanged(file);
+        bool usable = folder.size && strncmp(file->path, folder.data, folder.size) == 0 &&
+                      block_is_at(file, file->path);
         if (usable && !files->folder &&
             !(files->folder = arena_copy(files->memory, folder.data, folder.size)))
             return error_memory();

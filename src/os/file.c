@@ -2,8 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -61,6 +60,12 @@ bool os_same_identity(os_identity a, os_identity b)
     return a.device == b.device && a.inode == b.inode;
 }
 
+bool os_was_rewritten(os_facts before, os_facts now)
+{
+    return os_same_identity(before.identity, now.identity) &&
+           (before.size != now.size || before.modified != now.modified);
+}
+
 os_file os_open_to_read(const char *path)
 {
     return open(path, O_RDONLY | O_CLOEXEC);
@@ -73,7 +78,7 @@ os_file os_open_to_write(const char *path)
 
 os_file os_create(const char *path)
 {
-    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }
 
 os_file os_memory_file(const char *label)
@@ -81,18 +86,19 @@ os_file os_memory_file(const char *label)
     return memfd_create(label, MFD_CLOEXEC);
 }
 
-FILE *os_scratch_stream(const char *folder)
+os_file os_create_unnamed(const char *folder)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/.onnxprobe-XXXXXX", folder);
-    os_file file = mkostemp(path, O_CLOEXEC);
-    if (file < 0)
-        return NULL;
-    unlink(path);
-    FILE *stream = fdopen(file, "w+b");
-    if (!stream)
-        close(file);
-    return stream;
+    os_file file = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
+    /* Without /proc it could never be named. */
+    if (file < 0 || access(os_path_of_file(file).text, F_OK) == 0)
+        return file;
+    close(file);
+    return -1;
+}
+
+bool os_name_file(os_file file, const char *path)
+{
+    return linkat(AT_FDCWD, os_path_of_file(file).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
 bool os_close(os_file file)

@@ -6,7 +6,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdio.h>
 
 typedef int os_file; /* negative for none; no child process inherits it */
 
@@ -37,14 +36,18 @@ os_facts os_file_facts(os_file file);
 os_facts os_path_facts(const char *path);
 os_facts os_link_facts(const char *path); /* of a symbolic link itself */
 bool os_same_identity(os_identity a, os_identity b);
+/* Whether both are of one file, whose content has changed between them. */
+bool os_was_rewritten(os_facts before, os_facts now);
 
 os_file os_open_to_read(const char *path);
 os_file os_open_to_write(const char *path); /* one that exists */
 os_file os_create(const char *path);        /* one that does not */
 /* A file in memory, without a name: it leaves nothing behind. `label` is for those who debug. */
 os_file os_memory_file(const char *label);
-/* The same on the disk that holds `folder`. */
-FILE *os_scratch_stream(const char *folder);
+/* The same on the disk that holds `folder`, which not every file system can do. */
+os_file os_create_unnamed(const char *folder);
+/* Gives that file its first name, which must be new. */
+bool os_name_file(os_file file, const char *path);
 bool os_close(os_file file); /* accepts none */
 
 /* A path under which this process can open `file` again. */

@@ -1,6 +1,11 @@
 #include "os/mapping.h"
 
-#include <inttypes.h>
+#include "os/memory.h"
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,14 +27,108 @@ void os_evict(const void *memory, size_t size)
     madvise((void *)memory, size, MADV_DONTNEED);
 }
 
-bool os_mapping_name(os_path *out, const void *memory, size_t size)
+bool os_mapping_make_own(void *memory, size_t size)
 {
-    char link[64];
-    uintptr_t start = (uintptr_t)memory, page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    snprintf(link, sizeof link, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, start,
-             start + (size + page - 1) / page * page);
-    ssize_t length = readlink(link, out->text, sizeof out->text - 1);
-    if (length > 0)
-        out->text[length] = '\0';
-    return length > 0;
+    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return false;
+    madvise(copy, size, MADV_HUGEPAGE);
+    for (size_t done = 0; done < size; done += OS_HUGE_PAGE) {
+        size_t step = size - done < OS_HUGE_PAGE ? size - done : OS_HUGE_PAGE;
+        memcpy((char *)copy + done, (char *)memory + done, step);
+        os_evict((char *)memory + done, step);
+    }
+    if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, memory) != MAP_FAILED)
+        return true;
+    munmap(copy, size);
+    return false;
+}
+
+/* As many as Linux lets a process have, unless it is told otherwise. */
+#define MOST_GUARDED 65536
+
+struct os_mapping {
+    _Atomic(const char *) start; /* NULL in a free slot */
+    atomic_size_t size;
+    atomic_bool failed;
+};
+
+/* A signal's handler belongs to the process, and takes no lock. */
+static os_mapping guarded[MOST_GUARDED];
+static atomic_size_t next_slot, failures;
+static struct sigaction earlier;
+static size_t page_size;
+
+static bool fill_with_zeros(const void *address)
+{
+    for (os_mapping *m = guarded; m < guarded + MOST_GUARDED; m++) {
+        const char *start = m->start;
+        size_t size = m->size, at = (uintptr_t)address - (uintptr_t)start;
+        if (at >= size || !start || start != m->start)
+            continue;
+        at -= at % page_size;
+        m->failed = true;
+        failures++;
+        return mmap((void *)(start + at), size - at, PROT_READ,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+    }
+    return false;
+}
+
+static void on_bus_error(int number, siginfo_t *info, void *context)
+{
+    int error = errno;
+    bool is_fault = info->si_code > 0, absorbed = is_fault && fill_with_zeros(info->si_addr);
+    errno = error;
+    if (absorbed || (earlier.sa_handler == SIG_IGN && !is_fault))
+        return;
+    if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
+        signal(number, SIG_DFL);
+        raise(number);
+    } else if (earlier.sa_flags & SA_SIGINFO) {
+        earlier.sa_sigaction(number, info, context);
+    } else {
+        earlier.sa_handler(number);
+    }
+}
+
+static void catch_bus_errors(void)
+{
+    page_size = (size_t)sysconf(_SC_PAGESIZE);
+    struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    sigaction(SIGBUS, &action, &earlier);
+}
+
+os_mapping *os_mapping_guard(const void *memory, size_t size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, catch_bus_errors);
+    for (size_t tries = 0; tries < MOST_GUARDED; tries++) {
+        os_mapping *m = &guarded[next_slot++ % MOST_GUARDED];
+        const char *none = NULL;
+        if (!atomic_compare_exchange_strong(&m->start, &none, memory))
+            continue;
+        m->failed = false;
+        m->size = size;
+        return m;
+    }
+    return NULL;
+}
+
+void os_mapping_unguard(os_mapping *mapping)
+{
+    if (!mapping)
+        return;
+    mapping->size = 0;
+    mapping->start = NULL;
+}
+
+bool os_mapping_has_failed(const os_mapping *mapping)
+{
+    return mapping->failed;
+}
+
+size_t os_mapping_failures(void)
+{
+    return failures;
 }

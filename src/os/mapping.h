@@ -3,7 +3,6 @@
 #define OXP_OS_MAPPING_H
 
 #include "os/file.h"
-#include "os/path.h"
 
 typedef enum os_map_mode {
     OS_MAP_PRIVATE, /* to read; every file system can do this */
@@ -16,8 +15,17 @@ void *os_map(os_file file, uint64_t offset, size_t size, os_map_mode mode);
 void os_unmap(const void *memory, size_t size);
 /* Lets the system drop these pages of a mapping; they are read again on their next use. */
 void os_evict(const void *memory, size_t size);
-/* The system's name for the file behind a whole mapping. It follows a move, and gains " (deleted)"
- * when another file takes its place. */
-bool os_mapping_name(os_path *out, const void *memory, size_t size);
+/* Puts a copy in the place of a read-only mapping, so that its file no longer matters. */
+bool os_mapping_make_own(void *memory, size_t size);
+
+/* Reading a page that its file has lost raises SIGBUS, which would end the program. In a guarded
+ * mapping it reads as zeros, and the mapping has failed. Any other SIGBUS goes where it went
+ * before. */
+typedef struct os_mapping os_mapping;
+os_mapping *os_mapping_guard(const void *memory, size_t size); /* NULL when there are too many */
+void os_mapping_unguard(os_mapping *mapping);                  /* accepts NULL */
+bool os_mapping_has_failed(const os_mapping *mapping);
+/* How often that has happened in this process. */
+size_t os_mapping_failures(void);
 
 #endif

@@ -27,11 +27,6 @@ bool os_make_folder(const char *path)
     return mkdir(path, 0777) == 0;
 }
 
-bool os_make_new_folder(char *pattern)
-{
-    return mkdtemp(pattern) != NULL;
-}
-
 bool os_remove_folder(const char *path)
 {
     return rmdir(path) == 0;

@@ -12,8 +12,6 @@ typedef struct os_path {
 bool os_real_path(os_path *out, const char *path);
 bool os_remove_file(const char *path);
 bool os_make_folder(const char *path);
-/* `pattern` ends in XXXXXX, which is replaced to make a new name. */
-bool os_make_new_folder(char *pattern);
 bool os_remove_folder(const char *path); /* an empty one */
 
 /* Returns whether to go on. `regular` is true only for what is known, at no cost, to be a file. */

@@ -76,6 +76,19 @@ bool os_process_start(os_process *out, const os_launch *launch)
     return error == 0;
 }
 
+bool os_lifeline(os_file ends[2])
+{
+    return pipe2(ends, O_CLOEXEC) == 0;
+}
+
+/* The closing of a pipe is an event for its reader, and the signal for events can be chosen. */
+void os_lifeline_tie(const os_file ends[2], os_process process)
+{
+    fcntl(ends[0], F_SETOWN, process);
+    fcntl(ends[0], F_SETSIG, SIGKILL);
+    fcntl(ends[0], F_SETFL, O_ASYNC);
+}
+
 static bool collect(os_ending *out, os_process process, int flags)
 {
     int status = 0;

@@ -30,6 +30,9 @@ typedef struct os_ending {
 } os_ending;
 
 bool os_process_start(os_process *out, const os_launch *launch);
+/* A child that inherits ends[0] and is then tied is killed when ends[1] closes, however we end. */
+bool os_lifeline(os_file ends[2]);
+void os_lifeline_tie(const os_file ends[2], os_process process);
 /* Does not wait. Once it says so, the process is gone. */
 bool os_process_has_ended(os_ending *out, os_process process);
 /* Kills it unless it has ended. */

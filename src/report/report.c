@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "base/file.h"
+#include "base/job_files.h"
 #include "report/page.h"
 #include <stdlib.h>
 
@@ -67,7 +68,17 @@ oxp_status oxp_report_save(oxp_report *report, const char *path, oxp_format form
 {
     const char *text;
     OXP_TRY(oxp_report_render(&text, report, format));
-    return file_write(path, str_of(text));
+    job_files files;
+    job_files_begin(&files);
+    oxp_status status = OXP_OK;
+    for (size_t i = 0; !status && i < report->read.count; i++)
+        status = job_files_note(NULL, report->read.items[i]);
+    if (!status)
+        status = file_may_hold_document(path);
+    if (!status)
+        status = file_write(path, str_of(text));
+    job_files_end(&files);
+    return status;
 }
 
 void oxp_report_free(oxp_report *report)
@@ -76,5 +87,6 @@ void oxp_report_free(oxp_report *report)
         return;
     json_decref(report->root);
     buffer_free(&report->rendered);
+    arena_free(&report->memory);
     free(report);
 }

@@ -2,7 +2,9 @@
 #ifndef OXP_REPORT_REPORT_H
 #define OXP_REPORT_REPORT_H
 
+#include "base/arena.h"
 #include "base/buffer.h"
+#include "os/file.h"
 #include <jansson.h>
 #include <onnxprobe/report.h>
 
@@ -14,6 +16,8 @@ struct oxp_report {
     report_printer print;
     oxp_outcome outcome;
     buffer rendered;
+    VEC(os_facts) read; /* the files of its job */
+    arena memory;
 };
 
 /* Takes `root`, even on failure, and puts "schema" and "command" first in it. A NULL `root` means

@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from support.helpers import COMMAND, cli, cli_error, cli_json, parse_model, save
+from support.helpers import COMMAND, cli, cli_error, cli_json, parse_model, random_array, save
 
 RELU = "g (float[2,3] x) => (float[2,3] y) { y = Relu(x) }"
 ENDLESS = ("--engine", "sim", "--repeat", "1000000")
@@ -240,3 +240,28 @@ def test_zsh_completion(helps, tmp_path):
         for typed, added in (lines | {f"{name} --js": b"json|on " for name in helps}).items():
             os.write(terminal, f"\x15onnxprobe {typed}\t".encode())
             read_until(added)
+
+
+@pytest.mark.parametrize(
+    ("words", "warnings"),
+    [
+        ("run --seed 1 --seed 2 --seed=3", ['--seed takes one value: "3" is used, not "2"']),
+        ("run -o a.npz --output b.npz", ['--output takes one value: "b.npz" is used, not "a.npz"']),
+        (
+            "eval --against m.onnx --data a.npy --data b.npy",
+            ['--data takes one value: "b.npy" is used, not "a.npy"'],
+        ),
+        ("run --seed 1 --seed 1", []),
+        ("inspect --select op=Abs --select op=Neg", []),
+        ("edit -o e.onnx --rename h=a --rename a=b", []),
+        ("diff m.onnx --label old --label new", []),
+    ],
+)
+def test_two_values_for_one_flag_warn_which_is_used(tmp_path, words, warnings):
+    save(
+        tmp_path / "m.onnx",
+        parse_model("g (float[N,2] x) => (float[N,2] y) {h = Abs(x) y = Neg(h)}"),
+    )
+    save(tmp_path / "b.npy", random_array(3, 2))
+    lines = cli(*words.split(), "m.onnx", cwd=tmp_path).stderr.splitlines()
+    assert [line.partition("warning: ")[2] for line in lines if "one value" in line] == warnings

@@ -221,7 +221,7 @@ def test_a_refusal_is_one_line_without_the_runtimes_source_code(tmp_path, ort_li
 
 def test_the_output_never_replaces_the_model(tmp_path):
     path = save(tmp_path / "model.pb", network())
-    assert "part of the model" in cli_error("run", path, "-o", path)
+    assert "is read by this job" in cli_error("run", path, "-o", path)
     assert onnx.load(path, "protobuf") == network()
 
 

@@ -126,7 +126,7 @@ def test_a_failure_of_graphviz_keeps_the_old_picture(small, tmp_path):
         (["--depth", "0"], "depth"),
         (["--around", "name=absent"], "absent"),
         (["-o", "absent/g.dot"], "absent/g.dot"),
-        (["-o", "small.onnx", "--format", "dot"], "would replace the model"),
+        (["-o", "small.onnx", "--format", "dot"], "is read by this job"),
     ],
 )
 def test_refusals(small, flags, message):

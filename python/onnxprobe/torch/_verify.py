@@ -15,7 +15,7 @@ from torch.utils import _pytree
 
 from .._check import CheckReport, check_job
 from .._inspect import inspect as inspect_model
-from .._model import Model, ModelLike, as_model, load
+from .._model import Model, ModelLike, as_model
 from .._native import Error, Handle, c_string, declare_checked
 from .._options import Options, StrPath
 from ._binding import Call, Source, as_fed, bind_inputs, bind_outputs, make_call
@@ -281,9 +281,8 @@ def verify(
         if exported is None:
             subject.export(call, destination, exporting)
         # torch.onnx.export returns a program, which holds the model.
-        model = load(
-            destination if exported is None else getattr(exported, "model_proto", exported)
-        )
+        source = destination if exported is None else getattr(exported, "model_proto", exported)
+        model = Model(as_model(source))
         about = _describe(model, options)
         names = options.get("input_names") or ()
         sources = bind_inputs(module, call, recording, about, names)
