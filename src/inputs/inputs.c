@@ -1,4 +1,5 @@
 #include "inputs/slot.h"
+#include "inputs/variations.h"
 
 static oxp_status make_slots(input_job *job)
 {
@@ -21,18 +22,33 @@ static oxp_status make_slots(input_job *job)
     return OXP_OK;
 }
 
+static oxp_status make_input(oxp_tensor **out, input_job *job, input_slot *slot)
+{
+    const input_options *options = job->options;
+    input_domain domain = {DOMAIN_FIXED};
+    if (options->variation || options->domains)
+        OXP_TRY(input_domain_of(&domain, job, slot));
+    if (options->domains)
+        options->domains[slot->value->id] = domain;
+    if (options->variation && options->variation->kind == VARY_VALUES &&
+        domain.kind != DOMAIN_FIXED && !slot->value->initializer)
+        slot->given = NULL;
+    OXP_TRY(slot->given ? input_convert_given(out, job, slot) : input_generate(out, job, slot));
+    return options->variation ? input_vary(out, job, slot, domain) : OXP_OK;
+}
+
 static oxp_status fill_frame(frame *out, size_t *generated, input_job *job)
 {
     OXP_TRY(make_slots(job));
     OXP_TRY(input_pair_given(job));
+    input_release_sizes(job);
     OXP_TRY(input_choose_sizes(job));
     for (size_t i = 0; i < job->count; i++) {
-        const input_slot *slot = &job->slots[i];
+        input_slot *slot = &job->slots[i];
         if (!slot->given && !slot_is_generated(slot))
             continue;
         oxp_tensor *tensor = NULL;
-        oxp_status status = slot->given ? input_convert_given(&tensor, job, slot)
-                                        : input_generate(&tensor, job, slot);
+        oxp_status status = make_input(&tensor, job, slot);
         if (!status)
             status = frame_put(out, slot->value, tensor);
         tensor_unref(tensor);

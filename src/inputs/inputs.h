@@ -21,6 +21,20 @@ typedef struct input_range {
     double low, high;
 } input_range;
 
+typedef enum domain_kind {
+    DOMAIN_FIXED,    /* sizes, axes, lengths, text: other values may well be refused */
+    DOMAIN_FREE,     /* any number of its type */
+    DOMAIN_INTERVAL, /* from `low` to `high` */
+    DOMAIN_INDEX,    /* the same, as rows of a table */
+    DOMAIN_MASK,     /* `high` where a position counts, and `low` where it is padding */
+} domain_kind;
+
+/* The values that an input is meant for. */
+typedef struct input_domain {
+    domain_kind kind;
+    double low, high;
+} input_domain;
+
 typedef struct input_options {
     const oxp_tensors *given; /* or NULL; tensors with no name pair by position */
     VEC(input_shape) shapes;
@@ -30,7 +44,9 @@ typedef struct input_options {
     bool given_only; /* an input that is not given is an error */
     const monitor *watcher;
     const oxp_model *partner; /* or NULL; gets the same inputs, so its fixed sizes are taken */
-    bool *made_up;            /* or NULL; by value id, set for each input that was generated */
+    const struct input_variation *variation; /* or NULL; see variations.h */
+    input_domain *domains;                   /* or NULL; by value id, filled in for each input */
+    bool *made_up; /* or NULL; by value id, set for each input that was generated */
 } input_options;
 
 /* Puts a tensor of the declared type in `out` for each input of the main graph that needs one.

@@ -1,6 +1,7 @@
 /* Sizes for the dimensions that the model leaves open. A symbol has one size everywhere. */
 #include "inputs/size_formula.h"
 #include "inputs/slot.h"
+#include "inputs/variations.h"
 #include <math.h>
 
 /* What an axis is for. Axes of one kind get one size, because exporters often give axes that must
@@ -140,7 +141,14 @@ static int64_t size_of_kind(sizing *s, axis_kind kind)
 {
     if (s->kinds[kind] >= 0)
         return s->kinds[kind];
-    int64_t total = s->kinds[AXIS_TOTAL], size = usual_sizes[kind][s->job->sample % 5];
+    const input_variation *v = s->job->options->variation;
+    int64_t total = s->kinds[AXIS_TOTAL],
+            size = usual_sizes[kind][(s->job->sample + (v ? v->other_sizes : 0)) % 5];
+    if (v && v->batch && kind == AXIS_BATCH)
+        size = v->batch;
+    if (v && v->length && (kind == AXIS_SEQUENCE || kind == AXIS_OTHER))
+        size = MAX(
+            v->length - (s->has_past && kind == AXIS_SEQUENCE ? size_of_kind(s, AXIS_PAST) : 0), 1);
     if (kind == AXIS_TOTAL)
         size = size_of_kind(s, AXIS_SEQUENCE) + (s->has_past ? size_of_kind(s, AXIS_PAST) : 0);
     else if (kind == AXIS_SEQUENCE && total >= 0 && s->has_past)

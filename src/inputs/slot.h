@@ -50,6 +50,15 @@ OXP_CHECKED oxp_status input_convert_given(oxp_tensor **out, const input_job *jo
 /* sizes.c: settles every dimension that is still open. */
 OXP_CHECKED oxp_status input_choose_sizes(input_job *job);
 
+/* vary.c */
+/* Lets go of the given tensors whose sizes the variation changes. */
+void input_release_sizes(input_job *job);
+OXP_CHECKED oxp_status input_domain_of(input_domain *out, const input_job *job,
+                                       const input_slot *slot);
+/* Replaces *tensor if the variation concerns it. */
+OXP_CHECKED oxp_status input_vary(oxp_tensor **tensor, const input_job *job, const input_slot *slot,
+                                  input_domain domain);
+
 /* values.c */
 OXP_CHECKED oxp_status input_generate(oxp_tensor **out, input_job *job, const input_slot *slot);
 

@@ -5,7 +5,11 @@
 #include "base/random.h"
 
 enum {
-    ROUNDING_GRAIN = 1 << 14
+    ROUNDING_GRAIN = 1 << 14,
+    /* In multiply-adds of a large product. */
+    WORK_OF_A_CALL = 20000,
+    WORK_TO_WRITE = 16,
+    WORK_TO_READ = 4,
 };
 
 void node_result_free(node_result *result)
@@ -91,6 +95,19 @@ static oxp_status finish_outputs(op_call *call)
     return OXP_OK;
 }
 
+static double work_of(const op_call *call)
+{
+    const struct call_state *state = call->state;
+    double work = WORK_OF_A_CALL;
+    for (size_t i = 0; state->def->rounding != ROUNDING_EXACT && i < call->input_count; i++)
+        work += state->inputs[i] ? WORK_TO_READ * (double)state->inputs[i]->count : 0;
+    for (size_t i = 0; i < call->output_count; i++)
+        if (state->result->outputs[i] && !state->forwarded[i])
+            work +=
+                (double)state->result->outputs[i]->count * (double)(WORK_TO_WRITE + call->terms);
+    return work;
+}
+
 static oxp_status run_call(op_call *call, const bool *last_read)
 {
     struct call_state *state = call->state;
@@ -134,6 +151,7 @@ static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node
         .state = &state,
     };
     oxp_status status = run_call(&call, last_read);
+    sim->work += status ? WORK_OF_A_CALL : work_of(&call);
     for (size_t i = 0; i < state.kept.count; i++)
         tensor_unref(state.kept.items[i]);
     arena_free(&scratch);

@@ -13,7 +13,8 @@ struct simulator {
     const monitor *watcher;
     bool evict_weights;
     uint64_t seed;
-    uint64_t draws;    /* calls of random operators so far */
+    uint64_t draws; /* calls of random operators so far */
+    double work;
     str_map operators; /* by type, to a chain of domains */
     arena memory;
 };

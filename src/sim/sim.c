@@ -64,6 +64,11 @@ block_cache *sim_cache(const simulator *sim)
     return sim->cache;
 }
 
+double sim_work(const simulator *sim)
+{
+    return sim->work;
+}
+
 typedef struct window_run {
     simulator *sim;
     const sim_hooks *hooks;

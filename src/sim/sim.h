@@ -22,6 +22,9 @@ void sim_free(simulator *sim);
 const char *sim_name(const simulator *sim);
 thread_pool *sim_pool(const simulator *sim);
 block_cache *sim_cache(const simulator *sim);
+/* All that it has computed, in multiply-adds or their worth: a clock that no machine or load moves.
+ * One core does about 2e10 a second. */
+double sim_work(const simulator *sim);
 
 /* How far an operator's floating results may lie from the simulator's. */
 typedef enum op_rounding {
