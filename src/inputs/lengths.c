@@ -39,7 +39,7 @@ static oxp_status add_length(const length_search *s, const oxp_node *node, doubl
                                    (long long)size);
     OXP_TRY(why ? OXP_OK : error_memory());
     return VEC_PUSH(s->memory, s->out,
-                    (input_variation){VARY_LENGTH, why, .padding = PADDING_NONE, .length = length,
+                    (input_variation){why, VARY_LENGTH, .padding = PADDING_NONE, .length = length,
                                       .holder = node, .table = table});
 }
 

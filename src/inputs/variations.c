@@ -10,16 +10,16 @@ enum {
 
 static const input_variation fixed[] = {
     /* 3 is no size that a frozen batch of 1 or 2 broadcasts to unnoticed. */
-    {VARY_SIZES, "a batch of 3, and other sizes", .batch = 3, .other_sizes = 1},
-    {VARY_MASK, "padding on the left", .padding = PADDING_LEFT},
-    {VARY_MASK, "padding on the right", .padding = PADDING_RIGHT},
-    {VARY_MASK, "no padding", .padding = PADDING_NONE},
-    {VARY_MASK, "a row that is all padding", .padding = PADDING_WHOLE, .batch = 2},
-    {VARY_ZEROS, "a row of zeros"},
+    {"a batch of 3, and other sizes", VARY_SIZES, .batch = 3, .other_sizes = 1},
+    {"padding on the left", VARY_MASK, .padding = PADDING_LEFT},
+    {"padding on the right", VARY_MASK, .padding = PADDING_RIGHT},
+    {"no padding", VARY_MASK, .padding = PADDING_NONE},
+    {"a row that is all padding", VARY_MASK, .padding = PADDING_WHOLE, .batch = 2},
+    {"a row of zeros", VARY_ZEROS},
     /* Eight standard deviations pass the bounds of the usual activations; 100 is pixels that were
      * not scaled. */
-    {VARY_AMPLITUDE, "8 times the amplitude", .amplitude = 8},
-    {VARY_AMPLITUDE, "100 times the amplitude", .amplitude = 100},
+    {"8 times the amplitude", VARY_AMPLITUDE, .amplitude = 8},
+    {"100 times the amplitude", VARY_AMPLITUDE, .amplitude = 100},
 };
 
 typedef struct switch_search {
@@ -44,7 +44,7 @@ static oxp_status add_setting(const switch_search *s, double setting)
             : arena_printf(s->memory, "\"%.*s\" set to %.9g", STR_ARG(s->input->name), setting);
     OXP_TRY(why ? OXP_OK : error_memory());
     return VEC_PUSH(s->memory, s->out,
-                    (input_variation){VARY_SWITCH, why, .input = s->input, .setting = setting});
+                    (input_variation){why, VARY_SWITCH, .input = s->input, .setting = setting});
 }
 
 /* The constants that the switch is compared with, and their neighbours. */

@@ -27,10 +27,10 @@ typedef enum padding_style {
  * and ranges that the user fixed always stay. A model that has nothing of the kind gets the same
  * inputs as without it. Any field may be 0, and the fields combine. */
 typedef struct input_variation {
-    variation_kind kind;
     const char *why;
-    double amplitude;
+    variation_kind kind;
     padding_style padding;
+    double amplitude;
     int64_t batch, length;
     size_t other_sizes;     /* as the `sample` of inputs_make */
     const oxp_value *input; /* the switch */
