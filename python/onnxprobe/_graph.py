@@ -249,6 +249,10 @@ class Node(_Part):
         """Turns an AdaptiveAveragePool or a vendor's Upsample into the standard nodes returned."""
         return self._apply(("lower", True))
 
+    def take_branch(self, branch: str) -> "list[Node]":
+        """Puts the "then" or "else" branch of an If in its place, and returns its nodes."""
+        return self._apply(("take-branch", branch))
+
     def remove(self) -> None:
         """What read its output then reads its first input that is not a weight."""
         self._apply(("remove", True))

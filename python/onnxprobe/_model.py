@@ -162,8 +162,13 @@ class Model:
         self,
         from_: TensorLike | Sequence[TensorLike] = (),
         to: TensorLike | Sequence[TensorLike] = (),
+        *,
+        branch: str | None = None,
     ) -> "Model":
-        """A new model: the part between these tensors. A side that is left out is the model's."""
+        """A new model: the part between these tensors. A side that is left out is the model's.
+
+        `branch`, "then" or "else", tells apart the tensors of an If that share a name.
+        """
         steps = [
             (key, name_of(tensor, self))
             for key, side in (("from", from_), ("to", to))
@@ -173,7 +178,7 @@ class Model:
             raise Error("say where to cut, with from_, to or both")
         part = Model(self._as_parameter_)
         part._run_with = self._run_with
-        part._apply(None, steps)
+        part._apply(None, [*steps, ("branch", branch)])
         part._run_with = {}
         return load(part)
 

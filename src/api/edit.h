@@ -6,13 +6,19 @@
 #include "edit/steps.h"
 #include <onnxprobe/edit.h>
 
-#define NODE_STEP_KEYS "set-op set unset set-input remove insert-after replace-with lower "
+#define NODE_STEP_KEYS \
+    "set-op set unset set-input remove insert-after replace-with lower take-branch "
 #define STEP_KEYS \
     "select " NODE_STEP_KEYS "rename rewire add-output drop-output set-weight set-shape prune "
-#define CUT_KEYS "from to "
+#define CUT_KEYS "from to branch "
 
 /* Applies the options that are steps, and then the cut. */
 OXP_CHECKED oxp_status edit_apply_steps(oxp_editor *e, const oxp_options *options);
+OXP_CHECKED oxp_status edit_cut_out(oxp_editor *e, const oxp_options *options);
+
+/* Appends the matches. The model is run if the selector asks for types that no run has shown. */
+OXP_CHECKED oxp_status edit_select(node_list *out, oxp_editor *e, const char *selector,
+                                   const oxp_options *options);
 
 typedef enum measure_kind {
     MEASURE_TYPES, /* over several runs, for value_state.measured */

@@ -2,6 +2,7 @@
 #include "api/edit.h"
 
 #include "api/job.h"
+#include "edit/select.h"
 #include "model/save.h"
 #include "trace/shapes.h"
 
@@ -148,6 +149,33 @@ oxp_status edit_try_measure(oxp_editor *e, const value_list *wanted, const oxp_o
         monitor_warn(options_monitor(options), "%s: %s", consequence, oxp_error_message(why_not));
     oxp_error_free(why_not);
     return OXP_OK;
+}
+
+static const value_type *type_seen(const void *context, const oxp_value *value)
+{
+    const oxp_editor *e = context;
+    return VALUE_STATE(e, value)->seen;
+}
+
+oxp_status edit_select(node_list *out, oxp_editor *e, const char *selector,
+                       const oxp_options *options)
+{
+    OXP_TRY(editor_settle(e));
+    value_list all = {0}, unseen = {0};
+    if (selector_asks_types(selector))
+        OXP_TRY(walk_list_results(&all, EDITOR_MEMORY(e), e->model, NULL));
+    for (size_t i = 0; i < all.count; i++)
+        if (!all.items[i]->graph->function && !type_seen(e, all.items[i]))
+            OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &unseen, all.items[i]));
+    oxp_status why_not = OXP_OK;
+    if (unseen.count)
+        OXP_TRY(edit_measure(&why_not, e, &unseen, MEASURE_SIZES, options));
+    if (why_not)
+        monitor_warn(options_monitor(options), SELECT_WITHOUT_RUN ": %s",
+                     oxp_error_message(why_not));
+    oxp_error_free(why_not);
+    select_options how = {.definitions = true, .seen = type_seen, .context = e};
+    return select_nodes(out, EDITOR_MEMORY(e), e->model, selector, how);
 }
 
 oxp_status oxp_editor_measure(oxp_editor *editor, const oxp_options *options)

@@ -2,7 +2,6 @@
 #include "api/edit.h"
 
 #include "api/job.h"
-#include "edit/select.h"
 #include "model/schema.h"
 #include <stdlib.h>
 
@@ -10,10 +9,8 @@ oxp_status oxp_editor_select(oxp_node *const **nodes, size_t *count, oxp_editor 
                              const char *selector)
 {
     OXP_TRY(model_require_unchanged(editor->model));
-    OXP_TRY(editor_settle(editor));
     editor->answer.count = 0;
-    OXP_TRY(select_editable_nodes(&editor->answer, EDITOR_MEMORY(editor), editor->model,
-                                  selector ? selector : "op=*"));
+    OXP_TRY(edit_select(&editor->answer, editor, selector ? selector : "op=*", NULL));
     *nodes = editor->answer.items;
     *count = editor->answer.count;
     return OXP_OK;

@@ -97,10 +97,9 @@ static oxp_status with_tensors(step *s, oxp_status (*apply)(step *s))
 static oxp_status step_select(step *s)
 {
     oxp_editor *e = s->e;
-    OXP_TRY(editor_settle(e));
     e->selection.count = 0;
     *s->selected = true;
-    OXP_TRY(select_editable_nodes(&e->selection, EDITOR_MEMORY(e), e->model, s->text));
+    OXP_TRY(edit_select(&e->selection, e, s->text, s->options));
     return e->selection.count ? OXP_OK : select_nothing_error(e->model, s->text);
 }
 
@@ -210,7 +209,7 @@ static oxp_status step_lower(step *s)
     oxp_editor *e = s->e;
     OXP_TRY(editor_settle(e));
     if (!*s->selected)
-        OXP_TRY(select_editable_nodes(&e->selection, EDITOR_MEMORY(e), e->model, "op=*"));
+        OXP_TRY(edit_select(&e->selection, e, "op=*", s->options));
     value_list read = {0};
     bool any = false;
     for (size_t i = 0; i < e->selection.count; i++) {
@@ -231,6 +230,20 @@ static oxp_status step_lower(step *s)
     OXP_TRY(on_each_node(s, lower_node));
     e->selection = s->made;
     *s->selected = true;
+    return OXP_OK;
+}
+
+static oxp_status take_branch(step *s, oxp_node *node)
+{
+    return edit_take_branch(&s->made, s->e, node, strcmp(s->text, "then") == 0, NULL);
+}
+
+static oxp_status step_take_branch(step *s)
+{
+    if (strcmp(s->text, "then") != 0 && strcmp(s->text, "else") != 0)
+        return edit_refused("it takes then or else");
+    OXP_TRY(on_each_node(s, take_branch));
+    s->e->selection = s->made;
     return OXP_OK;
 }
 
@@ -300,6 +313,7 @@ static const struct {
     {"insert-after", step_insert_after},
     {"replace-with", step_replace_with},
     {"lower", step_lower},
+    {"take-branch", step_take_branch},
     {"rename", step_rename},
     {"rewire", step_rewire},
     {"add-output", step_add_output},
@@ -308,34 +322,6 @@ static const struct {
     {"set-shape", step_set_shape},
     {"prune", step_prune},
 };
-
-static oxp_status find_ends(value_list *out, oxp_editor *e, const oxp_options *options,
-                            const char *key)
-{
-    for (const option *o = NULL; (o = option_next(options, key, o));) {
-        oxp_value *value;
-        OXP_TRY(
-            error_context(editor_find(&value, e, e->model->graph, str_of(o->text)), "--%s", key));
-        OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), out, value));
-    }
-    return OXP_OK;
-}
-
-static oxp_status cut_out(oxp_editor *e, const oxp_options *options)
-{
-    const monitor *watcher = options_monitor(options);
-    graph_cut cut = {0};
-    value_list ends = {0};
-    OXP_TRY(find_ends(&cut.from, e, options, "from"));
-    OXP_TRY(find_ends(&cut.to, e, options, "to"));
-    OXP_TRY(edit_plan_cut(&cut, e, watcher));
-    for (size_t i = 0; i < cut.from.count + cut.to.count; i++)
-        OXP_TRY(
-            VEC_PUSH(EDITOR_MEMORY(e), &ends,
-                     i < cut.from.count ? cut.from.items[i] : cut.to.items[i - cut.from.count]));
-    OXP_TRY(edit_try_measure(e, &ends, options, "the shapes at the cut could not be measured"));
-    return edit_cut(e, &cut, watcher);
-}
 
 oxp_status edit_apply_steps(oxp_editor *e, const oxp_options *options)
 {
@@ -353,5 +339,5 @@ oxp_status edit_apply_steps(oxp_editor *e, const oxp_options *options)
     }
     if (!option_find(options, "from") && !option_find(options, "to"))
         return OXP_OK;
-    return error_context(cut_out(e, options), "%s", e->model->path);
+    return error_context(edit_cut_out(e, options), "%s", e->model->path);
 }

@@ -1,36 +1,15 @@
 #include "api/job.h"
-#include "edit/select.h"
+#include "api/selection.h"
 #include "report/inspect_report.h"
 #include <onnxprobe/inspect.h>
-
-/* Appends the matches that are not listed yet. */
-static oxp_status select_more(node_list *selected, bool *listed, arena *memory,
-                              const oxp_model *model, const char *selector, const monitor *watcher)
-{
-    node_list matches = {0};
-    OXP_TRY(select_nodes(&matches, memory, model, selector ? selector : ""));
-    for (size_t i = 0; i < matches.count; i++) {
-        if (!listed[matches.items[i]->id])
-            OXP_TRY(VEC_PUSH(memory, selected, matches.items[i]));
-        listed[matches.items[i]->id] = true;
-    }
-    if (!matches.count) {
-        oxp_status hint = select_nothing_error(model, selector);
-        monitor_warn(watcher, "%s", oxp_error_message(hint));
-        oxp_error_free(hint);
-    }
-    return OXP_OK;
-}
 
 static oxp_status inspect(oxp_report **out, arena *memory, const oxp_model *model,
                           const oxp_options *options)
 {
     OXP_TRY(options_accept(options, "select "));
     node_list selected = {0};
-    bool *listed;
-    OXP_TRY(ARENA_NEW(&listed, memory, model->node_count));
-    for (const option *o = NULL; (o = option_next(options, "select", o));)
-        OXP_TRY(select_more(&selected, listed, memory, model, o->text, options_monitor(options)));
+    OXP_TRY(job_select(&selected, memory, model, options,
+                       (job_selection){"select", .may_be_empty = true}));
     model_census census;
     problem_list problems = {0};
     OXP_TRY(model_take_census(&census, memory, model));

@@ -1,7 +1,7 @@
 #include "api/job.h"
 
+#include "api/selection.h"
 #include "base/file.h"
-#include "edit/select.h"
 #include "io/graphviz.h"
 #include "model/census.h"
 #include "report/plot_report.h"
@@ -60,13 +60,7 @@ static oxp_status read_drawing(diagram_options *out, plot_job *job)
         return error_new(OXP_E_ARGUMENT, "give --depth or --unfold, not both");
     *out = (diagram_options){.radius = (size_t)radius,
                              .depth = option_switch(options, "unfold") ? SIZE_MAX : (size_t)depth};
-    for (const option *o = NULL; (o = option_next(options, "around", o));) {
-        node_list matches = {0};
-        OXP_TRY(select_some_nodes(&matches, &job->memory, job->model, o->text ? o->text : ""));
-        for (size_t i = 0; i < matches.count; i++)
-            OXP_TRY(VEC_PUSH(&job->memory, &out->around, matches.items[i]));
-    }
-    return OXP_OK;
+    return job_select(&out->around, &job->memory, job->model, options, (job_selection){"around"});
 }
 
 static oxp_status list_undeclared(value_list *out, plot_job *job)

@@ -1,5 +1,5 @@
 #include "api/job.h"
-#include "edit/select.h"
+#include "api/selection.h"
 #include "io/tensor_file.h"
 #include "model/save.h"
 #include "report/trace_report.h"
@@ -36,23 +36,80 @@ static oxp_status take_tensor(void *context, const trace_entry *entry, const oxp
 static oxp_status choose_values(trace_job *job)
 {
     arena *memory = &job->setup.memory;
-    const option *select = option_next(job->options, "select", NULL);
-    if (!select)
-        return walk_list_results(&job->wanted, memory, job->model, NULL);
-    /* Several selectors add up. */
-    bool *taken;
     node_list chosen = {0};
-    OXP_TRY(ARENA_NEW(&taken, memory, job->model->node_count));
-    for (; select; select = option_next(job->options, "select", select)) {
-        node_list nodes = {0};
-        OXP_TRY(select_some_nodes(&nodes, memory, job->model, select->text ? select->text : ""));
-        for (size_t i = 0; i < nodes.count; i++) {
-            if (!taken[nodes.items[i]->id])
-                OXP_TRY(VEC_PUSH(memory, &chosen, nodes.items[i]));
-            taken[nodes.items[i]->id] = true;
-        }
+    job_selection how = {"select", .setup = &job->setup};
+    OXP_TRY(job_select(&chosen, memory, job->model, job->options, how));
+    return walk_list_results(&job->wanted, memory, job->model, chosen.count ? &chosen : NULL);
+}
+
+/* The input of the model that decides an If of the main graph, or NULL. */
+static const oxp_value *deciding_input(const oxp_node *node)
+{
+    const oxp_value *condition = node_is(node, "If") ? node_input(node, 0) : NULL;
+    return condition && condition->is_input && !condition->initializer ? condition : NULL;
+}
+
+/* 1 or 0 where the wanted values inside the If all lie in that branch; else -1. */
+static int wanted_branch(const value_list *wanted, const oxp_node *node)
+{
+    const oxp_attr *then = node_typed_attr(node, "then_branch", ATTR_GRAPH);
+    bool in[2] = {false, false};
+    for (size_t i = 0; then && i < wanted->count; i++)
+        for (const oxp_graph *g = wanted->items[i]->graph; g->parent; g = g->parent->graph)
+            in[g == then->graphs[0]] |= g->parent == node;
+    return in[0] == in[1] ? -1 : in[1];
+}
+
+static bool is_steered(const input_options *inputs, const oxp_value *input)
+{
+    for (size_t i = 0; i < inputs->ranges.count; i++)
+        if (str_equal(inputs->ranges.items[i].name, input->name))
+            return true;
+    return !inputs->made_up[input->id];
+}
+
+/* Gives a generated condition the value that leads to `branch`, or else to the wanted values. */
+static oxp_status steer(bool *steered, trace_job *job, int branch)
+{
+    input_options *inputs = &job->setup.inputs;
+    const node_list *nodes = &job->model->graph->nodes;
+    for (size_t i = 0; i < nodes->count; i++) {
+        const oxp_value *input = deciding_input(nodes->items[i]);
+        if (!input || is_steered(inputs, input))
+            continue;
+        int value = branch >= 0 ? branch : wanted_branch(&job->wanted, nodes->items[i]);
+        if (value >= 0)
+            OXP_TRY(VEC_PUSH(&job->setup.memory, &inputs->ranges,
+                             (input_range){input->name, value, value}));
+        *steered |= value >= 0;
     }
-    return walk_list_results(&job->wanted, memory, job->model, &chosen);
+    return OXP_OK;
+}
+
+static oxp_status choose_inputs_and_values(trace_job *job)
+{
+    input_options *inputs = &job->setup.inputs;
+    int branch = -1;
+    bool steered = false;
+    OXP_TRY(option_choice(&branch, job->options, "branch", "else then"));
+    OXP_TRY(ARENA_NEW(&inputs->made_up, &job->setup.memory, job->model->value_count));
+    OXP_TRY(inputs_make(&job->inputs, NULL, job->model, inputs, 0));
+    if (branch >= 0)
+        OXP_TRY(steer(&steered, job, branch));
+    if (branch >= 0 && !steered)
+        return error_new(
+            OXP_E_ARGUMENT,
+            "--branch sets a generated input that is the condition of an If, and %s has "
+            "none; `edit --select op=If --take-branch` makes a model of one branch",
+            job->model->path);
+    OXP_TRY(choose_values(job));
+    OXP_TRY(steer(&steered, job, -1));
+    if (!steered)
+        return OXP_OK;
+    frame_clear(&job->inputs);
+    input_options again = *inputs;
+    again.watcher = NULL; /* it has been warned */
+    return inputs_make(&job->inputs, NULL, job->model, &again, 0);
 }
 
 /* A function's definition serves all its calls, so it gets the shapes of none. */
@@ -81,10 +138,9 @@ static oxp_status trace(trace_job *job)
 {
     const oxp_options *options = job->options;
     const char *path = option_text(options, "output"), *copy = option_text(options, "write-shapes");
-    OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS "select output write-shapes "));
+    OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS "select branch output write-shapes "));
     OXP_TRY(run_setup_read(&job->setup, options, job->model));
-    OXP_TRY(choose_values(job));
-    OXP_TRY(inputs_make(&job->inputs, NULL, job->model, &job->setup.inputs, 0));
+    OXP_TRY(choose_inputs_and_values(job));
     if (path)
         OXP_TRY(tensor_writer_open(&job->writer, path, ROLE_OUTPUT));
     OXP_TRY(run_setup_open_engine(&job->walk.engine, &job->setup));

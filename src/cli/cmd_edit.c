@@ -18,6 +18,7 @@ static const cli_flag node_steps[] = {
     {"insert-after", "TYPE", "put a new node after it, and select that"},
     {"replace-with", "PART.onnx", "put another model's nodes in its place, and select those"},
     {"lower", NULL, "turn AdaptiveAveragePool and a vendor's Upsample into standard operators"},
+    {"take-branch", "then|else", "put that branch of an If in its place, and select its nodes"},
     {0},
 };
 

@@ -5,6 +5,7 @@ static const cli_flag flags[] = {
     {"output", "OUT", "the file to write", 'o'},
     {"from", "TENSOR", "an input of the part; repeatable (default: the model's inputs)"},
     {"to", "TENSOR", "an output of the part; repeatable (default: the outputs after --from)"},
+    {"branch", "then|else", "the branch of an If that is meant, where both have a tensor's name"},
     {"external-data", "FILE", "keep the weights in FILE, beside OUT"},
     {0},
 };

@@ -7,6 +7,7 @@ static const cli_flag flags[] = {
      'o'},
     {"select", "SEL",
      "only the results of these nodes, such as op=Conv or 'name=/layer1/*'; repeatable"},
+    {"branch", "then|else", "set the input that decides an If, as in a merged decoder"},
     {"write-shapes", "OUT.onnx",
      "save a copy of the model that declares the measured shapes, symbolic where they vary"},
     CLI_HTML_FLAG,

@@ -40,6 +40,7 @@ struct oxp_editor {
     size_t serial;
     size_t loaded_nodes;    /* ids from here on are new */
     VEC(oxp_model *) parts; /* whose bytes grafted nodes point into */
+    value_list frozen;      /* inputs that became weights, though these may be gone */
     node_list selection;
     node_list answer; /* what the last query returned */
     bool unsettled;

@@ -51,10 +51,10 @@ static oxp_status mirror_inputs(oxp_editor *r, const oxp_editor *e, oxp_value **
         }
     }
     /* An input that was frozen into a weight is fed that weight. */
-    for (size_t i = 0; i < graph->initializers.count; i++) {
-        const oxp_value *weight = graph->initializers.items[i];
+    for (size_t i = 0; i < e->frozen.count; i++) {
+        const oxp_value *weight = e->frozen.items[i];
         oxp_value *twin = weight->id < count ? twins[weight->id] : NULL;
-        if (twin && twin->is_input && !twin->initializer)
+        if (twin && weight->initializer && twin->is_input && !twin->initializer)
             OXP_TRY(edit_set_weight(r, twin->name, weight->initializer, NULL));
     }
     return OXP_OK;

@@ -1,6 +1,7 @@
 #include "edit/select.h"
 
 #include "edit/attr_text.h"
+#include "edit/select_type.h"
 #include <fnmatch.h>
 #include <string.h>
 
@@ -14,11 +15,14 @@ typedef enum term_key {
     KEY_INDEX,
     KEY_INPUT,
     KEY_OUTPUT,
+    KEY_SHAPE,
+    KEY_DTYPE,
     KEY_ATTR,
     KEY_NONE,
 } term_key;
 
-static const char key_names[][8] = {"op", "domain", "name", "index", "input", "output", "attr"};
+static const char key_names[][8] = {"op",     "domain", "name",  "index", "input",
+                                    "output", "shape",  "dtype", "attr"};
 
 typedef struct term {
     term_key key;
@@ -31,7 +35,7 @@ typedef struct term {
 
 typedef struct selection {
     VEC(term) terms;
-    bool definitions;
+    select_options options;
     node_list *nodes;
     arena *memory;
     arena scratch;
@@ -100,7 +104,7 @@ static oxp_status parse_term(selection *s, term *t, const char *text, const char
     if ((t->key = key_at(text)) == KEY_NONE)
         return error_new(OXP_E_ARGUMENT,
                          "\"%.*s\" is not a term such as op=Conv; the keys are op, domain, name, "
-                         "index, input, output and attr.NAME",
+                         "index, input, output, shape, dtype and attr.NAME",
                          (int)(end - text), text);
     size_t prefix = strlen("attr.");
     t->attr_name = t->key == KEY_ATTR ? arena_copy(&s->scratch, text + prefix, size - prefix) : "";
@@ -111,6 +115,12 @@ static oxp_status parse_term(selection *s, term *t, const char *text, const char
         return error_memory();
     if (t->key == KEY_INDEX && (*relation == '~' || !str_to_int(&t->index, str_of(t->text))))
         return error_new(OXP_E_ARGUMENT, "index takes a number, as in index=392");
+    if (t->key == KEY_DTYPE && *relation == '=')
+        t->text = dtype_usual_name(t->text);
+    if (t->key == KEY_DTYPE && *relation == '=' && !strpbrk(t->text, "*?[") &&
+        !dtype_from_name(str_of(t->text)))
+        return error_new(OXP_E_ARGUMENT, "\"%s\" is not an element type, such as float32 or int64",
+                         t->text);
     return *relation == '~' ? compile_pattern(s, t) : OXP_OK;
 }
 
@@ -192,6 +202,51 @@ static bool attr_matches(selection *s, const term *t, const oxp_node *node)
     return subject_matches(s, t);
 }
 
+static bool type_matches(selection *s, const term *t, const value_type *type)
+{
+    if (t->key == KEY_DTYPE)
+        return text_matches(s, t, str_of(dtype_name(type->dtype)));
+    if (!t->pattern)
+        return shape_matches(t->text, type);
+    start_subject(s, (str){0});
+    shape_subject(&s->subject, type);
+    return subject_matches(s, t);
+}
+
+/* A declaration adds its symbols to what a run showed, unless the run contradicts it. */
+static bool is_contradicted(const value_type *declared, const value_type *seen)
+{
+    bool same = declared->dtype == seen->dtype && declared->rank == seen->rank;
+    for (int i = 0; same && i < seen->rank; i++)
+        same = declared->dims[i].size < 0 || declared->dims[i].size == seen->dims[i].size;
+    return !same;
+}
+
+/* Results of which nothing is known count as failing, whether the term is negated or not. */
+static bool results_match(selection *s, const term *t, const oxp_node *node)
+{
+    bool known = false;
+    for (size_t i = 0; i < node->outputs.count; i++) {
+        const oxp_value *value = node->outputs.items[i];
+        if (!value)
+            continue;
+        const value_type *seen =
+            s->options.seen ? s->options.seen(s->options.context, value) : NULL;
+        const value_type *types[] = {
+            seen, seen && is_contradicted(&value->type, seen) ? NULL : &value->type};
+        for (size_t k = 0; k < COUNT_OF(types); k++) {
+            const value_type *type = types[k];
+            if (!type || type->kind != KIND_TENSOR ||
+                (t->key == KEY_SHAPE ? type->rank < 0 : !type->dtype))
+                continue;
+            if (type_matches(s, t, type))
+                return true;
+            known = true;
+        }
+    }
+    return !known && t->negated;
+}
+
 static bool term_holds(selection *s, const term *t, const oxp_node *node)
 {
     switch (t->key) {
@@ -209,6 +264,9 @@ static bool term_holds(selection *s, const term *t, const oxp_node *node)
         return any_name_matches(s, t, &node->inputs);
     case KEY_OUTPUT:
         return any_name_matches(s, t, &node->outputs);
+    case KEY_SHAPE:
+    case KEY_DTYPE:
+        return results_match(s, t, node);
     default:
         return attr_matches(s, t, node);
     }
@@ -225,7 +283,7 @@ static bool lies_in_call(const oxp_node *node)
 static oxp_status visit(void *context, oxp_node *node)
 {
     selection *s = context;
-    if (s->definitions && lies_in_call(node))
+    if (s->options.definitions && lies_in_call(node))
         return OXP_OK;
     bool holds = true;
     for (size_t i = 0; holds && i < s->terms.count; i++)
@@ -245,35 +303,28 @@ static void selection_free(selection *s)
     arena_free(&s->scratch);
 }
 
-static oxp_status select_in(selection s, const oxp_model *model, const char *selector)
+oxp_status select_nodes(node_list *out, arena *memory, const oxp_model *model, const char *selector,
+                        select_options options)
 {
+    selection s = {.options = options, .nodes = out, .memory = memory};
     oxp_status status = error_context(parse_selector(&s, selector), "selector \"%s\"", selector);
     if (!status)
         status = graph_walk(model->graph, visit, &s);
-    for (size_t i = 0; !status && s.definitions && i < model->functions.count; i++)
+    for (size_t i = 0; !status && options.definitions && i < model->functions.count; i++)
         status = graph_walk(model->functions.items[i].graph, visit, &s);
     selection_free(&s);
     return status;
 }
 
-oxp_status select_nodes(node_list *out, arena *memory, const oxp_model *model, const char *selector)
+bool selector_asks_types(const char *selector)
 {
-    return select_in((selection){.nodes = out, .memory = memory}, model, selector);
-}
-
-oxp_status select_editable_nodes(node_list *out, arena *memory, const oxp_model *model,
-                                 const char *selector)
-{
-    selection s = {.definitions = true, .nodes = out, .memory = memory};
-    return select_in(s, model, selector);
-}
-
-oxp_status select_some_nodes(node_list *out, arena *memory, const oxp_model *model,
-                             const char *selector)
-{
-    size_t before = out->count;
-    OXP_TRY(select_nodes(out, memory, model, selector));
-    return out->count > before ? OXP_OK : select_nothing_error(model, selector);
+    for (const char *at = selector; *at; at += *at == ',') {
+        at += strspn(at, " ");
+        if (key_at(at) == KEY_SHAPE || key_at(at) == KEY_DTYPE)
+            return true;
+        at = term_end(at);
+    }
+    return false;
 }
 
 typedef struct hint {

@@ -26,6 +26,18 @@ OXP_CHECKED oxp_status edit_insert_after(oxp_node **out, oxp_editor *e, oxp_node
 OXP_CHECKED oxp_status edit_replace_with(node_list *out, oxp_editor *e, const node_list *nodes,
                                          const oxp_model *part);
 
+/* Puts a branch of an If in its place, and appends its nodes to `out`, which may be NULL. A
+ * condition that is an input of the model becomes a weight. The names in `kept`, or NULL, survive.
+ */
+OXP_CHECKED oxp_status edit_take_branch(node_list *out, oxp_editor *e, oxp_node *node, bool then,
+                                        const str_map *kept);
+/* How many values of this name lie in branches, and only in branches; *out is one of them. `then`,
+ * or NULL, picks a side of the main graph's Ifs. */
+size_t edit_find_in_branches(oxp_value **out, const oxp_editor *e, str name, const bool *then);
+/* Takes the branches that lead to such a value, which then lies in the main graph. */
+OXP_CHECKED oxp_status edit_bring_out(oxp_editor *e, oxp_value *value, const str_map *kept,
+                                      const monitor *watcher);
+
 /* AdaptiveAveragePool and a vendor's Upsample. Lowering uses what was measured of the inputs. */
 bool edit_can_lower(const oxp_node *node);
 OXP_CHECKED oxp_status edit_lower(node_list *out, oxp_editor *e, oxp_node *node);

@@ -76,6 +76,8 @@ static oxp_status replace_constant(oxp_editor *e, oxp_value *value, const oxp_te
     }
     value->retyped = true;
     if (!value->initializer && !value->damage) {
+        if (value->is_input)
+            OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &e->frozen, value));
         value->is_input &= e->model->ir_version < 4;
         return editor_store(e, value, tensor);
     }

@@ -33,7 +33,10 @@ static oxp_status exercise(block *file)
     for (attr_type type = ATTR_UNDEFINED; text && type <= ATTR_STRINGS; type++)
         tolerate(attr_from_text(&attr, &memory, type, text));
     node_list nodes = {0};
-    oxp_status status = text ? select_some_nodes(&nodes, &memory, model, text) : OXP_OK;
+    oxp_status status =
+        text ? select_nodes(&nodes, &memory, model, text, (select_options){0}) : OXP_OK;
+    if (text && !status && !nodes.count && !selector_asks_types(text))
+        status = select_nothing_error(model, text);
     arena_free(&memory);
     return status;
 }

@@ -68,7 +68,8 @@ static inline oxp_status cut_at(oxp_editor *e, str from, str to)
 static inline oxp_status some_step(oxp_editor *e, const oxp_model *part, rng *dice)
 {
     node_list nodes = {0}, made = {0};
-    OXP_TRY(select_editable_nodes(&nodes, EDITOR_MEMORY(e), e->model, "op=*"));
+    OXP_TRY(select_nodes(&nodes, EDITOR_MEMORY(e), e->model, "op=*",
+                         (select_options){.definitions = true}));
     if (!nodes.count)
         return OXP_OK;
     oxp_node *node = nodes.items[rng_next(dice) % nodes.count];
