@@ -1,7 +1,9 @@
 /* A whole check: its samples, its links and its verdict. */
 #include "check/outputs.h"
+#include "check/overflow.h"
 #include "check/runtime/runtime.h"
 #include "check/samples.h"
+#include "check/sharpness.h"
 #include "check/sources/sources.h"
 #include "check/tolerance.h"
 #include "check/verdict.h"
@@ -74,7 +76,9 @@ static oxp_status judge_sample(checker *c)
     OXP_TRY(envelope_add_targets(&sample->whole, graph->outputs.items, graph->outputs.count));
 
     OXP_TRY(run_links(c));
+    OXP_TRY(overflow_review(c));
     OXP_TRY(outputs_report(c));
+    sharpness_explain_outputs(c);
     if (sample->stopped)
         OXP_TRY(leave_rest_unchecked(c));
     found->samples++;

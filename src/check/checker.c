@@ -3,6 +3,7 @@
 
 #include "check/explain/describe.h"
 #include "check/explain/picture.h"
+#include "check/sharpness.h"
 #include <math.h>
 
 oxp_status checker_finding(finding **out, checker *c, const window *w, blame whose,
@@ -120,7 +121,9 @@ oxp_status checker_overflow(checker *c, const envelope *e)
                                "the first overflow: its result leaves the range of %s, whose "
                                "largest value is %.5g, and becomes inf",
                                type, dtype_largest(e->overflowed_type)));
-    f->fix = "keep this node, and those that bring its result back into range, in float32";
+    f->fix = e->overflowed_type == DT_FLOAT32
+                 ? "scale its input down, or compute it in float64"
+                 : "keep this node, and those that bring its result back into range, in float32";
     return findings_add_culprit(c->found, f);
 }
 
@@ -128,6 +131,7 @@ oxp_status checker_layer(layer_finding **out, checker *c, const char *link, cons
                          const judgement *j)
 {
     *out = NULL;
+    OXP_TRY(sharpness_record(c, value, j));
     if (!c->sample.shown)
         return OXP_OK;
     check_findings *found = c->found;

@@ -68,6 +68,7 @@ typedef struct output_finding {
     bool agrees;
     tensor_distance distance;
     const char *detail; /* why it does not agree */
+    const char *cause;  /* of its error, if it agrees */
 } output_finding;
 
 /* One tensor of the model, as one link saw it. */
@@ -103,12 +104,23 @@ typedef struct failed_sample {
     const char *shapes; /* of its inputs */
 } failed_sample;
 
+/* Decisions of one node that the other side took otherwise, within rounding. */
+typedef struct flip_finding {
+    const oxp_node *node;
+    size_t flipped, decisions;
+} flip_finding;
+
 typedef struct check_findings {
     const oxp_model *model;
     check_verdict verdict;
     size_t blamed[BLAME_COUNT];
-    const char *tested;  /* the runtime or the recording, or NULL */
-    const char *against; /* the reference's name, or NULL */
+    const char *tested;     /* the runtime or the recording, or NULL */
+    const char *against;    /* the reference's name, or NULL */
+    const char *arithmetic; /* that the other side was judged at; NULL for the file's own types */
+    /* The smallest relative fault that would have shown, where that is largest; 0 if not known. */
+    double sensitivity;
+    const oxp_value *bluntest;
+    VEC(flip_finding) flips;
     VEC(output_finding) outputs;
     VEC(finding *) culprits;
     VEC(finding *) notes;

@@ -17,3 +17,8 @@ arithmetic arithmetic_of_simulation(void)
 {
     return (arithmetic){SIMULATED_UNITS, .keeps_float32 = true, .table_softmax = true};
 }
+
+bool arithmetic_is_float32(const arithmetic *a)
+{
+    return !a->coarsest && !a->tf32;
+}

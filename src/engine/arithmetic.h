@@ -21,4 +21,7 @@ arithmetic arithmetic_of_runtime(void);
 /* A second file on the simulator. */
 arithmetic arithmetic_of_simulation(void);
 
+/* Whether it loses no more than float32 kernels do. */
+bool arithmetic_is_float32(const arithmetic *a);
+
 #endif

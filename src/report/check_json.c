@@ -34,6 +34,7 @@ static void put_output(json_at at, const output_finding *output)
     put_bool(at, "agrees", output->agrees);
     put_bool(at, "compared", output->compared);
     put_text(at, "detail", output->detail);
+    put_text(at, "cause", output->cause);
 }
 
 static void put_culprit(json_at at, const finding *f)
@@ -110,6 +111,21 @@ static size_t put_coverage(json_at at, const check_findings *found)
     return counts[NODE_UNCHECKED];
 }
 
+static void put_sharpness(json_at root, const check_findings *found)
+{
+    put_text(root, "arithmetic", found->arithmetic);
+    json_at sensitivity = put_object(root, "sensitivity");
+    put_measure(sensitivity, "relative", found->bluntest ? found->sensitivity : NAN);
+    put_node(sensitivity, "node", found->bluntest ? found->bluntest->producer : NULL);
+    json_at list = put_array(root, "flips");
+    for (size_t i = 0; i < found->flips.count; i++) {
+        json_at item = put_object(list, NULL);
+        put_node(item, "node", found->flips.items[i].node);
+        put_int(item, "flipped", (int64_t)found->flips.items[i].flipped);
+        put_int(item, "decisions", (int64_t)found->flips.items[i].decisions);
+    }
+}
+
 static void put_lists(json_at root, const check_findings *found)
 {
     json_at list = put_array(root, "outputs");
@@ -155,6 +171,7 @@ oxp_status check_report(oxp_report **out, const check_findings *found, const eng
     for (size_t i = 0; i < BLAME_COUNT; i++)
         if (found->blamed[i])
             put_text(blamed, NULL, blame_names[i]);
+    put_sharpness(root, found);
     put_lists(root, found);
     size_t unchecked = put_coverage(put_object(root, "coverage"), found);
     json_at layers = put_array(root, "layers");

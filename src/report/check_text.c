@@ -69,11 +69,27 @@ static void print_verdict(text_out t, const json_t *root)
                     text_number(get_number(worst, "max_abs")).text, get_text(worst, "name"));
     if (worst && mismatch && get_count(root, "culprits"))
         text_printf(t, "; with this input, the fault below stays within their rounding");
-    else if (worst && match && get_count(root, "notes") &&
-             (isinf(get_number(worst, "max_abs")) || get_number(worst, "cosine") < 0.999))
-        text_printf(t, "; see the notes");
+    else if (worst && *get_text(worst, "cause"))
+        text_printf(t, ", from %s", get_text(worst, "cause"));
     if (worst)
         text_printf(t, "\n");
+}
+
+/* How far the verdict can be trusted. */
+static void print_sharpness(text_out t, const json_t *root)
+{
+    const json_t *sensitivity = get_json(root, "sensitivity");
+    if (*get_text(root, "arithmetic"))
+        text_printf(t, "  arithmetic: %s\n", get_text(root, "arithmetic"));
+    for (size_t i = 0; i < MIN(get_count(root, "flips"), MOST_OUTPUTS); i++) {
+        const json_t *flips = get_item(root, "flips", i);
+        text_printf(
+            t, "  %s of %s fell the other way at %s\n", text_count(get_int(flips, "flipped")).text,
+            text_plural(get_int(flips, "decisions"), "decision").text, get_text(flips, "node"));
+    }
+    if (says(root, "verdict", "match") && *get_text(sensitivity, "node"))
+        text_printf(t, "  a relative fault of %.2g would have shown; the limit is widest at %s\n",
+                    get_number(sensitivity, "relative"), get_text(sensitivity, "node"));
 }
 
 static void print_count(text_out t, const json_t *root)
@@ -284,6 +300,7 @@ void check_print(buffer *out, const json_t *root, bool colour)
     text_out t = {out, colour};
     print_heading(t, root);
     print_verdict(t, root);
+    print_sharpness(t, root);
     print_traps(t, root);
     print_count(t, root);
     print_culprits(t, root);

@@ -165,12 +165,13 @@ def test_a_recording_fills_in_only_the_inputs_that_were_not_given(check):
     assert noted(report) == [[]]
 
 
-def test_a_lone_channels_last_tensor_is_pointed_out(check):
+def test_a_lone_channels_last_tensor_is_a_fault(check):
     model = named(
         "g (float[1,8,8] x) => (float[1,8,8] y) { r = Neg(x)  y = Transpose<perm=[0,2,1]>(r) }"
     )
     x = random_array(1, 8, 8)
-    assert noted(check(model, {"x": x}, recording={"r": -x, "y": -x})) == [[]]
+    report = check(model, {"x": x}, recording={"r": -x, "y": -x}, status=1)
+    assert culprits(report) == [["y"]]
 
 
 # Quantised models.

@@ -28,7 +28,6 @@ STILL_WRONG = [
     "float16_epsilon_to_zero",
     "float16_overflow_in_norm",
     "float_against_quantised",
-    "fully_masked_rows",
     "half_tensor_beside_fault",
     "mild_equalisation",
     "nbits_honest",
@@ -39,19 +38,15 @@ STILL_WRONG = [
     "qdq_zero_point_lost",
     "qoperator_argmax",
     "quantised_mask_qdq",
-    "recording_skipped_transpose",
     "reordered_outputs",
     "resize_opset_upgrade",
-    "scaler_before_tree",
     "shrunk_into_other_fusion",
     "text_pipeline",
-    "tree_threshold_rounded",
     "two_faults_pardoned",
     "u8s8_saturation",
     "unexcited_relu6",
     "unexcited_weight_rows",
     "untaken_branch",
-    "zipmap_against_array",
 ]
 
 

@@ -177,14 +177,6 @@ def test_a_recording_of_other_inputs(text):
     assert 'other values for the input "x"' in report
 
 
-def test_a_lone_channels_last_tensor(text):
-    model, x = (
-        graph("r = Neg x; y = Transpose r perm=[0,2,1]", {}, (1, 8, 8)),
-        random_array(1, 8, 8),
-    )
-    assert 'such as "y"' in text(model, {"x": x}, recording={"r": -x, "y": -x})
-
-
 def test_a_quantised_reference(text, tmp_path):
     model = graph("a = MatMul x w; y = MatMul a v", {k: WEIGHTS[k] for k in "wv"})
     wide, narrow = (quantised(model, {"x": X["x"] * k}, tmp_path, "QDQ") for k in (1.5, 1))

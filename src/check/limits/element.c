@@ -2,6 +2,7 @@
 
 #include "base/vectorised.h"
 #include "check/limits/roles.h"
+#include "check/limits/similarity.h"
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 enum {
     PIECE = 512,
     GRAIN = 32 * PIECE,
+    SENSITIVITY_PLACES = 256,
 };
 
 /* Roundoffs of the stored type that a result may lose besides what its scale allows: one for
@@ -31,7 +33,7 @@ double accumulation_roundoff(dtype type)
     return dtype_roundoff(type == DT_FLOAT64 || type == DT_COMPLEX128 ? DT_FLOAT64 : DT_FLOAT32);
 }
 
-static size_t count_numbers(const oxp_tensor *t)
+size_t count_numbers(const oxp_tensor *t)
 {
     if (t->kind == KIND_TENSOR)
         return t->type == DT_STRING ? 0 : t->count * (dtype_wide_size(t->type) / sizeof(double));
@@ -127,7 +129,7 @@ static limit_rule rule_for(const expectation *expected, double more_units)
     rule.of_value = STORED_UNITS * dtype_roundoff(stored);
     if (!exact)
         rule.of_scale = (expected->model.units + more_units) * accumulation_roundoff(stored);
-    if (expected->model.tf32 && expected->from_product && type == DT_FLOAT32)
+    if (expected->model.tf32 && type == DT_FLOAT32 && node_has_trait(expected->node, TRAIT_PRODUCT))
         rule.of_scale += TF32_LOSS;
     return rule;
 }
@@ -152,6 +154,31 @@ void expectation_limits(double *out, const expectation *expected, const double *
                         size_t first, size_t count)
 {
     apply_rule(out, rule_for(expected, 0), expected, values, first, count);
+}
+
+/* The slope of the limits over the magnitudes, by least squares. A factor further from 1 than that
+ * takes some element past its limit, and one weak draw of the spread does not lower it. */
+static double sensitivity_of(limit_rule rule, const expectation *expected,
+                             const oxp_tensor *numbers)
+{
+    double limits = 0, values = 0;
+    for (size_t k = 0; k < MIN(numbers->count, SENSITIVITY_PLACES); k++) {
+        size_t at = scattered_place(k, SENSITIVITY_PLACES, numbers->count);
+        double value = fabs(tensor_double_at(numbers, at)), limit;
+        apply_rule(&limit, rule, expected, &value, at, 1);
+        if (value < FLT_MAX) {
+            limits += limit * value;
+            values += value * value;
+        }
+    }
+    return values > 0 ? limits / values : 0;
+}
+
+double expectation_sensitivity(const expectation *expected)
+{
+    return tensor_holds_numbers(expected->value)
+               ? sensitivity_of(rule_for(expected, 0), expected, expected->value)
+               : 0;
 }
 
 /* Values that are not finite must match in kind, except within rounding of an overflow. */
@@ -328,9 +355,25 @@ static void apply_long_sum(judgement *out, const comparison *c)
     }
 }
 
+static void apply_own_excuse(judgement *out, const comparison *c)
+{
+    const expectation *expected = c->expected;
+    for (size_t i = 0; expected->excuse && i < out->count; i++) {
+        if (out->marks[i] != MARK_WRONG)
+            continue;
+        double wanted = tensor_double_at(c->wanted, i), limit;
+        apply_rule(&limit, c->rule, expected, &wanted, i, 1);
+        const char *why = expected->excuse(expected->excuse_context, i, tensor_double_at(c->got, i),
+                                           wanted, limit);
+        if (why)
+            excuse(out, i, why);
+    }
+}
+
 static oxp_status judge_numbers(judgement *out, thread_pool *pool, comparison *c)
 {
     out->count = c->wanted->count;
+    out->sensitivity = sensitivity_of(c->rule, c->expected, c->wanted);
     c->tallies = calloc(pool_size(pool), sizeof *c->tallies);
     if (!c->tallies)
         return error_memory();
@@ -341,6 +384,7 @@ static oxp_status judge_numbers(judgement *out, thread_pool *pool, comparison *c
         compare_all(out, pool, c);
         apply_leeway(out, c->got, c->expected);
         apply_long_sum(out, c);
+        apply_own_excuse(out, c);
         if (out->excused)
             compare_all(out, pool, c);
     }

@@ -11,9 +11,12 @@ typedef struct expectation {
     arithmetic model;
     const node_result *origin; /* the call that made it, with bounds; or NULL */
     size_t slot;
-    bool from_product;    /* that call was a convolution or a matrix product */
+    const oxp_node *node; /* of that call; or NULL */
     const double *spread; /* what rounding before that call can add, for each number; or NULL */
     const oxp_tensor *alternative; /* a second right value, or NULL */
+    /* Why a number that is past its limit is right all the same, or NULL; asked in order. */
+    const char *(*excuse)(void *context, size_t at, double got, double wanted, double limit);
+    void *excuse_context;
 } expectation;
 
 typedef enum element_mark {
@@ -21,6 +24,14 @@ typedef enum element_mark {
     MARK_EXCUSED,
     MARK_WRONG,
 } element_mark;
+
+/* Decisions that the candidate took otherwise, within rounding. */
+typedef struct flip_count {
+    const oxp_node *node; /* NULL when no decision is open */
+    size_t flipped, decisions;
+    size_t in_float32;  /* those flips at a threshold in float32 that are no exact ties */
+    size_t unconfirmed; /* elements that no run gave, near others that flips gave */
+} flip_count;
 
 typedef struct judgement {
     bool misshapen; /* another kind or shape: no element was compared */
@@ -31,6 +42,8 @@ typedef struct judgement {
     double worst_error, worst_limit;
     double ratio;
     unsigned char *marks; /* an element_mark for each number; NULL when all are right */
+    double sensitivity;   /* see expectation_sensitivity */
+    flip_count flips;
 } judgement;
 
 OXP_CHECKED oxp_status judge(judgement *out, thread_pool *pool, const oxp_tensor *candidate,
@@ -42,6 +55,10 @@ bool judgement_passes(const judgement *j);
 void expectation_limits(double *out, const expectation *expected, const double *values,
                         size_t first, size_t count);
 
+/* The smallest factor, less 1, that would take the larger elements past their limits. */
+double expectation_sensitivity(const expectation *expected);
+
+size_t count_numbers(const oxp_tensor *t);
 /* The tensor itself, or one float64 vector of all the numbers in a container or a complex tensor.
  */
 OXP_CHECKED oxp_status numbers_of(oxp_tensor **out, const oxp_tensor *t);

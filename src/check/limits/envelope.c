@@ -1,6 +1,7 @@
 #include "check/limits/envelope.h"
 
 #include "check/limits/similarity.h"
+#include "check/limits/spread.h"
 #include "tensor/stats.h"
 #include <float.h>
 #include <math.h>
@@ -8,15 +9,10 @@
 #include <string.h>
 
 enum {
-    MOST_SAMPLES = 12,
     PIECE = 512,
     MEDIAN_OF = 1001,
 };
 
-/* A limit is this many times the spread that noise of strength 1 gives. Such noise is an eighth of
- * a node's units, or one roundoff of a coarse type, so this covers the 4 roundoffs that storing may
- * cost, and 5% for the draws that fall short of their size. */
-#define SPREAD_FACTOR 4.2
 /* Two right runs drift by amounts that are alike, but independent. The ratio of two normal draws
  * exceeds this at 4% of the elements, and those are left to the typical drift and to more samples.
  */
@@ -36,6 +32,9 @@ enum {
     SAMPLES_FOR_MOST = 3,
     SAMPLES_FOR_ALL = 6,
     MANY_ELEMENTS = 32,
+    /* With more than one element in so many put down to flips that no run showed, the rest is too
+     * little to judge by. */
+    MOST_UNCONFIRMED = 4,
 };
 
 oxp_status envelope_add_targets(envelope *e, oxp_value *const *values, size_t count)
@@ -64,7 +63,10 @@ void envelope_free(envelope *e)
         tensor_unref(e->targets.items[i]->right);
         node_result_free(&e->targets.items[i]->origin);
         free(e->targets.items[i]->spread);
+        for (size_t k = 0; k < e->targets.items[i]->leaps.count; k++)
+            tensor_unref(e->targets.items[i]->leaps.items[k]);
     }
+    decisions_free(&e->decisions);
     arena_free(&e->memory);
     *e = (envelope){0};
 }
@@ -90,16 +92,28 @@ static oxp_status keep_bounds(envelope_target *target, const node_result *result
     return OXP_OK;
 }
 
+static bool can_overflow(const envelope *e, dtype type)
+{
+    return dtype_is_coarse(type) || (e->watches_float32 && type == DT_FLOAT32);
+}
+
+bool envelope_decides_at(const envelope *e, const oxp_node *node, const frame *scope)
+{
+    return node->graph == e->window.graph && roles_computes(&e->referee->roles, node) &&
+           node_decides(node, scope);
+}
+
 static oxp_status clean_stand_in(void *context, bool *done, oxp_tensor **outputs,
                                  const oxp_node *node, const frame *scope)
 {
     envelope *e = context;
     e->running = node;
+    e->decides = e->decides || envelope_decides_at(e, node, scope);
     /* A mask of -inf is meant, and so is all that it is added to. */
     e->finite_inputs = true;
     for (size_t i = 0; !e->overflowed && i < node->inputs.count; i++) {
         const oxp_tensor *input = frame_get(scope, node->inputs.items[i]);
-        if (input && dtype_is_coarse(input->type) &&
+        if (input && can_overflow(e, input->type) &&
             (input->count <= PIECE || !value_constant(node->inputs.items[i])))
             e->finite_inputs &= tensor_is_finite(input);
     }
@@ -134,7 +148,7 @@ static oxp_status after_clean_node(void *context, const oxp_node *node, node_res
     for (size_t i = 0; i < result->count; i++) {
         const oxp_tensor *output = result->outputs[i];
         e->coarse |= output && dtype_is_coarse(output->type);
-        if (!e->overflowed && output && dtype_is_coarse(output->type) &&
+        if (!e->overflowed && output && can_overflow(e, output->type) &&
             roles_have(&e->referee->roles, node_output(node, i), ROLE_DATA) &&
             !node_has_body(node)) {
             bool only_moves = result->rounding == ROUNDING_EXACT && !node_is(node, "Cast");
@@ -209,159 +223,17 @@ expectation envelope_expects(const envelope *e, const envelope_target *target)
         .value = target->right,
         .model = e->model,
         .origin = target->origin.count && !no_choice ? &target->origin : NULL,
-        .from_product = producer && node_has_trait(producer, TRAIT_PRODUCT),
+        .node = producer,
         .spread = target->spread,
     };
-}
-
-/* Raises the spread to `factor` times the distance of `sample` from the right value. */
-static oxp_status widen_spread(envelope_target *target, const oxp_tensor *sample, double factor)
-{
-    oxp_tensor *right = NULL, *other = NULL;
-    oxp_status status = numbers_of(&right, target->right);
-    if (!status)
-        status = numbers_of(&other, sample);
-    if (!status && !target->spread)
-        target->spread = calloc(right->count + 1, sizeof *target->spread);
-    if (!status && !target->spread)
-        status = error_memory();
-    for (size_t first = 0; !status && first < right->count; first += PIECE) {
-        double x[PIECE], y[PIECE], *spread = target->spread + first;
-        size_t count = MIN(right->count - first, PIECE);
-        tensor_read_doubles(x, right, first, count);
-        tensor_read_doubles(y, other, first, count);
-        for (size_t i = 0; i < count; i++) {
-            double distance = factor * fabs(x[i] - y[i]);
-            if (distance > spread[i] && distance <= DBL_MAX)
-                spread[i] = distance;
-        }
-    }
-    tensor_unref(right);
-    tensor_unref(other);
-    return status;
-}
-
-typedef struct noisy_run {
-    envelope *e;
-    noise_source source;
-    size_t calls;
-    bool misshapen;
-} noisy_run;
-
-static oxp_status noisy_stand_in(void *context, bool *done, oxp_tensor **outputs,
-                                 const oxp_node *node, const frame *scope)
-{
-    return referee_stand_in(done, outputs, ((noisy_run *)context)->e->referee, node, scope);
-}
-
-static oxp_status after_noisy_node(void *context, const oxp_node *node, node_result *result)
-{
-    noisy_run *run = context;
-    /* Each trip of a loop errs anew. */
-    noise_source source = run->source;
-    source.seed += (uint64_t)run->calls++ << 32;
-    return noise_on_result(&source, node, result);
-}
-
-static oxp_status take_sample(void *context, const oxp_value *value, const oxp_tensor *tensor)
-{
-    noisy_run *run = context;
-    envelope_target *target = envelope_find(run->e, value);
-    if (!target->right)
-        return OXP_OK;
-    if (!same_structure(tensor, target->right)) {
-        run->misshapen = true;
-        return OXP_OK;
-    }
-    /* Integers move by whole steps, and no further than they were seen to. */
-    if (dtype_is_integer(tensor->type) && !roles_have(run->source.roles, value, ROLE_QUANTISED))
-        return widen_spread(target, tensor, 1);
-    /* Noise on quantised values has one strength only. */
-    bool quantised = run->source.model.converted && run->source.roles->quantised;
-    double factor = SPREAD_FACTOR / (quantised ? 2 : fabs(run->source.strength));
-    return widen_spread(target, tensor, dtype_is_integer(tensor->type) && !quantised ? 1 : factor);
-}
-
-static oxp_status shake_inputs(frame *shaken, envelope *e, const noise_source *source)
-{
-    for (size_t i = 0; i < e->inputs.count; i++) {
-        const oxp_value *value = e->inputs.items[i];
-        const oxp_tensor *tensor = frame_get(e->scope, value);
-        if (!noise_touches_input(source, value, tensor))
-            continue;
-        oxp_tensor *noisy;
-        OXP_TRY(noise_on_input(&noisy, source, value, tensor));
-        oxp_status status = frame_put(shaken, value, noisy);
-        tensor_unref(noisy);
-        OXP_TRY(status);
-    }
-    return OXP_OK;
-}
-
-/* The first samples are weak and count many times over, which finds smooth errors soon. Later ones
- * are as strong as the limit itself and come in opposite pairs, so that each tie flips in one. */
-static noise_source source_for(const envelope *e, size_t sample)
-{
-    bool paired = sample >= 4;
-    double strength = sample >= 8 ? 4 : paired ? 2 : 1;
-    return (noise_source){e->referee->sim,
-                          &e->referee->roles,
-                          e->model,
-                          paired ? sample / 2 + 2 : sample,
-                          paired && sample % 2 ? -strength : strength,
-                          e->large_only};
-}
-
-static oxp_status draw_sample(envelope *e)
-{
-    noisy_run run = {.e = e, .source = source_for(e, e->samples++)};
-    sim_hooks hooks = {.bounds = true,
-                       .stand_in = noisy_stand_in,
-                       .after_node = after_noisy_node,
-                       .context = &run};
-    frame shaken = {.outer = e->scope};
-    oxp_status status = shake_inputs(&shaken, e, &run.source);
-    if (!status)
-        status = sim_run_window(e->referee->sim, &e->window, &shaken, e->values.items,
-                                e->values.count, (tensor_sink){take_sample, &run}, &hooks);
-    frame_clear(&shaken);
-    /* The noise has reached a size that is computed from data. */
-    if (error_is(status, OXP_E_INVALID) || error_is(status, OXP_E_LIMIT) || run.misshapen) {
-        e->large_only = true;
-        oxp_error_free(status);
-        return OXP_OK;
-    }
-    return status;
-}
-
-/* Finds out whether samples can tell more than the last node's own bound does. */
-static oxp_status survey(envelope *e)
-{
-    if (e->surveyed)
-        return OXP_OK;
-    e->surveyed = true;
-    OXP_TRY(window_inputs(&e->inputs, &e->memory, &e->window));
-    for (size_t i = 0; i < e->values.count; i++)
-        if (!window_produces(&e->window, e->values.items[i]))
-            OXP_TRY(VEC_PUSH(&e->memory, &e->inputs, e->values.items[i]));
-    noise_source source = source_for(e, 0);
-    for (size_t i = 0; i < e->inputs.count; i++)
-        e->varies |= noise_touches_input(&source, e->inputs.items[i],
-                                         frame_get(e->scope, e->inputs.items[i]));
-    e->varies |= e->window.count > 1 || (e->window.count && node_has_body(e->window.nodes[0])) ||
-                 (e->model.converted && e->referee->roles.quantised);
-    for (size_t i = 0; i < e->window.count; i++)
-        e->steps |= node_is_discontinuous(e->window.nodes[i]) &&
-                    roles_computes(&e->referee->roles, e->window.nodes[i]);
-    return OXP_OK;
 }
 
 /* More samples raise a smooth limit by a small factor, at the few elements that had weak draws. */
 static bool is_hopeless(const envelope *e, const judgement *j)
 {
-    if (j->misshapen || !e->varies || e->samples >= MOST_SAMPLES)
+    if ((j->misshapen && !e->decides) || !e->varies || e->samples >= MOST_SAMPLES)
         return true;
-    bool smooth = !e->steps || e->model.converted;
+    bool smooth = !e->decides && (!e->steps || e->model.converted);
     return smooth && e->samples >= SAMPLES_FOR_MOST &&
            ((j->wrong >= MANY_ELEMENTS && j->wrong > j->count / 4) ||
             (e->samples >= SAMPLES_FOR_ALL && j->ratio > HOPELESS_RATIO));
@@ -370,20 +242,30 @@ static bool is_hopeless(const envelope *e, const judgement *j)
 oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
                           const oxp_tensor *candidate, const oxp_tensor *alternative)
 {
-    const envelope_target *target = envelope_find(e, value);
+    envelope_target *target = envelope_find(e, value);
     for (;;) {
         expectation expected = envelope_expects(e, target);
         expected.alternative = alternative;
-        OXP_TRY(judge(out, sim_pool(e->referee->sim), candidate, &expected));
+        OXP_TRY(decisions_judge(out, sim_pool(e->referee->sim), candidate, &expected, &e->decisions,
+                                &target->leaps, e->samples >= MOST_SAMPLES));
+        target->guessed = out->flips.unconfirmed > out->count / MOST_UNCONFIRMED;
+        if (e->coarse || e->referee->roles.quantised || !arithmetic_is_float32(&e->model))
+            out->flips.in_float32 = 0;
         if (judgement_passes(out))
             return OXP_OK;
-        oxp_status status = survey(e);
+        oxp_status status = spread_survey(e);
         if (!status && is_hopeless(e, out))
             return OXP_OK;
         judgement_free(out);
         OXP_TRY(status);
-        OXP_TRY(draw_sample(e));
+        OXP_TRY(spread_draw_sample(e));
     }
+}
+
+double envelope_sensitivity(const envelope *e, const oxp_value *value)
+{
+    expectation expected = envelope_expects(e, envelope_find(e, value));
+    return expectation_sensitivity(&expected);
 }
 
 oxp_status envelope_accepts(bool *out, envelope *e, const oxp_value *value,
@@ -408,13 +290,6 @@ static double median(double *values, size_t count)
     return count ? values[count / 2] : 0;
 }
 
-/* Position `k` of at most MEDIAN_OF that are spread over `count` elements, out of step with rows.
- */
-static size_t spot(size_t k, size_t count)
-{
-    return count <= MEDIAN_OF ? k : (size_t)(fmod((double)k * 0.6180339887, 1) * (double)count);
-}
-
 oxp_status envelope_learn(envelope *e, const oxp_value *value, const oxp_tensor *proved)
 {
     envelope_target *target = envelope_find(e, value);
@@ -422,14 +297,14 @@ oxp_status envelope_learn(envelope *e, const oxp_value *value, const oxp_tensor 
     if (right->kind != KIND_TENSOR || !dtype_is_float(right->type) ||
         !same_structure(proved, right))
         return OXP_OK;
-    OXP_TRY(widen_spread(target, proved, DRIFT_FACTOR));
+    OXP_TRY(spread_widen(target, proved, DRIFT_FACTOR));
 
     /* An element's own drift may be near zero by chance, so each also gets the tensor's typical
      * drift, as far as that is negligible beside the element itself. */
     double some[MEDIAN_OF];
     size_t count = MIN(right->count, MEDIAN_OF);
     for (size_t k = 0; k < count; k++)
-        some[k] = target->spread[spot(k, right->count)];
+        some[k] = target->spread[scattered_place(k, MEDIAN_OF, right->count)];
     double typical = median(some, count),
            share = NEGLIGIBLE_ROUNDOFFS * accumulation_roundoff(right->type);
     for (size_t i = 0; i < right->count; i++) {
@@ -451,7 +326,7 @@ static double median_limit(const envelope *e, const oxp_value *value, bool relat
     double some[MEDIAN_OF];
     size_t count = 0;
     for (size_t k = 0; k < MIN(right->count, MEDIAN_OF); k++) {
-        size_t at = spot(k, right->count);
+        size_t at = scattered_place(k, MEDIAN_OF, right->count);
         double element = tensor_double_at(right, at), limit;
         expectation_limits(&limit, &expected, &element, at, 1);
         if (element != 0 && isfinite(element))
@@ -467,6 +342,8 @@ double envelope_looseness(const envelope *e, const oxp_value *value)
 
 bool envelope_is_void(const envelope *e, const oxp_value *value)
 {
+    if (envelope_find(e, value)->guessed)
+        return true;
     if (envelope_looseness(e, value) < 1)
         return false;
     /* The mean of centred data is all rounding too, but its limit is tiny beside what went in. */

@@ -6,6 +6,7 @@
 #ifndef OXP_CHECK_LIMITS_ENVELOPE_H
 #define OXP_CHECK_LIMITS_ENVELOPE_H
 
+#include "check/limits/decisions.h"
 #include "check/limits/noise.h"
 #include "check/limits/referee.h"
 
@@ -13,7 +14,9 @@ typedef struct envelope_target {
     oxp_value *value;
     oxp_tensor *right;
     node_result origin; /* its producer's bounds; empty when the region does not compute it */
-    double *spread;
+    double *spread;     /* with every decision held */
+    leap_list leaps;
+    bool guessed; /* the last candidate owed too much to flips that no run showed */
 } envelope_target;
 
 /* Fill in the first four fields, which are borrowed, and add targets. */
@@ -25,6 +28,7 @@ typedef struct envelope {
     /* Told of each node that the first simulation runs, at any depth; or NULL. */
     void (*executed)(void *context, const oxp_node *node);
     void *executed_context;
+    bool watches_float32; /* for an overflow, and not only the coarse types */
 
     VEC(envelope_target *) targets;
     value_list values; /* theirs */
@@ -36,7 +40,8 @@ typedef struct envelope {
     const oxp_node *running; /* the node at which the first simulation failed */
     size_t samples;
     bool large_only;
-    bool surveyed, varies, steps;
+    bool surveyed, varies, steps, decides;
+    decision_set decisions;
     value_list inputs;
     arena memory;
 } envelope;
@@ -67,6 +72,10 @@ OXP_CHECKED oxp_status envelope_accepts(bool *out, envelope *e, const oxp_value 
 OXP_CHECKED oxp_status envelope_learn(envelope *e, const oxp_value *value,
                                       const oxp_tensor *proved);
 
+/* Whether a node of the region chooses by data that rounding can move. */
+bool envelope_decides_at(const envelope *e, const oxp_node *node, const frame *scope);
+/* See expectation_sensitivity. */
+double envelope_sensitivity(const envelope *e, const oxp_value *value);
 /* The median of limit / |value| over the elements that are not zero. */
 double envelope_looseness(const envelope *e, const oxp_value *value);
 /* Whether the limits are so wide that passing them proves nothing. */

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "check/limits/similarity.h"
 #include <float.h>
+#include <string.h>
 
 enum {
     GRAIN = 1 << 14,
@@ -23,6 +24,7 @@ typedef struct noise_job {
     double of_scale, of_value, least;
     double largest_whole; /* whole numbers up to this are taken to be exact */
     bool zero_is_exact;
+    bool by_value; /* equal numbers get equal errors */
     bool nibbles;
     bool opposite; /* for integers */
     uint64_t seed;
@@ -36,7 +38,10 @@ static void shake_floats(void *context, size_t begin, size_t end, size_t worker)
     tensor_read_doubles(values + begin, job->from, begin, end - begin);
     uint64_t bits = 0;
     for (size_t i = begin; i < end; i++, bits >>= 8) {
-        if (i % 8 == 0)
+        if (job->by_value) {
+            memcpy(&bits, &values[i], sizeof bits);
+            bits = rng_mix(job->seed + bits);
+        } else if (i % 8 == 0)
             bits = rng_mix(job->seed + i);
         double magnitude = fabs(values[i]);
         if (magnitude == 0 ? job->zero_is_exact
@@ -173,6 +178,8 @@ static bool plan_float_noise(noise_job *job, const noise_source *source, const o
     charge_storing(job, source, type);
     if (node_among(node, "Add Sub Mul Div Neg Sum Pow Mod Range CumSum ReduceSum"))
         spare_whole_numbers(job, type);
+    /* Every runtime rounds these alike, so a row that a mask of -1e9 has swallowed stays level. */
+    job->by_value = node_among(node, "Add Sub Mul Div Sum");
     return true;
 }
 

@@ -13,6 +13,11 @@ bool tensor_holds_numbers(const oxp_tensor *t)
     return t && t->kind == KIND_TENSOR && (dtype_is_float(t->type) || dtype_is_integer(t->type));
 }
 
+size_t scattered_place(size_t k, size_t most, size_t count)
+{
+    return count <= most ? k : (size_t)(fmod((double)k * 0.6180339887, 1) * (double)count);
+}
+
 static bool comparable(const oxp_tensor *a, const oxp_tensor *b)
 {
     return tensor_holds_numbers(a) && tensor_holds_numbers(b) && a->count == b->count;

@@ -27,6 +27,9 @@ double tensor_gap(const oxp_tensor *got, const oxp_tensor *right);
 /* The same from the probes, or anything above `enough` once it is known to lie there. */
 double fingerprint_gap(const fingerprint *got, const fingerprint *right, double enough);
 
+/* Place `k` of at most `most` that are spread over `count` elements, out of step with rows. */
+size_t scattered_place(size_t k, size_t most, size_t count);
+
 bool tensor_holds_numbers(const oxp_tensor *t);
 /* Labels, masks, one value throughout, or NaN: a wrong computation may well give the same. */
 bool tensor_tells_little(const oxp_tensor *t);

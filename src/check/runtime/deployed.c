@@ -2,6 +2,7 @@
 #include "check/runtime/drift.h"
 #include "check/runtime/minimise.h"
 #include "check/runtime/replay.h"
+#include "check/sharpness.h"
 
 #include <math.h>
 
@@ -56,6 +57,8 @@ static oxp_status judge_output(deployed_state *state, checker *c, const oxp_valu
         state->unexplained |= !agrees;
         state->loose |= c->referee.roles.quantised ||
                         envelope_looseness(&c->sample.whole, output) > LOOSE_LIMIT;
+        if (agrees && !state->loose)
+            sharpness_limit(c, output, envelope_sensitivity(&c->sample.whole, output));
     }
     return agrees && faultless ? OXP_OK : checker_judge_candidate(c, output);
 }

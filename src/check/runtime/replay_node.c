@@ -31,7 +31,7 @@ static expectation expected_of(const replayed_node *t, size_t slot)
         .model = t->c->rounding,
         .origin = &t->simulated,
         .slot = slot,
-        .from_product = t->c->rounding.tf32 && node_has_trait(t->node, TRAIT_PRODUCT),
+        .node = t->node,
     };
 }
 

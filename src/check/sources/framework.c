@@ -3,6 +3,7 @@
 #include "check/explain/describe.h"
 #include "check/limits/similarity.h"
 #include "check/pairing/sweep.h"
+#include "check/sharpness.h"
 #include "check/sources/saved.h"
 #include "check/sources/sources.h"
 
@@ -92,10 +93,12 @@ static oxp_status judge_output(framework_link *link, oxp_value *output)
                                "rounding alone could explain any value of \"%.*s\"; compare layer "
                                "by layer, with --against ORIGINAL.onnx or --recording",
                                STR_ARG(output->name));
-    else if (j.excused)
+    else if (j.excused && !j.flips.flipped)
         status = findings_note(c->found, output->producer,
                                "%zu of %zu elements differ from the framework's: %s", j.excused,
                                j.count, j.excuse);
+    if (!status && !c->options->steps)
+        status = sharpness_record(c, output, &j);
     if (judgement_passes(&j) || link->wrong) {
         judgement_free(&j);
     } else {
@@ -120,6 +123,24 @@ static oxp_status find_mixed_up(const oxp_value **out, framework_link *link)
         *out = fits && !tensor_is_uniform(simulated) ? other : NULL;
     }
     return OXP_OK;
+}
+
+/* Where one node does all the work behind an output, no other can be at fault. */
+static oxp_status name_sole_suspect(finding *f, checker *c, oxp_value *output)
+{
+    window behind, working;
+    OXP_TRY(window_behind(&behind, &c->sample.memory, c->model->graph, &output, 1, NULL, NULL));
+    OXP_TRY(roles_working_nodes(&working, &c->sample.memory, &c->referee.roles, &behind));
+    oxp_node *sole = NULL;
+    for (size_t i = 0; i < working.count; i++) {
+        if (working.count > 1 &&
+            (node_only_views(working.nodes[i]) || node_among(working.nodes[i], "ml:ZipMap")))
+            continue;
+        if (sole)
+            return OXP_OK;
+        sole = working.nodes[i];
+    }
+    return sole ? VEC_PUSH(&c->found->memory, &f->nodes, sole) : OXP_OK;
 }
 
 /* With only the outputs to go by, a node can be named when a change to it cures them. */
@@ -153,10 +174,13 @@ static oxp_status place_by_cure(framework_link *link)
         OXP_TRY(cure_prescribe(c, f, &found));
         return findings_add_culprit(c->found, f);
     }
-    findings_blame(c->found, BLAME_MODEL);
     OXP_TRY(checker_append(
         c, f, "the file computes something else than the framework did: in \"%.*s\" %s",
         STR_ARG(link->wrong->name), error));
+    OXP_TRY(name_sole_suspect(f, c, link->wrong));
+    if (f->nodes.count)
+        return findings_add_culprit(c->found, f);
+    findings_blame(c->found, BLAME_MODEL);
     OXP_TRY(checker_append(c, f,
                            "%s, so no node can be named from the outputs alone; "
                            "onnxprobe.torch.verify compares every layer",

@@ -8,6 +8,11 @@
 /* More than storing an input in bfloat16 does to it. */
 #define OTHER_INPUT_GAP 0.01
 
+/* By rank: tensors that fit channels-last, less those that fit the file's layout. */
+typedef struct layout_poll {
+    int all[MAX_RANK + 1], convolved[MAX_RANK + 1];
+} layout_poll;
+
 typedef struct recording_link {
     checker *c;
     tensor_catalog catalog;
@@ -15,9 +20,9 @@ typedef struct recording_link {
     pointer_map source_of; /* by entry: its tensor in the recording */
     pointer_map adapted;   /* entries */
     frame sizes;           /* our tensors, while raw files need their sizes */
-    int channels_last;     /* votes for, less votes against */
     size_t turned;         /* tensors that were taken as channels-last */
-    str first_turned;
+    bool polled;
+    layout_poll poll;
     arena memory;
 } recording_link;
 
@@ -109,9 +114,9 @@ static oxp_status channels_first(oxp_tensor **out, const oxp_tensor *dumped, con
     return status;
 }
 
-static oxp_status give_type(oxp_tensor **out, const catalog_entry *entry, const oxp_tensor *own)
+static oxp_status give_type(oxp_tensor **out, str name, const oxp_tensor *raw,
+                            const oxp_tensor *own)
 {
-    const oxp_tensor *raw = entry->tensor;
     static const dtype floats[] = {DT_FLOAT32, DT_FLOAT16, DT_FLOAT64};
     dtype type = own->type;
     for (size_t i = 0; i < COUNT_OF(floats) && dtype_stored_size(type, own->count) != raw->count;
@@ -121,7 +126,7 @@ static oxp_status give_type(oxp_tensor **out, const catalog_entry *entry, const 
                    : i == 0 && own->type == DT_INT64 ? DT_INT32
                                                      : type;
     return error_context(tensor_from_raw(out, raw, type, own->rank, own->dims),
-                         "the recording's \"%.*s\"", STR_ARG(entry->name));
+                         "the recording's \"%.*s\"", STR_ARG(name));
 }
 
 static void replace_tensor(catalog_entry *entry, oxp_tensor *tensor)
@@ -130,20 +135,69 @@ static void replace_tensor(catalog_entry *entry, oxp_tensor *tensor)
     entry->tensor = tensor;
 }
 
-/* The layout is the one whose values fit. Where neither does, the shape decides, and then what the
- * tensors before it had. */
-static bool prefers_channels_last(recording_link *link, bool raw, const oxp_tensor *dumped,
-                                  const oxp_tensor *turned, const oxp_tensor *own)
+/* 1 if the dumped tensor is channels-last, -1 if it is as the file has it, and 0 if it may be
+ * either. The values decide, and where neither reading fits them, the shape. */
+static int layout_vote(bool raw, const oxp_tensor *dumped, const oxp_tensor *turned,
+                       const oxp_tensor *own)
 {
     double plain = tensor_gap(dumped, own), last = tensor_gap(turned, own);
-    if (MIN(plain, last) < MAX(plain, last) / 2) {
-        link->channels_last += last < plain ? 1 : -1;
-        return last < plain;
-    }
+    if (MIN(plain, last) < MAX(plain, last) / 2)
+        return last < plain ? 1 : -1;
     bool shaped_so = dumped->rank == own->rank && dumped->dims[own->rank - 1] == own->dims[1];
-    if (!raw && shaped_so != shape_equal(dumped, own))
-        return shaped_so;
-    return link->channels_last > 0;
+    return raw ? 0 : shaped_so - shape_equal(dumped, own);
+}
+
+static oxp_status take_vote(void *context, const oxp_value *value, const oxp_tensor *own)
+{
+    recording_link *link = context;
+    const named_tensor *dumped =
+        pointer_get(&link->source_of, pointer_get(&link->catalog.ties, value));
+    /* A Transpose that was skipped looks just like another layout. */
+    if (!tensor_holds_numbers(own) || own->rank < 3 || node_is(value->producer, "Transpose"))
+        return OXP_OK;
+    bool raw = dumped->tensor->kind == KIND_TENSOR && dumped->tensor->type == DT_UNKNOWN;
+    oxp_tensor *typed = raw ? NULL : tensor_ref(dumped->tensor), *turned = NULL;
+    if (raw)
+        OXP_TRY(give_type(&typed, dumped->name, dumped->tensor, own));
+    oxp_status status = OXP_OK;
+    if (tensor_holds_numbers(typed) && typed->count == own->count)
+        status = channels_first(&turned, typed, own);
+    int vote = turned ? layout_vote(raw, typed, turned, own) : 0;
+    link->poll.all[own->rank] += vote;
+    link->poll.convolved[own->rank] += node_among(value->producer, "Conv ConvTranspose") ? vote : 0;
+    tensor_unref(typed);
+    tensor_unref(turned);
+    return status;
+}
+
+/* A dump has one layout, which all its tensors vote on. Those before a node that cannot be
+ * simulated must do. */
+static oxp_status poll_layout(recording_link *link)
+{
+    checker *c = link->c;
+    value_list made = {0}, dumped = {0};
+    link->polled = true;
+    OXP_TRY(window_products(&made, &link->memory, &c->sample.whole.window));
+    for (size_t i = 0; i < made.count; i++)
+        if (pointer_get(&link->catalog.ties, made.items[i]))
+            OXP_TRY(VEC_PUSH(&link->memory, &dumped, made.items[i]));
+    envelope none = {&c->referee};
+    oxp_status status = envelope_simulate_part(&none, &c->sample.whole.window, &c->sample.inputs,
+                                               &dumped, (tensor_sink){take_vote, link});
+    if (!simulator_declined(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+/* A runtime that keeps images channels-last still has some tensors as the file does, such as its
+ * outputs. One that does not has none channels-last. */
+static oxp_status is_channels_last(bool *out, recording_link *link, int vote, int rank)
+{
+    if (vote > 0 && !link->polled)
+        OXP_TRY(poll_layout(link));
+    *out = vote >= 0 && (link->poll.all[rank] > 0 || link->poll.convolved[rank] > 0);
+    return OXP_OK;
 }
 
 static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *own)
@@ -156,7 +210,7 @@ static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *o
     oxp_tensor *next = NULL;
     bool raw = entry->tensor->type == DT_UNKNOWN;
     if (raw) {
-        OXP_TRY(give_type(&next, entry, own));
+        OXP_TRY(give_type(&next, entry->name, entry->tensor, own));
         replace_tensor(entry, next);
     }
     if (entry->tensor->count != own->count || !tensor_holds_numbers(entry->tensor))
@@ -164,12 +218,16 @@ static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *o
     next = NULL;
     if (own->rank >= 3)
         OXP_TRY(channels_first(&next, entry->tensor, own));
-    if (!next || !prefers_channels_last(link, raw, entry->tensor, next, own)) {
+    int vote = next ? layout_vote(raw, entry->tensor, next, own) : -1;
+    bool turn = vote > 0;
+    oxp_status status =
+        entry->tied && !entry->paired ? is_channels_last(&turn, link, vote, own->rank) : OXP_OK;
+    if (status || !turn) {
         tensor_unref(next);
+        OXP_TRY(status);
         OXP_TRY(tensor_reshaped(&next, entry->tensor, own->rank, own->dims));
-    } else if (tensor_gap(next, entry->tensor) > 0 && !link->turned++) {
-        link->first_turned = entry->name;
     }
+    link->turned += turn && tensor_gap(next, entry->tensor) > 0;
     replace_tensor(entry, next);
     return OXP_OK;
 }
@@ -330,13 +388,8 @@ static oxp_status conclude(void *context, sweep_pair *const *pairs, size_t count
                               "%zu of the recording's tensors, such as \"%.*s\", could not be "
                               "paired with any of the model's",
                               c->found->unpaired.count, STR_ARG(c->found->unpaired.items[0])));
-    if (link->channels_last > 0)
+    if (link->turned)
         OXP_TRY(findings_note(c->found, NULL, "the recording holds its channels last (NHWC)"));
-    else if (link->turned)
-        OXP_TRY(findings_note(c->found, NULL,
-                              "%zu of the recording's tensors, such as \"%.*s\", were taken as "
-                              "channels-last, unlike the rest; if they are not, that is a fault",
-                              link->turned, STR_ARG(link->first_turned)));
     if (c->referee.foreign.count)
         return OXP_OK;
     OXP_TRY(checker_simulate(c));

@@ -15,9 +15,74 @@ static bool differ_only_in_ones(const oxp_tensor *a, const oxp_tensor *b)
     }
 }
 
+/* The column of each of a map's keys: its place among the labels of the ZipMap. */
+static size_t column_of(const oxp_node *zip, const oxp_tensor *keys, size_t at)
+{
+    bool named = keys->type == DT_STRING;
+    const oxp_attr *labels = named ? node_typed_attr(zip, "classlabels_strings", ATTR_STRINGS)
+                                   : node_typed_attr(zip, "classlabels_int64s", ATTR_INTS);
+    for (size_t i = 0; labels && i < MIN(labels->count, keys->count); i++)
+        if (named ? str_equal(labels->strings[i], keys->s[at])
+                  : labels->ints[i] == tensor_int_at(keys, at))
+            return i;
+    return at;
+}
+
+static oxp_status row_as_map(oxp_tensor **out, const oxp_tensor *table, size_t row,
+                             const oxp_tensor *like, const size_t *columns)
+{
+    const oxp_tensor *keys = like->items[0];
+    oxp_tensor *values;
+    OXP_TRY(tensor_new(&values, NULL, table->type, FORM_WIDE, keys->rank, keys->dims));
+    for (size_t i = 0; i < keys->count; i++)
+        values->f[i] = tensor_double_at(table, row * keys->count + columns[i]);
+    oxp_status status =
+        tensor_container(out, KIND_MAP, like->type, (const oxp_tensor *[]){keys, values}, 2);
+    tensor_unref(values);
+    return status;
+}
+
+/* A ZipMap gives a map from label to probability for each row, where a framework gives a table. */
+static bool is_table_for(const oxp_tensor *saved, const oxp_tensor *own)
+{
+    return tensor_holds_numbers(saved) && dtype_is_float(saved->type) && saved->rank &&
+           own->kind == KIND_SEQUENCE && own->count && own->items[0]->kind == KIND_MAP &&
+           (size_t)saved->dims[saved->rank - 1] == own->items[0]->items[0]->count &&
+           saved->count == own->count * own->items[0]->items[0]->count;
+}
+
+static oxp_status expect_maps(checker *c, const oxp_value *output, const oxp_tensor *table,
+                              const oxp_tensor *own)
+{
+    const oxp_node *zip = output->producer;
+    while (node_is(zip, "Identity"))
+        zip = node_input(zip, 0)->producer;
+    const oxp_tensor *keys = own->items[0]->items[0];
+    oxp_tensor **maps, *sequence = NULL;
+    size_t *columns;
+    OXP_TRY(ARENA_NEW(&maps, &c->sample.memory, own->count));
+    OXP_TRY(ARENA_NEW(&columns, &c->sample.memory, keys->count));
+    for (size_t i = 0; i < keys->count; i++)
+        columns[i] = zip ? column_of(zip, keys, i) : i;
+    oxp_status status = OXP_OK;
+    for (size_t row = 0; !status && row < own->count; row++)
+        status = row_as_map(&maps[row], table, row, own->items[0], columns);
+    if (!status)
+        status = tensor_container(&sequence, KIND_SEQUENCE, own->type,
+                                  (const oxp_tensor *const *)maps, own->count);
+    if (!status)
+        status = frame_put(&c->sample.expected, output, sequence);
+    tensor_unref(sequence);
+    for (size_t row = 0; row < own->count; row++)
+        tensor_unref(maps[row]);
+    return status;
+}
+
 static oxp_status expect(checker *c, const oxp_value *output, const oxp_tensor *saved)
 {
     const oxp_tensor *own = envelope_find(&c->sample.whole, output)->right;
+    if (is_table_for(saved, own))
+        return expect_maps(c, output, saved, own);
     bool tensors = saved->kind == KIND_TENSOR && own->kind == KIND_TENSOR;
     if (!tensors || saved->type != DT_UNKNOWN) {
         if (tensors && !shape_equal(saved, own) && differ_only_in_ones(saved, own))
@@ -62,7 +127,8 @@ static const named_tensor *only_fit(const checker *c, const saved_list *spare,
     for (size_t i = 0; i < open->count; i++)
         alike += same_structure(envelope_find(&c->sample.whole, open->items[i])->right, own);
     for (size_t i = 0; i < spare->count; i++) {
-        if (same_structure(spare->items[i]->tensor, own)) {
+        if (same_structure(spare->items[i]->tensor, own) ||
+            is_table_for(spare->items[i]->tensor, own)) {
             alike += fit != NULL;
             fit = spare->items[i];
         }
