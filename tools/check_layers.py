@@ -10,7 +10,7 @@ ROWS = [
     "os",
     "base",
     "tensor",
-    "model io",
+    "model io detect",
     "sim edit align inputs",
     "engine",
     "check trace eval diff",

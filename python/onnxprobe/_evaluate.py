@@ -125,7 +125,8 @@ def evaluate(
 
     `data` is a path, an array whose first axis counts the samples, or such arrays by input name.
     `labels` is a path, or a label for each sample. The options are the command's flags, such as
-    max_drop="0.5%" and preset="imagenet".
+    max_drop="0.5%" and preset="imagenet". With pictures=True the report's page draws the worst
+    samples' boxes or masks.
 
     With an `executor` the samples are spread over it in `parts`, and the report is the same but
     for its times. Its workers need onnxprobe, and must see the same files.

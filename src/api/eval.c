@@ -4,16 +4,20 @@
 #include "base/shell.h"
 #include "base/words.h"
 #include "eval/parts.h"
+#include "io/unicode.h"
 #include "model/validate.h"
 #include "report/eval_report.h"
 #include <onnxprobe/eval.h>
 #include <string.h>
 
-#define EVAL_KEYS "data labels classes label-offset against output task batch max-drop max-error "
+#define EVAL_KEYS                                                                         \
+    "data labels classes label-offset against output task batch max-drop max-error head " \
+    "min-score categories blank pictures "
 /* Those that `check` needs to repeat one sample's run. */
 #define REPEATED_KEYS ENGINE_KEYS IMAGE_KEYS "input shape dim "
 #define LARGEST_BATCH 65536
 #define DEFAULT_LIMIT 0.01
+#define DEFAULT_MIN_SCORE 0.25 /* Ultralytics' default for predictions */
 
 typedef struct evaluation {
     run_setup setup;
@@ -31,7 +35,7 @@ static oxp_status read_percentage(double *out, const oxp_options *options, const
     str text = str_of(entry->text);
     bool marked = str_has_suffix(text, "%");
     double percent;
-    if (!str_to_double(&percent, trimmed((str){text.data, text.size - marked})) ||
+    if (!str_to_double(&percent, text_trimmed((str){text.data, text.size - marked})) ||
         !(percent >= 0 && percent <= 100))
         return error_new(OXP_E_ARGUMENT, "--%s takes a percentage such as 0.5%%, not \"%.*s\"", key,
                          STR_ARG(text));
@@ -60,6 +64,38 @@ static oxp_status read_reference(evaluation *e, const oxp_options *options, cons
     return model_require_runnable(e->job.options.against);
 }
 
+static oxp_status read_task(eval_options *o, const oxp_options *options)
+{
+    static const struct {
+        const char *key;
+        eval_task task;
+    } implied[] = {{"head", TASK_DETECT},
+                   {"min-score", TASK_DETECT},
+                   {"categories", TASK_DETECT},
+                   {"blank", TASK_CTC}};
+    int task = -1, head = -1, categories = -1;
+    o->min_score = DEFAULT_MIN_SCORE;
+    o->blank = -1;
+    OXP_TRY(option_choice(&task, options, "task", TASK_NAMES));
+    OXP_TRY(option_choice(&head, options, "head", HEAD_NAMES));
+    OXP_TRY(option_choice(&categories, options, "categories", CATEGORY_NAMES));
+    OXP_TRY(option_double(&o->min_score, options, "min-score", 0, 1));
+    OXP_TRY(option_int(&o->blank, options, "blank", 0, INT32_MAX));
+    o->task = (eval_task)(task + 1);
+    o->head = (head_kind)(head + 1);
+    o->categories = (category_numbering)(categories + 1);
+    o->pictures = option_switch(options, "pictures");
+    for (size_t i = 0; i < COUNT_OF(implied); i++) {
+        if (!option_find(options, implied[i].key))
+            continue;
+        if (o->task && o->task != implied[i].task)
+            return error_new(OXP_E_ARGUMENT, "--%s is for the task %s, not %s", implied[i].key,
+                             task_name(implied[i].task), task_name(o->task));
+        o->task = implied[i].task;
+    }
+    return OXP_OK;
+}
+
 /* Every part of a job would repeat what there is to say of its files, so only the step that makes
  * the report `warns`. */
 static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_options *options,
@@ -73,10 +109,9 @@ static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_optio
     if (!source_is_given(o->data.data))
         return error_new(OXP_E_ARGUMENT, "eval needs --data: a folder of images, a list or arrays");
     int64_t batch = 0;
-    int task = -1;
     OXP_TRY(option_int(&o->data.label_offset, options, "label-offset", INT32_MIN, INT32_MAX));
     OXP_TRY(option_int(&batch, options, "batch", 1, LARGEST_BATCH));
-    OXP_TRY(option_choice(&task, options, "task", "classes values"));
+    OXP_TRY(read_task(o, options));
     OXP_TRY(read_percentage(&o->max_drop, options, "max-drop", watcher));
     OXP_TRY(read_percentage(&o->max_error, options, "max-error", watcher));
     OXP_TRY(image_options_read(&o->images, options));
@@ -87,7 +122,6 @@ static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_optio
     o->inputs = e->setup.inputs;
     o->output = option_text(options, "output");
     o->batch = (size_t)batch;
-    o->task = (eval_task)(TASK_CLASSES + task);
     OXP_TRY(eval_prepare(&e->job));
     if (e->job.data.columns)
         return image_options_refuse(options, "arrays are used as they are");
@@ -180,7 +214,7 @@ oxp_status oxp_eval(oxp_report **out, const oxp_model *model, const oxp_options 
     oxp_status status = job_begin(&files, model, options);
     if (!status)
         status = prepare(&e, model, options, true);
-    if (!status && !e.job.data.labelled)
+    if (!status && !e.job.data.labelled && !e.job.data.transcribed && !e.job.data.boxes.present)
         status = eval_require_reference(&e.job);
     if (!status)
         status = eval_run(&all, &e.job, 0, e.job.data.samples.count);

@@ -16,7 +16,7 @@ static bool holds_tensors(const char *path, signature kind)
            str_has_suffix(str_of(path), ".pb");
 }
 
-oxp_status dataset_text(str *out, dataset *data, const char *path)
+static oxp_status read_text(str *out, dataset *data, const char *path)
 {
     *out = (str){0};
     block *file;
@@ -30,13 +30,33 @@ oxp_status dataset_text(str *out, dataset *data, const char *path)
         status = error_new(OXP_E_FORMAT, "this is a workbook; save the sheet as CSV");
     else if (str_has_suffix(name, ".zip"))
         status = error_new(OXP_E_FORMAT, "this is a zip archive; unpack it, and give the folder");
-    else if (kind == SIGNATURE_NONE && !holds_tensors(path, kind))
+    else if ((kind == SIGNATURE_NONE || kind == SIGNATURE_JSON) && !holds_tensors(path, kind))
         status = text_decode(out, &data->memory, bytes);
     else if (!holds_tensors(path, kind))
         status = error_new(OXP_E_FORMAT, "a list or arrays were expected, but the file is %s",
                            signature_text(kind));
     block_unref(file);
     return error_context(status, "%s", path);
+}
+
+oxp_status dataset_text(str *out, dataset *data, const char *path)
+{
+    str *text = map_get(&data->texts, str_of(path));
+    if (!text) {
+        OXP_TRY(ARENA_NEW(&text, &data->memory, 1));
+        OXP_TRY(read_text(text, data, path));
+        OXP_TRY(map_put(&data->memory, &data->texts, str_of(path), text));
+    }
+    *out = *text;
+    return OXP_OK;
+}
+
+oxp_status dataset_adopt_classes(dataset *data, const label_list *list)
+{
+    if (data->classes.names.count > 0 || list->one_hot_names.count == 0)
+        return OXP_OK;
+    return class_list_of(&data->classes, &data->memory, list->one_hot_names.items,
+                         list->one_hot_names.count);
 }
 
 static oxp_status label_from_tensors(dataset *data, const oxp_tensors *tensors)
@@ -62,12 +82,13 @@ oxp_status dataset_label_in_order(dataset *data, data_source labels)
         return error_context(label_from_tensors(data, data->label_arrays), "%s", labels.path);
     }
     label_list list;
+    OXP_TRY(error_context(list_as_table(&text, &data->memory, text), "%s", labels.path));
     OXP_TRY(error_context(list_of_labels(&list, &data->memory, text, data->samples.count), "%s",
                           labels.path));
     for (size_t i = 0; i < data->samples.count; i++)
         data->samples.items[i].label_text = list.entries.items[i].label;
     data->labelled = true;
-    return OXP_OK;
+    return dataset_adopt_classes(data, &list);
 }
 
 static oxp_status read_samples(dataset *data, const dataset_options *options)
@@ -78,6 +99,10 @@ static oxp_status read_samples(dataset *data, const dataset_options *options)
     str text = {0};
     if (path)
         OXP_TRY(dataset_text(&text, data, path));
+    if (text.data && text_is_coco(text))
+        return error_new(
+            OXP_E_ARGUMENT,
+            "%s holds labels: give it with --labels, and the images' folder with --data", path);
     if (text.data)
         return dataset_from_list(data, options, text);
     OXP_TRY(dataset_from_arrays(data, options));
@@ -85,13 +110,28 @@ static oxp_status read_samples(dataset *data, const dataset_options *options)
                                             : OXP_OK;
 }
 
-static oxp_status read_classes(dataset *data, const char *path)
+static oxp_status read_classes(dataset *data, const dataset_options *options)
 {
-    str text;
-    OXP_TRY(dataset_text(&text, data, path));
-    if (!text.data)
+    const char *path = options->classes;
+    str text = options->transcripts ? options->alphabet : (str){0};
+    if (path)
+        OXP_TRY(dataset_text(&text, data, path));
+    if (path && !text.data)
         return error_new(OXP_E_FORMAT, "%s: classes are named in a text file, one a line", path);
-    return error_context(list_of_classes(&data->classes, &data->memory, text), "%s", path);
+    oxp_status status = OXP_OK;
+    if (options->transcripts && (path || text_trimmed(text).size > 0))
+        status = list_of_characters(&data->alphabet, &data->memory, text);
+    if (!status && path)
+        status = list_of_classes(&data->classes, &data->memory, text);
+    /* A detector's outputs have three axes too, so it is not yet known which reading is needed. */
+    if (error_is(status, OXP_E_FORMAT) && data->alphabet.names.count > 0) {
+        monitor_warn(options->watcher, "%s is read as characters, since as classes %s", path,
+                     oxp_error_message(status));
+        oxp_error_free(status);
+        data->classes = (class_list){0};
+        return OXP_OK;
+    }
+    return error_context(status, "%s", path ? path : "the model's characters");
 }
 
 static bool means_missing(str label)
@@ -191,12 +231,32 @@ static oxp_status number_labels(dataset *data)
     return OXP_OK;
 }
 
+/* The names of folders are no transcripts. */
+static void keep_transcripts(dataset *data, const dataset_options *options)
+{
+    data->transcribed =
+        data->labelled && (source_is_given(options->labels) || !options->data.path ||
+                           !path_is_folder(options->data.path));
+    for (size_t i = 0; data->transcribed && i < data->samples.count; i++) {
+        sample *s = &data->samples.items[i];
+        s->problem = !s->problem && !s->label_text.data ? "it has no label" : s->problem;
+    }
+}
+
 oxp_status dataset_open(dataset *out, const dataset_options *options)
 {
     *out = (dataset){.label_offset = options->label_offset};
-    if (options->classes)
-        OXP_TRY(read_classes(out, options->classes));
-    OXP_TRY(read_samples(out, options));
+    bool boxes;
+    OXP_TRY(read_classes(out, options));
+    OXP_TRY(dataset_has_box_labels(&boxes, out, options));
+    dataset_options others = *options;
+    others.labels = boxes ? (data_source){0} : options->labels;
+    OXP_TRY(read_samples(out, &others));
+    if (boxes || !source_is_given(options->labels))
+        OXP_TRY(dataset_attach_boxes(out, options));
+    if (options->transcripts && !boxes)
+        keep_transcripts(out, options);
+    out->labelled &= !boxes && !options->transcripts;
     if (!out->labelled)
         return OXP_OK;
     const char *origin = options->labels.path ? options->labels.path : options->data.path;

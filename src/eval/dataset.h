@@ -2,7 +2,7 @@
 #ifndef OXP_EVAL_DATASET_H
 #define OXP_EVAL_DATASET_H
 
-#include "eval/lists.h"
+#include "eval/box_labels.h"
 #include "model/model.h"
 #include "tensor/set.h"
 
@@ -23,6 +23,8 @@ typedef struct dataset_options {
     int64_t label_offset;
     value_list inputs; /* those that the samples are to feed */
     const monitor *watcher;
+    bool transcripts; /* labels are lines of text, and classes their characters */
+    str alphabet;     /* the characters that the model itself lists, one a line, or nothing */
 } dataset_options;
 
 typedef struct sample {
@@ -30,7 +32,8 @@ typedef struct sample {
     const char *path;
     const char *problem; /* why it cannot be used, or NULL */
     str label_text;
-    int64_t label; /* the position of its class among the model's scores */
+    int64_t label;             /* the position of its class among the model's scores */
+    const image_labels *boxes; /* or NULL */
 } sample;
 
 /* An array whose rows feed one input. */
@@ -42,11 +45,18 @@ typedef struct data_column {
 typedef struct dataset {
     VEC(sample) samples;
     data_column *columns; /* one for each of the options' inputs; NULL for images */
-    bool labelled;
+    bool labelled;        /* with classes */
+    bool transcribed;     /* with lines of text */
+    struct {
+        bool present, given; /* YOLO's labels are also found by where they lie */
+        coco_labels coco;
+    } boxes;
     class_list classes;  /* may be empty */
+    class_list alphabet; /* the same file or the model's own list, as characters */
     bool classes_sorted; /* their numbers come from the order of their names */
     int64_t label_offset;
     oxp_tensors *arrays, *label_arrays;
+    str_map texts; /* by path, since a pipe can be read only once */
     arena memory;
 } dataset;
 
@@ -55,6 +65,10 @@ OXP_CHECKED oxp_status dataset_open(dataset *out, const dataset_options *options
 void dataset_free(dataset *data);
 str dataset_class_name(const dataset *data, int64_t label); /* empty when it has none */
 
+/* The boxes of a sample that has some, in pixels of its image, which has this size. */
+OXP_CHECKED oxp_status dataset_boxes_of(image_labels *out, arena *memory, const sample *s,
+                                        const int64_t size[2]);
+
 /* For the parts of dataset_open. Each leaves labels as text. */
 OXP_CHECKED oxp_status dataset_from_folder(dataset *data, const dataset_options *options);
 OXP_CHECKED oxp_status dataset_from_list(dataset *data, const dataset_options *options, str text);
@@ -62,6 +76,12 @@ OXP_CHECKED oxp_status dataset_from_arrays(dataset *data, const dataset_options 
 /* Reads `labels` as one label for each sample, in their order. */
 OXP_CHECKED oxp_status dataset_label_in_order(dataset *data, data_source labels);
 OXP_CHECKED oxp_status dataset_label_from_array(dataset *data, const oxp_tensor *labels);
+/* Takes the classes that a list names in its header, unless there are some already. */
+OXP_CHECKED oxp_status dataset_adopt_classes(dataset *data, const label_list *list);
+OXP_CHECKED oxp_status dataset_has_box_labels(bool *out, dataset *data,
+                                              const dataset_options *options);
+/* Those of --labels, or without it those that lie where YOLO keeps them. */
+OXP_CHECKED oxp_status dataset_attach_boxes(dataset *data, const dataset_options *options);
 /* Reads a text file. Its data is NULL if the file holds tensors instead. */
 OXP_CHECKED oxp_status dataset_text(str *out, dataset *data, const char *path);
 

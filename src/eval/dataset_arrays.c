@@ -3,7 +3,7 @@
 #include "io/tensor_file.h"
 #include <inttypes.h>
 
-static oxp_status label_of_row(str *out, arena *memory, const oxp_tensor *labels, size_t row)
+static oxp_status label_in_array(str *out, arena *memory, const oxp_tensor *labels, size_t row)
 {
     size_t width = labels->count / (size_t)labels->dims[0];
     if (labels->type == DT_STRING) {
@@ -37,7 +37,7 @@ oxp_status dataset_label_from_array(dataset *data, const oxp_tensor *labels)
         return error_new(OXP_E_FORMAT, "the labels have the shape %s, but there are %zu samples",
                          SHAPE_OF(labels), count);
     for (size_t i = 0; i < count; i++)
-        OXP_TRY(label_of_row(&data->samples.items[i].label_text, &data->memory, labels, i));
+        OXP_TRY(label_in_array(&data->samples.items[i].label_text, &data->memory, labels, i));
     data->labelled = true;
     return OXP_OK;
 }

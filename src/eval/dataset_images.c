@@ -46,10 +46,23 @@ static void respell(buffer *out, str name)
         buffer_putc(out, name.data[i] == '\\' ? '/' : name.data[i]);
 }
 
+/* "/data/val/cat/1.png" or "D:/val/cat/1.png", of the machine that the list was made on: as much of
+ * its end as exists here. */
+static oxp_status look_for_its_end(const char **path, const finder *f, const char *name)
+{
+    bool absolute = name[0] == '/' || str_starts_with(str_of(name), "~/") ||
+                    (name[0] && str_starts_with(str_of(name + 1), ":/"));
+    for (const char *slash = name; absolute && !*path && (slash = strchr(slash, '/'));)
+        if (*++slash != '/')
+            OXP_TRY(look_in_folders(path, f, slash));
+    return OXP_OK;
+}
+
 static oxp_status look_up(const char **path, const finder *f, const buffer *name)
 {
     OXP_TRY(buffer_status(name));
     OXP_TRY(look_in_folders(path, f, buffer_text(name)));
+    OXP_TRY(look_for_its_end(path, f, buffer_text(name)));
     const char *known = map_get(&f->by_short_name, buffer_str(name));
     if (!*path && known != f->ambiguous)
         *path = known;
@@ -89,7 +102,7 @@ static oxp_status take_entries(dataset *data, const label_list *list)
         }
         OXP_TRY(VEC_PUSH(&data->memory, &data->samples, s));
     }
-    return OXP_OK;
+    return dataset_adopt_classes(data, list);
 }
 
 static oxp_status read_list(label_list *out, finder *f, const char *path, str text,
@@ -100,6 +113,7 @@ static oxp_status read_list(label_list *out, finder *f, const char *path, str te
     if (!f->folders[next])
         return error_memory();
     f->folders[next + 1] = ".";
+    OXP_TRY(error_context(list_as_table(&text, f->memory, text), "%s", path));
     list_source source = {path, text, find_file, f, watcher};
     return error_context(list_of_files(out, f->memory, &source), "%s", path);
 }
@@ -149,7 +163,7 @@ static oxp_status label_listed_files(dataset *data, const dataset_options *optio
         s->label_text = label ? *label : (str){0};
     }
     data->labelled = true;
-    return OXP_OK;
+    return dataset_adopt_classes(data, &list);
 }
 
 oxp_status dataset_from_list(dataset *data, const dataset_options *options, str text)
@@ -163,17 +177,37 @@ oxp_status dataset_from_list(dataset *data, const dataset_options *options, str 
     return source_is_given(options->labels) ? label_listed_files(data, options) : OXP_OK;
 }
 
-/* A label for each image would be as many lines, give or take a header, and repeat itself. */
-static bool lists_the_folders(const dataset *data)
+static bool repeats_a_name(const class_list *classes)
 {
-    const class_list *classes = &data->classes;
-    bool repeats = false;
     for (const str *name = classes->names.items; name < classes->names.items + classes->names.count;
          name++)
-        repeats = repeats || map_get(&classes->by_name, *name) != name;
+        if (name->size > 0 && map_get(&classes->by_name, *name) != name)
+            return true;
+    return false;
+}
+
+/* A label for each image would be as many lines, give or take a header, and repeat itself. */
+static bool lists_the_folders(const dataset *data, const class_list *classes)
+{
     bool as_many = classes->names.count - data->samples.count <= 2;
-    return !(repeats && as_many) &&
+    return classes->names.count > 0 && !(repeats_a_name(classes) && as_many) &&
            class_list_find(classes, data->samples.items[data->samples.count / 2].label_text);
+}
+
+/* Then "0: cat" is no label for the file 0.png. */
+static bool lists_only_the_folders(const dataset *data, const class_list *classes)
+{
+    bool only = classes->names.count > 0 && classes->names.count != data->samples.count &&
+                !repeats_a_name(classes);
+    for (size_t i = 0; only && i < classes->names.count; i++)
+        only = !has_image_ending(classes->names.items[i]);
+    for (size_t i = 0; only && i < data->samples.count; i++) {
+        str folder = data->samples.items[i].label_text;
+        int64_t number;
+        only = folder.size == 0 ||
+               (!label_number(&number, folder) && class_list_find(classes, folder));
+    }
+    return only;
 }
 
 /* The file that --labels gives may pair files with labels, name the classes of the folders, or
@@ -182,9 +216,17 @@ static oxp_status apply_labels(dataset *data, const dataset_options *options)
 {
     const char *path = options->labels.path;
     str text = {0};
+    class_list classes = {0};
     if (path)
         OXP_TRY(dataset_text(&text, data, path));
-    if (text.data) {
+    if (text.data && data->labelled && !options->classes && !options->transcripts) {
+        oxp_status unfit = list_of_classes(&classes, &data->memory, text);
+        if (error_is(unfit, OXP_E_MEMORY))
+            return unfit;
+        classes = unfit ? (class_list){0} : classes;
+        oxp_error_free(unfit);
+    }
+    if (text.data && !lists_only_the_folders(data, &classes)) {
         finder f = {&data->memory, {options->data.path}};
         label_list list;
         OXP_TRY(index_short_names(&f, data));
@@ -196,13 +238,10 @@ static oxp_status apply_labels(dataset *data, const dataset_options *options)
         if (list.has_labels)
             return take_entries(data, &list);
     }
-    if (text.data && data->labelled && !options->classes) {
-        OXP_TRY(error_context(list_of_classes(&data->classes, &data->memory, text), "%s", path));
-        if (lists_the_folders(data))
-            return OXP_OK;
-        data->classes = (class_list){0};
-    }
-    return dataset_label_in_order(data, options->labels);
+    if (!lists_the_folders(data, &classes))
+        return dataset_label_in_order(data, options->labels);
+    data->classes = classes;
+    return OXP_OK;
 }
 
 /* torchvision would number such folders by their order as text, where 10 comes before 2. */
@@ -245,7 +284,7 @@ oxp_status dataset_from_folder(dataset *data, const dataset_options *options)
         in_subfolders += slash != NULL;
     }
     if (data->samples.count == 0)
-        return error_new(OXP_E_FORMAT, "%s holds no PNG or JPEG image", folder);
+        return error_new(OXP_E_FORMAT, "%s holds no image", folder);
     /* A single subfolder is a place for the images, unless a list of classes says otherwise. */
     bool has_labels = source_is_given(options->labels);
     str first = data->samples.items[0].label_text;
@@ -256,7 +295,7 @@ oxp_status dataset_from_folder(dataset *data, const dataset_options *options)
                       has_labels || label_number(&number, first));
     if (has_labels)
         return apply_labels(data, options);
-    if (data->labelled && !options->classes && options->label_offset == 0)
+    if (data->labelled && !options->classes && options->label_offset == 0 && !options->transcripts)
         warn_of_numbered_folders(data, options);
     return OXP_OK;
 }

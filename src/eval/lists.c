@@ -1,14 +1,13 @@
 #include "eval/lists.h"
 
 #include "base/checked.h"
+#include "eval/label_columns.h"
 #include "io/image.h"
 #include "io/unicode.h"
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
 
-#define NO_COLUMN SIZE_MAX
-#define MOST_COLUMNS 64
 #define SNIFFED_BYTES 16384
 #define MOST_SKIPPED_NAMED 3
 
@@ -62,90 +61,6 @@ size_t label_heading_score(str heading)
         if (str_is((str){plain, size}, words[i]))
             return COUNT_OF(words) - i;
     return 0;
-}
-
-/* The rows that hold data, and the one above them. */
-typedef struct body {
-    const sheet_row *header; /* or NULL */
-    VEC(const sheet_row *) rows;
-    size_t file_column;
-} body;
-
-typedef struct column_facts {
-    size_t filled, numbers;
-    bool counts_rows;
-} column_facts;
-
-static column_facts study_column(const body *b, size_t column)
-{
-    column_facts facts = {.counts_rows = true};
-    int64_t previous = 0;
-    for (size_t i = 0; i < b->rows.count; i++) {
-        str cell = sheet_cell(b->rows.items[i], column);
-        int64_t number = -1;
-        facts.filled += cell.size > 0;
-        facts.numbers += label_number(&number, cell);
-        facts.counts_rows &= i == 0 ? number == 0 || number == 1 : number == previous + 1;
-        previous = number;
-    }
-    return facts;
-}
-
-static size_t column_headed_label(const body *b)
-{
-    size_t best = NO_COLUMN;
-    size_t best_score = 0;
-    for (size_t column = 0; b->header && column < b->header->cells.count; column++) {
-        size_t score = label_heading_score(b->header->cells.items[column]);
-        if (score > best_score && column != b->file_column) {
-            best = column;
-            best_score = score;
-        }
-    }
-    return best;
-}
-
-static bool is_headed_index(const body *b, size_t column)
-{
-    static const char *const words[] = {"", "#", "id", "idx", "index", "no", "no.", "nr", "row"};
-    for (size_t i = 0; b->header && i < COUNT_OF(words); i++) {
-        str heading = sheet_cell(b->header, column);
-        if (heading.size == strlen(words[i]) && str_has_suffix(heading, words[i]))
-            return column < b->header->cells.count;
-    }
-    return false;
-}
-
-/* By its heading; else the only other column; else the only one of numbers that does not just
- * count the rows. */
-static oxp_status find_label_column(size_t *out, const body *b)
-{
-    *out = column_headed_label(b);
-    if (*out != NO_COLUMN)
-        return OXP_OK;
-    size_t matches[3] = {0};
-    size_t last_match[3] = {NO_COLUMN};
-    for (size_t column = 0; column < MOST_COLUMNS; column++) {
-        column_facts facts = study_column(b, column);
-        if (column == b->file_column || facts.filled == 0 ||
-            (facts.counts_rows && is_headed_index(b, column)))
-            continue;
-        bool passes[] = {true, !facts.counts_rows,
-                         !facts.counts_rows && 2 * facts.numbers > b->rows.count};
-        for (size_t test = 0; test < COUNT_OF(passes); test++) {
-            matches[test] += passes[test];
-            last_match[test] = passes[test] ? column : last_match[test];
-        }
-    }
-    for (size_t test = 0; test < COUNT_OF(matches); test++) {
-        *out = last_match[test];
-        if (matches[test] == 1 || matches[0] == 0)
-            return OXP_OK;
-    }
-    return error_new(OXP_E_FORMAT,
-                     "any of %zu columns could hold the labels; add a header line "
-                     "that calls one of them \"label\"",
-                     matches[0]);
 }
 
 typedef struct reading {
@@ -228,6 +143,9 @@ static oxp_status score_column(size_t *score, const reading *r, const sheet *row
         if (path || r->by_ending)
             *score += 1 + (path ? 2 : 0) + (rows->items[i].cells.count > 1);
     }
+    /* Nor is a column of 0 and 1 a list of the files 0.png and 1.png. */
+    if (!r->by_ending && 2 * seen.count < rows->count && rows->count > MOST_SKIPPED_NAMED + 1)
+        *score = 0;
     return OXP_OK;
 }
 
@@ -297,25 +215,22 @@ static oxp_status read_files(label_list *out, arena *memory, reading *r)
         return OXP_OK;
     sheet rows;
     body b = {.file_column = found.file_column};
-    size_t label_column;
+    label_columns columns;
     OXP_TRY(parse(&rows, r, r->source->text, found.separator));
     OXP_TRY(find_body(&b, r, &rows));
     /* Spaces may have split a heading in two. */
     if (found.separator == ' ' && b.header && b.rows.count > 0 &&
         b.header->cells.count != b.rows.items[0]->cells.count)
         b.header = NULL;
-    OXP_TRY(find_label_column(&label_column, &b));
-    out->has_labels = label_column != NO_COLUMN;
+    OXP_TRY(find_label_columns(&columns, &b));
+    OXP_TRY(name_one_hot_columns(out, memory, &b, columns));
+    out->has_labels = columns.first != NO_COLUMN;
     for (size_t i = 0; i < b.rows.count; i++) {
         const sheet_row *row = b.rows.items[i];
         str name = sheet_cell(row, b.file_column);
-        str label = sheet_cell(row, label_column);
-        list_entry entry = {row->line,
-                            {arena_copy(memory, name.data, name.size), name.size},
-                            NULL,
-                            {arena_copy(memory, label.data, label.size), label.size}};
-        if (!entry.name.data || !entry.label.data)
-            return error_memory();
+        list_entry entry = {row->line};
+        OXP_TRY(keep_text(&entry.name, memory, name));
+        OXP_TRY(label_of_row(&entry.label, memory, out, row, columns));
         OXP_TRY(r->source->find(&entry.path, r->source->context, name));
         OXP_TRY(VEC_PUSH(memory, &out->entries, entry));
     }
@@ -384,95 +299,13 @@ oxp_status list_of_labels(label_list *out, arena *memory, str text, size_t count
     if (b.rows.count != count)
         return error_new(OXP_E_FORMAT, "there are %zu samples, but its labels number %zu", count,
                          b.rows.count);
-    size_t column;
-    OXP_TRY(find_label_column(&column, &b));
-    for (size_t i = 0; i < count; i++)
-        OXP_TRY(VEC_PUSH(
-            memory, &out->entries,
-            (list_entry){b.rows.items[i]->line, .label = sheet_cell(b.rows.items[i], column)}));
-    return OXP_OK;
-}
-
-/* Splits at the first of `separators`, and skips those that follow. */
-static str first_word(str *rest, str line, const char *separators)
-{
-    size_t size = 0;
-    while (size < line.size && !strchr(separators, line.data[size]))
-        size++;
-    size_t skipped = size;
-    while (skipped < line.size && strchr(separators, line.data[skipped]))
-        skipped++;
-    *rest = trimmed((str){line.data + skipped, line.size - skipped});
-    return (str){line.data, size};
-}
-
-static bool is_numbered(str line)
-{
-    str rest;
-    int64_t number;
-    return label_number(&number, first_word(&rest, line, SEPARATORS ":")) && rest.size > 0;
-}
-
-oxp_status folded_name(str *out, arena *memory, str name)
-{
-    buffer folded = {0};
-    utf8_add_spelled(&folded, name, SPELL_FOLDED);
-    *out = (str){folded.failed ? NULL : arena_copy(memory, folded.data, folded.size), folded.size};
-    buffer_free(&folded);
-    return out->data ? OXP_OK : error_memory();
-}
-
-static oxp_status add_spelling(class_list *classes, arena *memory, str name, size_t position)
-{
-    if (name.size == 0 || map_get(&classes->by_name, name))
-        return OXP_OK;
-    str *class_name = &classes->names.items[position];
-    OXP_TRY(map_put(memory, &classes->by_name, name, class_name));
-    str key;
-    OXP_TRY(folded_name(&key, memory, name));
-    return map_get(&classes->by_folded_name, key)
-               ? OXP_OK
-               : map_put(memory, &classes->by_folded_name, key, class_name);
-}
-
-const str *class_list_find(const class_list *classes, str name)
-{
-    const str *found = map_get(&classes->by_name, name);
-    if (found || classes->by_folded_name.count == 0)
-        return found;
-    buffer folded = {0};
-    utf8_add_spelled(&folded, name, SPELL_FOLDED);
-    found = map_get(&classes->by_folded_name, buffer_str(&folded));
-    buffer_free(&folded);
-    return found;
-}
-
-oxp_status list_of_classes(class_list *out, arena *memory, str text)
-{
-    *out = (class_list){0};
-    sheet rows;
-    OXP_TRY(sheet_parse(&rows, memory, text, '\n'));
-    if (rows.count == 0)
-        return error_new(OXP_E_FORMAT, "it names no class");
-    size_t numbered = 0;
-    while (numbered < rows.count &&
-           is_numbered(rows.items[rows.count - 1 - numbered].cells.items[0]))
-        numbered++;
-    /* Only above numbered lines can a title and a header be told from names. */
-    size_t first = numbered > 1 && numbered + 2 >= rows.count ? rows.count - numbered : 0;
-    for (size_t i = first; i < rows.count; i++)
-        OXP_TRY(VEC_PUSH(memory, &out->names, rows.items[i].cells.items[0]));
-    /* Where spellings collide, the fuller one and then the earlier line win. */
-    for (size_t kind = 0; kind < 4; kind++) {
-        for (size_t i = 0; i < out->names.count; i++) {
-            str spellings[4] = {rows.items[first + i].cells.items[0]};
-            str unused;
-            spellings[1] = first_word(&spellings[2], spellings[0], SEPARATORS ":");
-            spellings[3] = first_word(&unused, spellings[2], ",");
-            if (is_numbered(spellings[0]))
-                out->names.items[i] = spellings[2];
-            OXP_TRY(add_spelling(out, memory, spellings[kind], i));
-        }
+    label_columns columns;
+    OXP_TRY(find_label_columns(&columns, &b));
+    OXP_TRY(name_one_hot_columns(out, memory, &b, columns));
+    for (size_t i = 0; i < count; i++) {
+        list_entry entry = {b.rows.items[i]->line};
+        OXP_TRY(label_of_row(&entry.label, memory, out, b.rows.items[i], columns));
+        OXP_TRY(VEC_PUSH(memory, &out->entries, entry));
     }
     return OXP_OK;
 }

@@ -22,6 +22,9 @@ static oxp_status prepare_image(const loader *l, const image *picture, size_t at
     const eval_side *sides = l->job->sides;
     oxp_tensor **ours = &group_tensors(&l->loading, l->job, CANDIDATE, 0)[at];
     oxp_tensor **theirs = &group_tensors(&l->loading, l->job, REFERENCE, 0)[at];
+    for (int side = 0; side < SIDES; side++)
+        l->loading.places[at * SIDES + (size_t)side] =
+            image_place(picture, &sides[MIN(side, l->job->side_count - 1)].recipe);
     OXP_TRY(image_to_tensor(ours, l->cache, picture, &sides[CANDIDATE].recipe));
     if (l->job->side_count > 1 &&
         !image_recipes_agree(&sides[CANDIDATE].recipe, &sides[REFERENCE].recipe))
@@ -127,6 +130,7 @@ oxp_status loader_start(loader *l, const eval_job *job, size_t first, size_t end
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         OXP_TRY(ARENA_NEW(&groups[i]->tensors, &l->memory, tensor_slots(job)));
         OXP_TRY(ARENA_NEW(&groups[i]->problems, &l->memory, job->batch));
+        OXP_TRY(ARENA_NEW(&groups[i]->places, &l->memory, job->batch * SIDES));
     }
     OXP_TRY(block_cache_new(&l->cache));
     size_t cpus = job->options.engine.threads ? job->options.engine.threads : cpu_count();

@@ -8,8 +8,9 @@
 
 typedef struct sample_group {
     size_t first, count;
-    oxp_tensor **tensors; /* see group_tensors */
-    oxp_status *problems; /* for each sample */
+    oxp_tensor **tensors;    /* see group_tensors */
+    oxp_status *problems;    /* for each sample */
+    image_placement *places; /* for each sample and side; zero for arrays */
 } sample_group;
 
 /* Start from {0}. */

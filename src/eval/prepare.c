@@ -1,3 +1,4 @@
+#include "base/wire.h"
 #include "eval/batch.h"
 #include "eval/eval.h"
 #include "eval/image_input.h"
@@ -73,7 +74,41 @@ static oxp_status find_outputs(eval_job *job)
     if (job->sides[CANDIDATE].outputs.count == 0)
         return error_new(OXP_E_ARGUMENT, "%s has no output \"%s\"", job->options.model->path,
                          only ? only : "");
+    const value_list *compared = &job->sides[REFERENCE].outputs;
+    OXP_TRY(ARENA_NEW(&job->output_names, &job->memory, compared->count));
+    for (size_t i = 0; i < compared->count; i++)
+        job->output_names[i] = compared->items[i]->name;
     return OXP_OK;
+}
+
+/* Whether labels would be lines of text. They are read before any output is seen. */
+static bool gives_sequences(const eval_job *job)
+{
+    const value_type *type = &job->sides[REFERENCE].outputs.items[job->class_output]->type;
+    if (job->options.task != TASK_UNKNOWN)
+        return job->options.task == TASK_CTC;
+    return type->rank == 3 && type->dims[1].size != 1 && type->dims[2].size != 1;
+}
+
+/* PaddleOCR's exports carry their alphabet in the metadata. */
+static str listed_characters(const oxp_model *model)
+{
+    enum {
+        MODEL_METADATA = 14,
+        ENTRY_KEY = 1,
+        ENTRY_VALUE = 2
+    };
+    wire_reader fields = wire_read((str){model->file->data, model->file->size});
+    for (wire_field f; wire_next(&f, &fields);) {
+        str parts[ENTRY_VALUE + 1] = {{0}};
+        wire_reader entry = wire_read(f.bytes);
+        for (wire_field part; f.number == MODEL_METADATA && wire_next(&part, &entry);)
+            if (part.number <= ENTRY_VALUE)
+                parts[part.number] = part.bytes;
+        if (str_is(parts[ENTRY_KEY], "character"))
+            return parts[ENTRY_VALUE];
+    }
+    return (str){0};
 }
 
 /* Whether the file promises that each output has a row for each row of the input. */
@@ -157,7 +192,11 @@ oxp_status eval_prepare(eval_job *job)
     OXP_TRY(find_inputs(job));
     OXP_TRY(find_outputs(job));
     options->data.inputs = job->sides[CANDIDATE].inputs;
+    options->data.transcripts = gives_sequences(job);
+    options->data.alphabet = listed_characters(job->sides[REFERENCE].model);
     OXP_TRY(dataset_open(&job->data, &options->data));
+    if (options->task == TASK_UNKNOWN && job->data.boxes.given)
+        options->task = TASK_DETECT;
     return choose_batch(job);
 }
 
@@ -165,7 +204,7 @@ oxp_status eval_require_reference(const eval_job *job)
 {
     if (job->side_count > 1)
         return OXP_OK;
-    return error_new(OXP_E_ARGUMENT, "with --engine sim, no labelled classes and no --against "
+    return error_new(OXP_E_ARGUMENT, "with --engine sim, no labels and no --against "
                                      "there is nothing to compare");
 }
 

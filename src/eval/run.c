@@ -1,5 +1,6 @@
 #include "eval/batch.h"
 #include "eval/loader.h"
+#include "eval/score.h"
 #include <string.h>
 
 typedef struct runner {
@@ -182,9 +183,16 @@ static oxp_status record_sample(runner *r, const sample_group *group, size_t at)
         return fatal ? error_memory() : OXP_OK;
     }
     size_t offset = at * output_count(r);
-    eval_score(record, r->job,
-               (oxp_tensor * *[]){r->shares[CANDIDATE] + offset,
-                                  r->shares[r->job->side_count - 1] + offset});
+    int last = r->job->side_count - 1;
+    scoring s = {r->job,
+                 r->part,
+                 place,
+                 &r->job->data.samples.items[group->first + at],
+                 record,
+                 {r->shares[CANDIDATE] + offset, r->shares[last] + offset},
+                 group_tensors(group, r->job, last, 0)[at],
+                 r->job->data.columns ? NULL : &group->places[at * SIDES]};
+    OXP_TRY(eval_score(&s));
     /* The summary would find this too, but only after the whole run. */
     bool first = !r->labels_checked;
     r->labels_checked = true;
@@ -206,6 +214,7 @@ static oxp_status run_all(runner *r, size_t count)
     eval_job *job = r->job;
     OXP_TRY(ARENA_NEW(&r->part->records, &job->memory, count));
     OXP_TRY(ARENA_NEW(&r->part->problems, &job->memory, count));
+    OXP_TRY(ARENA_NEW(&r->part->details, &job->memory, count));
     OXP_TRY(ARENA_NEW(&r->members, &job->memory, job->batch));
     OXP_TRY(ARENA_NEW(&r->gathered, &job->memory, job->batch));
     for (int side = 0; side < SIDES; side++)

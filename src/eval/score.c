@@ -1,5 +1,7 @@
-/* One sample's outputs, reduced to its record. */
-#include "eval/eval.h"
+#include "eval/score.h"
+
+#include "eval/exhibit.h"
+#include "eval/tasks.h"
 #include "tensor/stats.h"
 #include <inttypes.h>
 #include <math.h>
@@ -84,28 +86,133 @@ static double compare(eval_record *record, const oxp_tensor *ours, const oxp_ten
                                                                        : INFINITY;
 }
 
-void eval_score(eval_record *record, const eval_job *job, oxp_tensor **const outputs[SIDES])
+static bool is_proportional(int64_t height, int64_t width, const image_axes *to)
 {
+    return fabs((double)height * (double)to->width - (double)width * (double)to->height) <=
+           (double)MAX(to->height, to->width);
+}
+
+image_axes image_axes_of(const oxp_tensor *t, const image_axes *input)
+{
+    if (t->kind != KIND_TENSOR || t->rank != 4 || t->dims[0] != 1 || t->count == 0)
+        return (image_axes){0};
+    const int64_t *d = t->dims + 1;
+    bool last = d[1] != d[2] && (d[0] == d[1] || d[2] < d[0]);
+    if (input && input->channels &&
+        is_proportional(d[0], d[1], input) != is_proportional(d[1], d[2], input))
+        last = is_proportional(d[0], d[1], input);
+    return last ? (image_axes){d[2], d[0], d[1], true} : (image_axes){d[0], d[1], d[2]};
+}
+
+static image_axes input_axes(const scoring *s)
+{
+    if (!s->places) {
+        image_axes axes = image_axes_of(s->input, NULL);
+        return axes.channels <= 4 ? axes : (image_axes){0};
+    }
+    const image_recipe *recipe = &s->job->sides[s->job->side_count - 1].recipe;
+    const int64_t *size = s->places[REFERENCE].tensor_size;
+    return (image_axes){recipe->channels, size[0], size[1], recipe->how.layout == LAYOUT_NHWC};
+}
+
+oxp_status score_add_detail(scoring *s, int64_t word)
+{
+    return VEC_PUSH(&s->scratch, &s->details, word);
+}
+
+void score_leave_unjudged(rest_record *rest, size_t output, double error)
+{
+    if (!(error <= rest->error))
+        *rest = (rest_record){isnan(error) ? INFINITY : error, (double)output};
+}
+
+void score_only_output(scoring *s, rest_record *rest, size_t output)
+{
+    for (size_t i = 0; i < s->job->sides[CANDIDATE].outputs.count; i++)
+        if (i != output)
+            score_leave_unjudged(rest, i, s->errors[i]);
+}
+
+static oxp_status score_task(scoring *s)
+{
+    eval_task asked = s->job->options.task;
+    for (eval_task task = TASK_DETECT; task < TASK_COUNT && s->record->task == 0; task++)
+        if (asked == TASK_UNKNOWN || asked == task)
+            OXP_TRY(task_rules_of(task)->score(s));
+    if (asked >= TASK_DETECT && s->record->task == 0 && s->place == 0) {
+        const oxp_tensor *first = s->outputs[REFERENCE][0];
+        return error_new(OXP_E_ARGUMENT, "--task %s needs %s, but the %soutput is \"%.*s\" %s",
+                         task_name(asked), task_rules_of(asked)->needs,
+                         s->job->sides[CANDIDATE].outputs.count > 1 ? "first " : "",
+                         STR_ARG(s->job->output_names[0]), SHAPE_OF(first));
+    }
+    s->record->detail_count = (double)s->details.count;
+    if (s->details.count == 0)
+        return OXP_OK;
+    s->part->details[s->place] =
+        arena_copy(&s->job->memory, s->details.items, s->details.count * sizeof(int64_t));
+    return s->part->details[s->place] ? OXP_OK : error_memory();
+}
+
+static oxp_status score_slices(scoring *s)
+{
+    eval_job *job = s->job;
+    double worst = 0;
+    for (size_t i = 0; i < job->sides[CANDIDATE].outputs.count; i++) {
+        const oxp_tensor *ours = s->outputs[CANDIDATE][i], *theirs = s->outputs[REFERENCE][i];
+        /* A sample that disagrees as a whole is counted as such, and --max-drop may allow it. */
+        bool counts =
+            s->errors[i] <= job->options.max_error || (s->wants_slices && isfinite(s->errors[i]));
+        if (!counts || ours->kind != KIND_TENSOR || !is_measured(ours->type) ||
+            !is_measured(theirs->type))
+            continue;
+        slice_error found;
+        OXP_TRY(slices_add(&found, &s->part->slices, &job->memory, &s->scratch, i, ours, theirs));
+        if (found.error > worst)
+            s->record->worst_slice = (slice_record){(double)i, (double)found.axis,
+                                                    (double)found.index, found.difference};
+        worst = MAX(worst, found.error);
+    }
+    return OXP_OK;
+}
+
+static oxp_status score(scoring *s)
+{
+    eval_record *record = s->record;
+    const eval_job *job = s->job;
     record->scored = 1;
     record->cosine = 1;
+    OXP_TRY(ARENA_NEW(&s->errors, &s->scratch, job->sides[CANDIDATE].outputs.count));
     for (size_t i = 0; i < job->sides[CANDIDATE].outputs.count; i++) {
-        double error = compare(record, outputs[CANDIDATE][i], outputs[REFERENCE][i]);
-        if (error > record->error) {
-            record->error = error;
+        s->errors[i] = compare(record, s->outputs[CANDIDATE][i], s->outputs[REFERENCE][i]);
+        if (s->errors[i] > record->error) {
+            record->error = s->errors[i];
             record->worst_output = (double)i;
         }
     }
-    record->classes = (double)class_count(outputs[CANDIDATE][job->class_output]);
+    record->classes = (double)class_count(s->outputs[CANDIDATE][job->class_output]);
     for (int side = 0; side < SIDES; side++) {
-        const oxp_tensor *scores = outputs[side][job->class_output];
+        const oxp_tensor *scores = s->outputs[side][job->class_output];
         rank_classes(record->top[side], &record->top_score[side], scores, class_count(scores));
     }
+    score_only_output(s, &record->beside_classes, job->class_output);
+    s->image = input_axes(s);
+    OXP_TRY(score_task(s));
+    OXP_TRY(score_slices(s));
+    return job->options.pictures && record->task != 0 ? exhibit_offer(s) : OXP_OK;
+}
+
+oxp_status eval_score(scoring *s)
+{
+    oxp_status status = score(s);
+    arena_free(&s->scratch);
+    return status;
 }
 
 oxp_status eval_check_labels(const eval_job *job, size_t classes)
 {
     const dataset *data = &job->data;
-    bool applies = data->labelled && classes > 1 && job->options.task != TASK_VALUES;
+    bool applies = data->labelled && classes > 1 && job->options.task <= TASK_CLASSES;
     for (size_t i = 0; applies && i < data->samples.count; i++) {
         const sample *s = &data->samples.items[i];
         if (s->problem || (s->label >= 0 && (size_t)s->label < classes))

@@ -1,24 +1,7 @@
 #include "eval/sheet.h"
 
+#include "io/unicode.h"
 #include <string.h>
-
-str trimmed(str text)
-{
-    /* With the no-break, ideographic and zero-width spaces, and a byte order mark gone astray. */
-    static const char *const blanks[] = {
-        " ", "\t", "\xc2\xa0", "\xe3\x80\x80", "\xe2\x80\x8b", "\xef\xbb\xbf"};
-    for (size_t before = SIZE_MAX; text.size < before;) {
-        before = text.size;
-        for (size_t i = 0; i < COUNT_OF(blanks); i++) {
-            size_t size = strlen(blanks[i]);
-            if (str_starts_with(text, blanks[i]))
-                text = (str){text.data + size, text.size - size};
-            if (str_has_suffix(text, blanks[i]))
-                text.size -= size;
-        }
-    }
-    return text;
-}
 
 typedef struct scanner {
     const char *at, *end;
@@ -86,7 +69,7 @@ static oxp_status take_cell(str *cell, arena *memory, scanner *s)
         OXP_TRY(take_quoted(cell, memory, s, closing));
     while (!ends_cell(s, s->at))
         s->at++;
-    *cell = trimmed(closing ? *cell : (str){start, (size_t)(s->at - start)});
+    *cell = text_trimmed(closing ? *cell : (str){start, (size_t)(s->at - start)});
     return OXP_OK;
 }
 
@@ -126,4 +109,10 @@ str sheet_span(str text, const sheet_row *row, size_t first, size_t last)
     bool in_text = (uintptr_t)from.data - (uintptr_t)text.data < text.size &&
                    (uintptr_t)to.data - (uintptr_t)text.data < text.size;
     return in_text ? (str){from.data, (size_t)(to.data - from.data) + to.size} : to;
+}
+
+oxp_status keep_text(str *out, arena *memory, str text)
+{
+    *out = (str){arena_copy(memory, text.data, text.size), text.size};
+    return out->data ? OXP_OK : error_memory();
 }

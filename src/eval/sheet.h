@@ -20,6 +20,7 @@ OXP_CHECKED oxp_status sheet_parse(sheet *out, arena *memory, str text, char sep
 str sheet_cell(const sheet_row *row, size_t column); /* empty past the end */
 /* From the start of cell `first` to the end of cell `last`, as the text has it. */
 str sheet_span(str text, const sheet_row *row, size_t first, size_t last);
-str trimmed(str text);
+/* A copy, with a NUL after it. */
+OXP_CHECKED oxp_status keep_text(str *out, arena *memory, str text);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef OXP_IO_IMAGE_H
 #define OXP_IO_IMAGE_H
 
-#include "base/str.h"
+#include "base/buffer.h"
 
 #define MAX_IMAGE_PIXELS ((int64_t)1 << 27)
 
@@ -22,6 +22,9 @@ OXP_CHECKED oxp_status image_new(image *out, int64_t height, int64_t width, int 
 /* Alpha is dropped, not blended, and is opaque where it is added. */
 OXP_CHECKED oxp_status image_with_channels(image *out, const image *from, int channels);
 void image_free(image *picture);
+
+/* Adds a PNG file of 8-bit RGB pixels to `out`. A failure sticks in the buffer. */
+void encode_png(buffer *out, const uint8_t *pixels, int64_t height, int64_t width);
 
 /* Whether the name ends as an image's does, even in a format that cannot be decoded here. */
 bool has_image_ending(str name);

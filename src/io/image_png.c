@@ -84,3 +84,17 @@ oxp_status decode_png(image *out, int *orientation, str bytes)
     png_destroy_read_struct(&job.png, &job.info, NULL);
     return job.status;
 }
+
+void encode_png(buffer *out, const uint8_t *pixels, int64_t height, int64_t width)
+{
+    png_image png = {.version = PNG_IMAGE_VERSION,
+                     .width = (png_uint_32)width,
+                     .height = (png_uint_32)height,
+                     .format = PNG_FORMAT_RGB};
+    png_alloc_size_t room = PNG_IMAGE_PNG_SIZE_MAX(png), size = room;
+    void *bytes = buffer_extend(out, room);
+    if (bytes && png_image_write_to_memory(&png, bytes, &size, 0, pixels, 0, NULL))
+        out->size -= room - size;
+    else
+        out->failed = true;
+}

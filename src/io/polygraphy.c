@@ -3,8 +3,8 @@
 #include "base/base64.h"
 #include "io/formats.h"
 #include "io/json_name.h"
+#include "io/json_text.h"
 #include "io/npy.h"
-#include <jansson.h>
 
 /* Bytes that are encoded at a time; a multiple of three. */
 #define ENCODE_STEP 12288
@@ -70,17 +70,15 @@ static oxp_status read_arrays(oxp_tensors *out, json_t *arrays)
 
 oxp_status polygraphy_read(oxp_tensors *out, block *file, const monitor *watcher)
 {
-    str text = block_bytes(file);
-    if (str_starts_with(text, "\xef\xbb\xbf"))
-        text = (str){text.data + 3, text.size - 3};
-    json_error_t error;
-    json_t *root = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &error);
-    if (!root && json_error_code(&error) == json_error_premature_end_of_input)
-        return error_new(OXP_E_FORMAT, "the JSON is cut short");
-    if (!root)
-        return error_new(OXP_E_FORMAT, "the JSON is damaged at line %d (%s)", error.line,
-                         error.text);
-    oxp_status status = read_arrays(out, find_arrays(root, watcher, file));
+    arena scratch = {0};
+    str text;
+    json_t *root = NULL;
+    oxp_status status = text_decode(&text, &scratch, block_bytes(file));
+    if (!status)
+        status = json_parse(&root, text);
+    arena_free(&scratch);
+    if (!status)
+        status = read_arrays(out, find_arrays(root, watcher, file));
     json_decref(root);
     return status;
 }

@@ -50,6 +50,20 @@ static axis_place place_axis(int64_t scaled, int64_t size)
     return (axis_place){size, 0, {scaled, (int64_t)nearbyint((double)(scaled - size) / 2), size}};
 }
 
+image_placement image_place(const image *picture, const image_recipe *recipe)
+{
+    image_placement out = {{picture->height, picture->width}};
+    int64_t scaled[2];
+    scaled_size(scaled, out.image_size, recipe);
+    for (int axis = 0; axis < 2; axis++) {
+        axis_place place = place_axis(scaled[axis], recipe->size[axis]);
+        out.tensor_size[axis] = place.size;
+        out.scale[axis] = (double)scaled[axis] / (double)out.image_size[axis];
+        out.offset[axis] = (double)(place.margin - place.span.first);
+    }
+    return out;
+}
+
 static double channel_value(const channel_values *list, int channel, double fallback)
 {
     return list->count == 0 ? fallback : list->values[list->count == 1 ? 0 : channel];

@@ -59,6 +59,13 @@ void image_recipe_warn(const image_recipe *recipe, const monitor *watcher);
 /* For two recipes from the same options: whether they make the same tensor. */
 bool image_recipes_agree(const image_recipe *a, const image_recipe *b);
 
+/* Where an image lies in the tensor that is made of it: tensor = scale * image + offset. */
+typedef struct image_placement {
+    int64_t image_size[2], tensor_size[2];
+    double scale[2], offset[2];
+} image_placement;
+image_placement image_place(const image *picture, const image_recipe *recipe);
+
 /* A stored tensor. Its batch axis, if it has one, has size 1. */
 OXP_CHECKED oxp_status image_to_tensor(oxp_tensor **out, block_cache *cache, const image *picture,
                                        const image_recipe *recipe);

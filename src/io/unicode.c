@@ -60,6 +60,35 @@ oxp_status text_decode(str *out, arena *memory, str bytes)
                              last_line_number(*out), encoding);
 }
 
+str text_trimmed(str text)
+{
+    /* With the no-break, ideographic and zero-width spaces, and a byte order mark gone astray. */
+    static const char *const blanks[] = {
+        " ", "\t", "\xc2\xa0", "\xe3\x80\x80", "\xe2\x80\x8b", "\xef\xbb\xbf"};
+    for (size_t before = SIZE_MAX; text.size < before;) {
+        before = text.size;
+        for (size_t i = 0; i < COUNT_OF(blanks); i++) {
+            size_t size = strlen(blanks[i]);
+            if (str_starts_with(text, blanks[i]))
+                text = (str){text.data + size, text.size - size};
+            if (str_has_suffix(text, blanks[i]))
+                text.size -= size;
+        }
+    }
+    return text;
+}
+
+str text_take_line(str *text)
+{
+    str line = {text->data, 0};
+    while (line.size < text->size && text->data[line.size] != '\n' && text->data[line.size] != '\r')
+        line.size++;
+    *text = (str){text->data + line.size, text->size - line.size};
+    size_t ending = str_starts_with(*text, "\r\n") ? 2 : text->size > 0;
+    *text = (str){text->data + ending, text->size - ending};
+    return line;
+}
+
 bool utf8_count(size_t *count, str text)
 {
     size_t points = 0;

@@ -8,6 +8,10 @@
 /* A copy in UTF-8, with a NUL after it, of a file that is UTF-8 or what its byte order mark says.
  * The error for anything else names the line, not the file. */
 OXP_CHECKED oxp_status text_decode(str *out, arena *memory, str bytes);
+/* Takes the first line, with any of the three line endings, and returns it without that. */
+str text_take_line(str *text);
+/* Without the spaces and tabs around it, those outside ASCII too. */
+str text_trimmed(str text);
 
 /* Counts the characters; false when `text` is not UTF-8. `count` may be NULL. */
 bool utf8_count(size_t *count, str text);

@@ -1,7 +1,6 @@
 #include "report/eval_report.h"
 #include "report/json.h"
 #include "report/text.h"
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -10,6 +9,16 @@
 static bool says(const json_t *from, const char *key, const char *text)
 {
     return strcmp(get_text(from, key), text) == 0;
+}
+
+/* A name may be longer than a phrase, so only the number that stands in for one is formatted. */
+static const char *name_or_number(phrase *room, const json_t *from, const char *key,
+                                  const char *prefix)
+{
+    snprintf(room->text, sizeof room->text, "%s%lld", prefix, (long long)get_int(from, key));
+    if (get_json(from, "name"))
+        return get_text(from, "name");
+    return get_json(from, key) ? room->text : "NaN";
 }
 
 static void print_heading(text_out t, const json_t *root)
@@ -26,46 +35,44 @@ static void print_heading(text_out t, const json_t *root)
 
 static void print_verdict(text_out t, const json_t *root)
 {
-    const json_t *difference = get_json(root, "difference");
-    double allowed = 100 * get_number(root, "max_drop");
-    if (says(root, "verdict", "measured")) {
-        text_styled(t, STYLE_BOLD, "MEASURED");
-        text_printf(t, "  nothing is compared: give --against, or --engine ort\n");
-        return;
-    }
-    if (says(root, "verdict", "incomplete")) {
-        text_styled(t, STYLE_WARNING, "INCOMPLETE");
-        text_printf(t, "  %s\n", get_text(root, "error"));
-        return;
-    }
-    bool pass = says(root, "verdict", "pass");
-    text_styled(t, pass ? STYLE_GOOD : STYLE_BAD, pass ? "PASS" : "FAIL");
-    double change = 100 * get_number(difference, "top1");
-    if (difference && change == 0)
-        text_printf(t, "  top-1 is the same");
-    else if (difference)
-        text_printf(t, "  top-1 %s by %.2f points", change < 0 ? "drops" : "rises", fabs(change));
-    else
-        text_printf(t, "  %s of the samples disagree",
-                    text_percent(1 - get_number(root, "agreement")).text);
-    text_printf(t, difference ? "; it may drop by %g\n" : "; %g%% may\n", allowed);
+    static const struct {
+        const char *verdict, *word;
+        text_style style;
+    } verdicts[] = {{"pass", "PASS", STYLE_GOOD},
+                    {"fail", "FAIL", STYLE_BAD},
+                    {"incomplete", "INCOMPLETE", STYLE_WARNING},
+                    {"measured", "MEASURED", STYLE_BOLD}};
+    for (size_t i = 0; i < COUNT_OF(verdicts); i++)
+        if (says(root, "verdict", verdicts[i].verdict))
+            text_styled(t, verdicts[i].style, "%s", verdicts[i].word);
+    text_printf(t, "  %s\n", get_text(root, "summary"));
 }
 
 static void print_accuracies(text_out t, const json_t *root)
 {
     static const char *const sides[] = {"candidate", "reference"};
-    if (!get_json(get_json(root, "candidate"), "top1"))
+    static const struct {
+        const char *task, *heading, *keys[2];
+    } kinds[] = {{"classes", "\ttop-1\ttop-5", {"top1", "top5"}},
+                 {"detect", "\tmAP\tmAP50", {"map", "map50"}},
+                 {"ctc", "\tright\tCER", {"top1", "cer"}}};
+    size_t kind = 0;
+    while (kind < COUNT_OF(kinds) && !says(root, "task", kinds[kind].task))
+        kind++;
+    if (kind == COUNT_OF(kinds) || !get_json(get_json(root, "candidate"), kinds[kind].keys[0]))
         return;
     table rows = table_start(t, "  ", "lrr");
-    table_heading(&rows, "\ttop-1\ttop-5");
+    table_heading(&rows, kinds[kind].heading);
     for (size_t i = 0; i < (says(root, "verdict", "measured") ? 1 : 2); i++) {
         const json_t *side = get_json(root, sides[i]);
         table_cell(&rows, STYLE_PLAIN, "%s", sides[i]);
-        table_cell(&rows, STYLE_PLAIN, "%.2f%%", 100 * get_number(side, "top1"));
-        if (get_json(side, "top5"))
-            table_cell(&rows, STYLE_PLAIN, "%.2f%%", 100 * get_number(side, "top5"));
-        else
-            table_cell(&rows, STYLE_DIM, "-");
+        for (size_t k = 0; k < 2; k++) {
+            if (get_json(side, kinds[kind].keys[k]))
+                table_cell(&rows, STYLE_PLAIN, "%.2f%%",
+                           100 * get_number(side, kinds[kind].keys[k]));
+            else
+                table_cell(&rows, STYLE_DIM, "-");
+        }
     }
     text_printf(t, "\n");
     table_finish(&rows);
@@ -75,6 +82,13 @@ static void print_data(text_out t, const json_t *root)
 {
     const char *ours = get_text(get_json(root, "candidate"), "preprocessing");
     const char *theirs = get_text(get_json(root, "reference"), "preprocessing");
+    const json_t *metrics = get_json(root, "metrics");
+    text_printf(t, "\n  task        %s", get_text(root, "task"));
+    if (get_json(metrics, "head"))
+        text_printf(t, ", with --head %s and --min-score %g", get_text(metrics, "head"),
+                    get_number(metrics, "min_score"));
+    if (get_json(metrics, "blank"))
+        text_printf(t, ", with --blank %lld", (long long)get_int(metrics, "blank"));
     text_printf(t, "\n  data        %s", text_plural(get_int(root, "samples"), "sample").text);
     if (get_json(root, "data"))
         text_printf(t, " from %s", get_text(root, "data"));
@@ -88,15 +102,65 @@ static void print_data(text_out t, const json_t *root)
         text_printf(t, "              for the reference: %s\n", theirs);
 }
 
+static void print_overlaps(text_out t, const json_t *metrics)
+{
+    const json_t *worst = NULL;
+    size_t count = get_count(metrics, "classes");
+    for (size_t i = 0; i < count; i++) {
+        const json_t *class = get_item(metrics, "classes", i);
+        worst = !worst || get_number(class, "iou") < get_number(worst, "iou") ? class : worst;
+    }
+    text_printf(t, "  masks       IoU %.4f", get_number(metrics, "iou"));
+    phrase room;
+    if (count > 1)
+        text_printf(t, " over %zu classes; the lowest is %.4f, for %s", count,
+                    get_number(worst, "iou"), name_or_number(&room, worst, "class", "class "));
+    text_printf(t, "\n");
+}
+
+static void print_metrics(text_out t, const json_t *root)
+{
+    const json_t *metrics = get_json(root, "metrics");
+    if (says(root, "task", "classes")) {
+        text_printf(t, "have the same top class\n");
+    } else if (says(root, "task", "detect")) {
+        text_printf(t, "have the same boxes\n");
+        text_printf(t, "  boxes       %s of the reference's %s are matched, and %s are extra",
+                    text_count(get_int(metrics, "matched")).text,
+                    text_count(get_int(metrics, "boxes")).text,
+                    text_count(get_int(metrics, "extra")).text);
+        if (get_json(metrics, "mean_iou"))
+            text_printf(t, "; mean IoU %.3f, mean change of score %s",
+                        get_number(metrics, "mean_iou"),
+                        text_number(get_number(metrics, "score_change")).text);
+        text_printf(t, "\n");
+    } else if (says(root, "task", "segment")) {
+        text_printf(t, "have masks within %g%% of the reference's\n",
+                    100 * get_number(root, "max_drop"));
+        print_overlaps(t, metrics);
+    } else if (says(root, "task", "ctc")) {
+        text_printf(t, "have the same string\n");
+        text_printf(t, "  characters  %s differ, of the reference's %s\n",
+                    text_percent(get_number(metrics, "cer")).text,
+                    text_count(get_int(metrics, "characters")).text);
+    } else {
+        text_printf(t, "are within %g%% of the reference\n", 100 * get_number(root, "max_error"));
+    }
+    const json_t *slice = get_json(metrics, "worst_slice");
+    if (slice)
+        text_printf(
+            t,
+            "  slices      the worst is %lld along axis %lld of %s, with a relative error of %s\n",
+            (long long)get_int(slice, "index"), (long long)get_int(slice, "axis"),
+            get_text(slice, "output"), text_number(get_number(slice, "error")).text);
+}
+
 static void print_comparison(text_out t, const json_t *root)
 {
     const json_t *difference = get_json(root, "difference");
     const json_t *distance = get_json(root, "distance");
     text_printf(t, "  agreement   %s ", text_percent(get_number(root, "agreement")).text);
-    if (says(root, "task", "classes"))
-        text_printf(t, "have the same top class\n");
-    else
-        text_printf(t, "are within %g%% of the reference\n", 100 * get_number(root, "max_error"));
+    print_metrics(t, root);
     if (difference)
         text_printf(
             t, "  difference  %+.2f points, 95%% interval %+.2f to %+.2f; %s lost, %s gained\n",
@@ -110,26 +174,22 @@ static void print_comparison(text_out t, const json_t *root)
                 text_number(get_number(distance, "max_abs")).text);
 }
 
-/* A name may be longer than a phrase, so only the number that stands in for one is formatted. */
-static const char *name_or_number(phrase *room, const json_t *from, const char *key,
-                                  const char *prefix)
-{
-    snprintf(room->text, sizeof room->text, "%s%lld", prefix, (long long)get_int(from, key));
-    if (get_json(from, "name"))
-        return get_text(from, "name");
-    return get_json(from, key) ? room->text : "NaN";
-}
-
 static void print_flipped_row(table *rows, const json_t *entry)
 {
-    static const char *const keys[] = {"label", "reference", "candidate"};
+    static const char *const choices[] = {"label", "reference", "candidate"};
+    static const char *const figures[] = {"missed", "extra", "iou", "relative_error"};
     phrase room;
     table_cell(rows, STYLE_NAME, "%s", name_or_number(&room, entry, "index", "sample "));
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (get_json(entry, keys[i]))
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        const json_t *choice = get_json(entry, choices[i]);
+        if (choice)
             table_cell(rows, STYLE_PLAIN, "%s",
-                       name_or_number(&room, get_json(entry, keys[i]), "class", ""));
-    table_cell(rows, STYLE_PLAIN, "%s", text_number(get_number(entry, "relative_error")).text);
+                       get_json(choice, "text") ? get_text(choice, "text")
+                                                : name_or_number(&room, choice, "class", ""));
+    }
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        if (get_json(entry, figures[i]))
+            table_cell(rows, STYLE_PLAIN, "%s", text_number(get_number(entry, figures[i])).text);
 }
 
 static void print_rest(text_out t, size_t count)
@@ -144,14 +204,20 @@ static void print_flipped(text_out t, const json_t *root)
     size_t count = get_count(root, "flipped");
     if (count == 0)
         return;
-    bool classes = says(root, "task", "classes");
-    bool labelled = get_json(get_item(root, "flipped", 0), "label") != NULL;
+    static const struct {
+        const char *key, *columns, *heading;
+    } forms[] = {{"label", "llllr", "sample\tlabel\treference\tcandidate\terror"},
+                 {"reference", "lllr", "sample\treference\tcandidate\terror"},
+                 {"missed", "lrrr", "sample\tmissed\textra\terror"},
+                 {"iou", "lrr", "sample\tIoU\terror"},
+                 {"index", "lr", "sample\terror"}};
+    size_t form = 0;
+    while (form + 1 < COUNT_OF(forms) && !get_json(get_item(root, "flipped", 0), forms[form].key))
+        form++;
     text_printf(t, "\n%s %s\n", text_plural((int64_t)count, "sample").text,
-                classes ? "flipped" : "disagreed");
-    table rows = table_start(t, "  ", labelled ? "llllr" : classes ? "lllr" : "lr");
-    table_heading(&rows, labelled  ? "sample\tlabel\treference\tcandidate\terror"
-                         : classes ? "sample\treference\tcandidate\terror"
-                                   : "sample\terror");
+                says(root, "task", "classes") ? "flipped" : "disagreed");
+    table rows = table_start(t, "  ", forms[form].columns);
+    table_heading(&rows, forms[form].heading);
     for (size_t i = 0; i < MIN(count, MOST_LISTED); i++)
         print_flipped_row(&rows, get_item(root, "flipped", i));
     table_finish(&rows);
@@ -192,7 +258,8 @@ void print_eval(buffer *out, const json_t *root, bool colour)
     if (!compared || get_number(get_json(root, "distance"), "relative_max") == 0)
         return;
     phrase room;
-    text_printf(t, "\nThe largest error is on %s",
+    bool by_error = says(root, "task", "classes") || says(root, "task", "values");
+    text_printf(t, "\nThe %s %s", by_error ? "largest error is on" : "worst sample is",
                 name_or_number(&room, worst, "index", "sample "));
     if (get_json(worst, "command")) {
         text_printf(t, ". To find where it comes from:\n");

@@ -388,7 +388,7 @@ def flawed(case, tmp_path):
 
 
 def test_unreadable_images_are_counted_and_named(case, flawed):
-    report = cli_json("eval", case.good, "--data", flawed, "--batch", 8)
+    report = cli_json("eval", case.good, "--data", flawed, "--batch", 8, "--max-drop", 3)
     assert [(entry["name"], entry["why"]) for entry in report["unreadable"]] == [
         (case.names[3], "the file is empty"),
         (case.names[40], "the PNG image is cut short"),
@@ -397,7 +397,8 @@ def test_unreadable_images_are_counted_and_named(case, flawed):
     kept = np.delete(np.arange(COUNT), [3, 40])
     assert report["samples"] == len(kept)
     assert accuracies(report, "candidate") == accuracy(case.good_scores[kept], case.labels[kept])
-    assert f"{case.names[3]}: the file is empty" in cli("eval", case.good, "--data", flawed).stdout
+    printed = cli("eval", case.good, "--data", flawed, status=2).stdout
+    assert f"{case.names[3]}: the file is empty" in printed
 
 
 def test_without_labels_disagreement_decides(case):

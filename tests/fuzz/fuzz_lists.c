@@ -17,9 +17,12 @@ static oxp_status read_lists(arena *memory, str bytes)
     label_list labels;
     class_list classes;
     OXP_TRY(text_decode(&source.text, memory, bytes));
+    str text = source.text;
+    tolerate(list_of_characters(&classes, memory, text));
+    OXP_TRY(list_as_table(&source.text, memory, text));
     tolerate(list_of_labels(&labels, memory, source.text, 2));
     tolerate(list_of_files(&labels, memory, &source));
-    OXP_TRY(list_of_classes(&classes, memory, source.text));
+    OXP_TRY(list_of_classes(&classes, memory, text));
     class_list_find(&classes, (str){source.text.data, source.text.size / 4});
     return OXP_OK;
 }

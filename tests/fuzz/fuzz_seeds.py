@@ -191,7 +191,17 @@ def lists():
     texts = ['title\r\nid,file,label\r\n0,"a"".png",3\r\n1,b.png,\uff13\n', "3\n+4.0\n"]
     texts += ["# all\nb.png big cat\n'x''y.png'\tdog\n\n", "a.png;1,00\nb.png;2\n"]
     texts += ["n01440764 tench, Tinca tinca\nn01443537 goldfish\n", "{0: 'tench',\n 1: 'é'}"]
+    texts += ['{"id2label": {"0": "a", "2": ["n", "b"]}}', '{"a.png": 1, "b.png": {"label": [2]}}']
+    texts += ['{"file": "a.png", "label": 1}\n{"file": "b.png"}\n', '[["a.png", true], {"id": 1}]']
+    texts += ["f,a,b\na.png,1,0\nb.png,0,1\n", "pear,1\nfig,0\n", "names:\n  0: a\n  1: b\nnc: 2\n"]
     return (text.encode(code) for text in texts for code in ("utf-8", "utf-8-sig", "utf-16"))
+
+
+def boxes():
+    yield b"0 0.5 0.5 0.2 0.1\r\n3 0.1 0.1 0.9 0.1 0.5 0.8\n"
+    yield b"""{"images": [{"id": 1, "file_name": "a/b.png"}, {"id": "x", "file_name": "c.png"}],
+        "categories": [{"id": 3, "name": "cat"}, {"id": 1, "name": "dog"}],
+        "annotations": [{"image_id": 1, "category_id": 3, "bbox": [1, 2.5, "3", 4]}]}"""
 
 
 def text():
@@ -204,6 +214,7 @@ SOURCES = {
     "safetensors": lambda: tensor_files(".safetensors"),
     "polygraphy": lambda: tensor_files(".json"),
     **{make.__name__: make for make in (jobs, model, simulator, npy, npz, pb, image, lists, text)},
+    "boxes": boxes,
 }
 
 

@@ -12,6 +12,7 @@ import onnxprobe
 from support import browser
 from support.helpers import cli, cli_json, make_model, node, parse_model, random_array, save
 from support.page_cases import HOSTILE, stack, write_hostile, write_long_pair, write_two_faults
+from support.playback import playback, write_images
 from support.real_faults import arguments as case
 from support.real_faults import cases
 
@@ -245,6 +246,46 @@ def test_eval(show, tmp_path):
         assert (page.text_content("h1"), texts(page, ".bars .number")[0]) == ("measured", "100%")
     with show("eval", bad, "--against", good, *data, status=None) as page:
         assert len(column(page, "flipped", 1)) == len(flipped)
+
+
+def test_eval_draws_the_worst_samples(show, tmp_path):
+    data = write_images(tmp_path / "images", [(32, 64)] * 8)
+
+    def failing(ours, theirs, *flags):
+        bad, good = (
+            save(tmp_path / f"{i}.onnx", playback(y)) for i, y in enumerate((ours, theirs))
+        )
+        return show("eval", bad, "--against", good, "--data", data, *flags, status=1)
+
+    rows = np.tile(np.float32([[8, 20, 24, 40, 0.9, 0], [40, 20, 60, 30, 0.8, 1]]), (8, 1, 1))
+    fewer = rows.copy()
+    fewer[5, 1, 4] = 0
+    (tmp_path / "classes.txt").write_text("cat\n<b>dog</b>\n")
+    with failing(
+        {"y": fewer}, {"y": rows}, "--letterbox", "--classes", tmp_path / "classes.txt"
+    ) as page:
+        worst = page.locator(".exhibit").first
+        assert (worst.locator("h3 code").text_content(), worst.locator("image").count()) == (
+            "5.png",
+            2,
+        )
+        assert texts(worst, ".alone title") == ["<b>dog</b> 0.8"]
+        place = [float(worst.locator(".alone rect").get_attribute(k)) for k in ("x", "y", "width")]
+        assert (place, worst.locator(".matched").count()) == (
+            pytest.approx([40, 20, 20], abs=0.01),
+            2,
+        )
+    masks = np.zeros((8, 64, 64), np.int64)
+    masks[:, 10:20, 30:] = 2
+    shorter = masks.copy()
+    shorter[3, 19] = 0
+    with failing({"y": shorter}, {"y": masks}, "--max-drop", 0) as page:
+        paths = page.locator(".exhibit").first.locator(".mask path")
+        assert [path.get_attribute("d").count("M") for path in paths.all()] == [10, 9, 1]
+        assert column(page, "classes", 1) == ["0", "2"]
+    frames = np.eye(5, dtype="f4")[np.tile([1, 0, 2, 2, 0, 3], (8, 1))]
+    with failing({"y": frames[:, ::-1]}, {"y": frames}) as page:
+        assert texts(page.locator(".exhibit").first, "dd") == ["1 2 3", "3 2 1"]
 
 
 def test_diff(show, tmp_path):

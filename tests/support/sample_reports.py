@@ -85,7 +85,7 @@ CALLS = [
         "eval other.onnx --against right.onnx --data data.npy --labels labels.npy --html page.html",
     ),
     (1, "eval other.onnx --against right.onnx --data data.npy --task values"),
-    (0, "eval pixels.onnx --data images"),
+    (0, "eval pixels.onnx --data images --max-drop 50"),
     (0, "inspect right.onnx --select name=*"),
     (0, "inspect external.onnx"),
     (0, "inspect branches.onnx --select name=*"),

@@ -2,30 +2,27 @@
 
 const points = (fraction) => `${fraction > 0 ? '+' : ''}${(100 * fraction).toFixed(2)}`;
 const sampleName = (sample) => sample.name ?? `sample ${sample.index}`;
-const className = (choice) => choice?.name ?? (choice ? String(choice.class ?? 'NaN') : '');
-
-function topChange(change) {
-  return change ? `${change < 0 ? 'drops' : 'rises'} by ${points(change).slice(1)} points` : 'stays the same';
-}
+const className = (choice) => choice?.text ?? choice?.name ?? (choice ? String(choice.class ?? 'NaN') : '');
 
 function evalBanner(report) {
-  const {difference, verdict} = report, allowed = number(100 * report.max_drop);
-  const line = verdict === 'measured' ? 'Nothing is compared: give --against, or --engine ort.'
-    : report.error ?? (difference
-      ? `Top-1 ${topChange(difference.top1)}; it may drop by ${allowed}.`
-      : `${percent(1 - report.agreement)} of the samples disagree; ${allowed}% may.`);
+  const {verdict, summary, metrics} = report, compared = verdict !== 'measured';
   const mood = {pass: 'good', fail: 'bad', measured: 'plain'}[verdict] ?? 'unsure';
+  const line = `${summary.startsWith('mAP') ? 'm' : summary[0].toUpperCase()}${summary.slice(1)}.`;
   return banner(mood, verdict, [line], [
     ['samples', counted(report.samples)],
-    verdict !== 'measured' && ['agree', percent(report.agreement)],
-    verdict !== 'measured' && ['flipped', counted(report.flipped.length)],
+    compared && ['agree', percent(report.agreement)],
+    compared && ['flipped', counted(report.flipped.length)],
+    compared && 'boxes' in metrics && ['boxes matched', `${counted(metrics.matched)} of ${counted(metrics.boxes)}`],
+    'iou' in metrics && ['IoU', number(metrics.iou, 4)],
+    compared && 'cer' in metrics && ['characters differ', percent(metrics.cer)],
     report.unreadable.length && ['left out', counted(report.unreadable.length)],
   ]);
 }
 
 function accuracyBars(report) {
   const sides = report.verdict === 'measured' ? ['candidate'] : ['reference', 'candidate'];
-  const rows = [['top-1', 'top1'], ['top-5', 'top5']].flatMap(([title, key]) =>
+  const measures = {detect: [['mAP', 'map'], ['mAP50', 'map50']], ctc: [['right', 'top1'], ['CER', 'cer']]};
+  const rows = (measures[report.task] ?? [['top-1', 'top1'], ['top-5', 'top5']]).flatMap(([title, key]) =>
     sides.filter((side) => report[side][key] !== null).map((side, i) => [
       h('b', i ? '' : title), h('span', side),
       h('span.track', h(`i.${side}`, {style: {width: `${100 * report[side][key]}%`}})),
@@ -55,15 +52,23 @@ function flippedTable(flipped) {
   return dataTable(flipped, [
     {title: 'sample', name: true, value: sampleName}, choice('label'), choice('reference'), choice('candidate'),
     flipped[0].effect && {title: 'effect', value: (row) => row.effect},
+    ...['missed', 'extra', 'iou'].map((key) => key in flipped[0] && {title: key, numeric: true, value: (row) => row[key]}),
     {title: 'relative error', numeric: true, value: (row) => row.relative_error},
   ].filter(Boolean), {label: 'flipped samples', rowClass: (row) => row.effect === 'lost' && 'fault'}).element;
+}
+
+function overlapTable(classes) {
+  const count = (key) => ({title: `${key}'s pixels`, numeric: true, value: (row) => row[key], show: (row) => counted(row[key])});
+  return dataTable(classes, [{title: 'class', name: true, value: className},
+    {title: 'IoU', numeric: true, value: (row) => row.iou, show: (row) => number(row.iou, 4)},
+    count('reference'), count('candidate')], {label: 'classes'}).element;
 }
 
 function evalFacts(report) {
   const {distance, worst} = report, compared = report.verdict !== 'measured';
   const side = (key) => [key, [code(report[key].model), ` on ${report[key].engine}`,
     report[key].preprocessing && h('div.hint', report[key].preprocessing)]];
-  const rows = [side('candidate'), compared && side('reference'),
+  const rows = [['task', [report.task, report.metrics.head && ` (${report.metrics.head})`]], side('candidate'), compared && side('reference'),
     compared && ['relative error', `median ${number(distance.relative_median)}, ` +
       `mean ${number(distance.relative_mean)}, max ${number(distance.relative_max)}`],
     compared && ['worst sample', [sampleName(worst), worst.command && h('div', code(worst.command))]],
@@ -79,6 +84,8 @@ function evalPage(report) {
     parts: [
       evalBanner(report),
       figures.some(Boolean) && h('section', {id: 'accuracy'}, h('div.card', h('div.figures', figures))),
+      worstSamples(report),
+      report.metrics.classes?.length > 1 && section('classes', 'IoU by class', null, overlapTable(report.metrics.classes)),
       report.flipped.length > 0 && section('flipped', 'Flipped samples', null, flippedTable(report.flipped)),
       report.unreadable.length > 0 && section('unreadable', 'Left out', null, dataTable(report.unreadable,
         [{title: 'sample', name: true, value: sampleName}, {title: 'why', value: (row) => row.why}],
