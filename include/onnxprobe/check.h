@@ -12,7 +12,8 @@ extern "C" {
 
 /* The options are the flags of `onnxprobe check`. "input" and "recording" also take tensors in
  * memory, and "against" takes tensors or a model. A mismatch is a report, not an error. When the
- * runtime refuses the model and no fault was found, the error is OXP_E_RUNTIME. */
+ * runtime refuses the model and no fault was found, the error is OXP_E_RUNTIME. With the switch
+ * "partial-report", a check that is cancelled gives an incomplete report of what it had found. */
 OXP_API OXP_CHECKED oxp_status oxp_check(oxp_report **out, const struct oxp_model *model,
                                          const oxp_options *options);
 

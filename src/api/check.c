@@ -130,7 +130,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
                            "against steps recording reproducer samples atol rtol decimal "
-                           "allow-unchecked max-memory search-time pictures "));
+                           "allow-unchecked max-memory search-time pictures partial-report "));
     OXP_TRY(option_int(&samples, options, "samples", 1, MOST_SAMPLES));
     OXP_TRY(option_size(&to->max_memory, options, "max-memory"));
     OXP_TRY(option_double(&to->search_seconds, options, "search-time", 0, 1e9));
@@ -250,6 +250,22 @@ static oxp_status write_reproducers(check_job *job, const char *folder)
     return OXP_OK;
 }
 
+/* No verdict: a later step might have pardoned a culprit, or found one among the checked nodes. */
+static oxp_status report_so_far(oxp_report **out, check_job *job)
+{
+    check_findings *found = &job->found;
+    const node_list *nodes = &found->model->graph->nodes;
+    for (size_t i = 0; i < nodes->count; i++)
+        if (found->coverage[nodes->items[i]->id].state < NODE_CHECKED)
+            OXP_TRY(coverage_unchecked(found, nodes->items[i], "the check was interrupted"));
+    OXP_TRY(
+        findings_note(found, NULL, "the check was interrupted; this is what it had found by then"));
+    found->verdict = VERDICT_INCOMPLETE;
+    OXP_TRY(check_report(out, found, job->options.runtime, false));
+    return json_object_set_new((*out)->root, "error", json_string("interrupted")) ? error_memory()
+                                                                                  : OXP_OK;
+}
+
 static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model,
                         const oxp_options *options)
 {
@@ -257,7 +273,12 @@ static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model
     if (!model->graph->outputs.count)
         return error_new(OXP_E_INVALID, "%s: the graph has no output, so there is nothing to check",
                          model->path);
-    OXP_TRY(check_model(&job->found, model, &job->options));
+    oxp_status stopped = check_model(&job->found, model, &job->options);
+    if (error_is(stopped, OXP_E_CANCELLED) && option_switch(options, "partial-report")) {
+        oxp_error_free(stopped);
+        return report_so_far(out, job);
+    }
+    OXP_TRY(stopped);
     const char *folder = option_text(options, "reproducer");
     oxp_status unwritten = folder ? write_reproducers(job, folder) : OXP_OK;
     if (error_is(unwritten, OXP_E_CANCELLED) || error_is(unwritten, OXP_E_MEMORY))

@@ -121,6 +121,11 @@ static oxp_status plot(oxp_report **out, plot_job *job)
         OXP_TRY(file_may_hold_document(path));
     OXP_TRY(read_drawing(&drawing, job));
     OXP_TRY(diagram_make(&job->diagram, job->model, &drawing));
+    if (format != FORMAT_DOT && job->diagram.layout_size > LARGEST_LAYOUT)
+        return error_new(OXP_E_LIMIT,
+                         "%zu boxes with these edges are more than Graphviz lays out in reasonable "
+                         "time; draw less with --depth or --around, or write a .dot file",
+                         job->diagram.box_count);
     OXP_TRY(find_shapes(job));
 
     diagram_write_dot(&job->dot, &job->diagram);

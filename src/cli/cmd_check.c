@@ -42,6 +42,8 @@ static const cli_example examples[] = {
 static oxp_status run(oxp_report **out, cli_call *call)
 {
     oxp_status status = page_flag_want_pictures(call);
+    if (!status)
+        status = oxp_options_add(call->options, "partial-report", NULL);
     return status ? status : cli_run_on_model(out, call, oxp_check);
 }
 

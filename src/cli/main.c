@@ -129,7 +129,8 @@ static int run(cli_call *call, console *screen, char **arguments)
     oxp_status status = dispatch(&report, call, screen, arguments);
     console_clear_bar(screen);
     /* Ctrl-C may have reached the runtime's process too, whose death is then no finding. */
-    if (!status && console_interrupted())
+    bool partial = report && oxp_report_outcome(report) == OXP_OUTCOME_INCOMPLETE;
+    if (!status && console_interrupted() && !partial)
         status = oxp_error_new(OXP_E_CANCELLED, "");
     if (!status && call->refusal[0])
         status = oxp_error_new(OXP_E_ARGUMENT, call->refusal);
@@ -143,6 +144,8 @@ static int run(cli_call *call, console *screen, char **arguments)
         if (call->json)
             print_json(call, "error", message);
         exit_status = EXIT_NOT_DONE;
+    } else if (console_interrupted()) {
+        console_error(screen, "interrupted");
     }
     if (!finish_output(screen))
         exit_status = EXIT_NOT_DONE;

@@ -6,10 +6,6 @@
 #include "model/fields.h"
 #include "tensor/proto.h"
 
-/* In all copies of local functions together (docs/limits.md). */
-#define MAX_EXPANDED_NODES ((size_t)2000000)
-#define MAX_EXPANDED_ITEMS ((size_t)50000000) /* inputs, outputs, attributes and their items */
-
 /* One call of a local function, while its body is read. */
 typedef struct call_scope {
     const oxp_node *caller;
@@ -25,8 +21,8 @@ typedef struct loader {
     str_map tensors;    /* those in functions, by their place in the file, so calls share them */
     str_map data_files; /* by location */
     size_t *expansions; /* by function; see parse_function.c */
-    size_t expanded_nodes, expanded_items;
-    call_scope *call; /* NULL outside a function's body */
+    size_t expanded_nodes, expanded_items; /* in all copies of local functions together */
+    call_scope *call;                      /* NULL outside a function's body */
     bool in_definition;
     int depth;
 } loader;

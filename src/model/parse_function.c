@@ -6,10 +6,25 @@
 #define EXPANSION_OPEN SIZE_MAX
 #define EXPANSION_ENDLESS (SIZE_MAX - 1)
 
-static oxp_status too_large(void)
+/* A node takes about a kilobyte, so the limit follows the size of the file (docs/limits.md). */
+#define NODES_FOR_ANY_FILE ((size_t)100000)
+#define BYTES_FOR_ONE_MORE 4
+#define MOST_NODES ((size_t)2000000)
+#define ITEMS_FOR_A_NODE 25 /* inputs, outputs, attributes and their items */
+
+static size_t node_limit(const loader *l)
 {
-    return error_new(OXP_E_LIMIT, "its local functions expand past the limit of %zu nodes",
-                     MAX_EXPANDED_NODES);
+    size_t size = l->model->file->size;
+    if (l->original) /* which an edit may have made smaller */
+        size = MAX(size, l->original->file->size);
+    return MIN(NODES_FOR_ANY_FILE + size / BYTES_FOR_ONE_MORE, MOST_NODES);
+}
+
+static oxp_status too_large(const loader *l)
+{
+    return error_new(OXP_E_LIMIT,
+                     "its local functions expand past the limit for a file of its size, %zu nodes",
+                     node_limit(l));
 }
 
 oxp_status loader_spend(loader *l, size_t items)
@@ -18,8 +33,8 @@ oxp_status loader_spend(loader *l, size_t items)
         return OXP_OK;
     l->expanded_items += items;
     bool within =
-        l->expanded_items <= MAX_EXPANDED_ITEMS && l->expanded_nodes <= MAX_EXPANDED_NODES;
-    return within ? OXP_OK : too_large();
+        l->expanded_items <= ITEMS_FOR_A_NODE * node_limit(l) && l->expanded_nodes <= node_limit(l);
+    return within ? OXP_OK : too_large(l);
 }
 
 oxp_status loader_descend(loader *l)
@@ -113,7 +128,7 @@ static oxp_status add_expansion(void *context, oxp_node *node)
     if (nodes == EXPANSION_ENDLESS || sum->nodes == EXPANSION_ENDLESS)
         sum->nodes = EXPANSION_ENDLESS;
     else
-        sum->nodes = MIN(sum->nodes + nodes, MAX_EXPANDED_NODES + 1);
+        sum->nodes = MIN(sum->nodes + nodes, MOST_NODES + 1);
     return OXP_OK;
 }
 
@@ -149,8 +164,8 @@ oxp_status expand_call(loader *l, oxp_node *node)
         node->damage = "it has more outputs than the function that it calls";
     if (node->damage)
         return OXP_OK;
-    if (nodes > MAX_EXPANDED_NODES)
-        return too_large();
+    if (nodes > node_limit(l))
+        return too_large(l);
     call_scope *outer = l->call;
     call_scope call = {.caller = node, .function = function};
     l->call = &call;

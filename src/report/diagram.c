@@ -135,6 +135,39 @@ static oxp_status connect_interface(diagram *d, const oxp_graph *graph)
     return OXP_OK;
 }
 
+static oxp_status row_of(size_t **out, str_map *rows, arena *memory, box b)
+{
+    const char *key = arena_printf(memory, "%c%zu", b.kind, b.number);
+    if (!key)
+        return error_memory();
+    if ((*out = map_get(rows, str_of(key))))
+        return OXP_OK;
+    OXP_TRY(ARENA_NEW(out, memory, 1));
+    return map_put(memory, rows, str_of(key), *out);
+}
+
+/* The edges come in the order of their readers, so one pass finds the rows. A box that reads
+ * nothing goes just above its first reader. */
+static oxp_status measure_layout(diagram *d, arena *scratch)
+{
+    str_map rows = {0};
+    d->layout_size = d->box_count + d->ends.count;
+    for (int counting = 0; counting < 2; counting++) {
+        for (size_t i = 0; i < d->edges.count; i++) {
+            size_t *from, *to;
+            OXP_TRY(row_of(&from, &rows, scratch, d->edges.items[i].from));
+            OXP_TRY(row_of(&to, &rows, scratch, d->edges.items[i].to));
+            if (!counting)
+                *to = MAX(*to, *from + 1);
+            else if (*from == 0)
+                *from = *to - 1;
+            if (counting)
+                d->layout_size += MAX(*from, *to) - MIN(*from, *to);
+        }
+    }
+    return OXP_OK;
+}
+
 oxp_status diagram_make(diagram *out, const oxp_model *model, const diagram_options *options)
 {
     *out = (diagram){0};
@@ -157,5 +190,10 @@ oxp_status diagram_make(diagram *out, const oxp_model *model, const diagram_opti
 
     for (size_t i = 0; i < out->drawn.nodes.count; i++)
         OXP_TRY(connect_node(out, out->drawn.nodes.items[i], whole));
-    return whole ? connect_interface(out, model->graph) : OXP_OK;
+    if (whole)
+        OXP_TRY(connect_interface(out, model->graph));
+    arena scratch = {0};
+    oxp_status status = measure_layout(out, &scratch);
+    arena_free(&scratch);
+    return status;
 }

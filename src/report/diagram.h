@@ -33,12 +33,19 @@ typedef struct diagram_end {
     const oxp_value *value;
 } diagram_end;
 
+/* Measured on chains with skip connections: dot takes about 5 s at the first size, and up to 20 s
+ * at the second although it then draws straight edges and searches less. */
+#define LARGEST_FINE_LAYOUT 5000
+#define LARGEST_LAYOUT 20000
+
 typedef struct diagram {
     node_set drawn, marked;
     scope_tree scopes;
     VEC(diagram_edge) edges;
     VEC(diagram_end) ends;
     size_t box_count, folded_count;
+    size_t
+        layout_size; /* the boxes, and for each edge the rows that it spans: what dot must place */
     const value_type **measured; /* by value id, for what the file does not declare; or NULL */
     str_map known;               /* the edges and the ends so far */
     arena memory;

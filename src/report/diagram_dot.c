@@ -228,6 +228,8 @@ void diagram_write_dot(buffer *out, const diagram *d)
                      "margin=\"0.12,0.04\"];\n"
                      "  edge [fontname=Helvetica, fontsize=9, color=\"#6e7781\", "
                      "fontcolor=\"#0b5cad\", arrowsize=0.6];\n");
+    if (d->layout_size > LARGEST_FINE_LAYOUT)
+        buffer_puts(out, "  graph [splines=line, nslimit=0.1, mclimit=0.1];\n");
     for (size_t i = 0; i < d->ends.count; i++)
         write_end(out, &d->ends.items[i]);
     write_scope(out, d, d->scopes.all.items[0]);

@@ -236,7 +236,12 @@ oxp_status op_run_graph(oxp_tensor **outputs, op_call *call, const oxp_graph *gr
     return status;
 }
 
+const monitor *op_watcher(const op_call *call)
+{
+    return call->state->sim->watcher;
+}
+
 oxp_status op_tick(const op_call *call)
 {
-    return monitor_tick(call->state->sim->watcher, NULL, 0, 0);
+    return monitor_tick(op_watcher(call), NULL, 0, 0);
 }

@@ -115,5 +115,6 @@ OXP_CHECKED oxp_status op_run_graph(oxp_tensor **outputs, op_call *call, const o
                                     const oxp_tensor *const *inputs);
 /* Fails when the user has cancelled. For loops whose length comes from the data. */
 OXP_CHECKED oxp_status op_tick(const op_call *call);
+const monitor *op_watcher(const op_call *call);
 
 #endif

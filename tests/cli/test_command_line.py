@@ -1,6 +1,7 @@
 """What all commands share: usage, help, streams, signals, the man page and completion."""
 
 import contextlib
+import json
 import os
 import pty
 import re
@@ -8,6 +9,8 @@ import select
 import shlex
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
@@ -188,6 +191,35 @@ def test_progress_shows_the_time_left_and_ctrl_c_cleans_up(heavy_model, tmp_path
         read_until(rb"\r\x1b\[Konnxprobe: .*interrupted")
         assert process.wait(60) == -signal.SIGINT
     assert list(tmp_path.iterdir()) == [heavy_model]
+
+
+def test_ctrl_c_in_a_large_product_prints_what_was_found(tmp_path):
+    """The product would take ten seconds or more. The recording is wrong before it."""
+    text = """g (float[4] x) => (float[4] a, float y) {
+        [wrong] a = Relu(x)
+        shape = Constant<value_ints = [6000, 6000]>()
+        ones = ConstantOfShape<value = float[1] {1}>(shape)
+        [large] p = MatMul(ones, ones)
+        y = ReduceMax<keepdims = 0>(p)
+    }"""
+    x = random_array(4)
+    words = ["check", save(tmp_path / "m.onnx", parse_model(text)), "--threads", "1", "--json"]
+    words += ["-i", save(tmp_path / "x.npy", x)]
+    words += ["--recording", save(tmp_path / "r.npz", {"a": x + 5, "y": x[0]})]
+    slowly = os.environ | {"ONNXPROBE_CPU": "avx2"}
+    with subprocess.Popen([COMMAND, *words], stdout=subprocess.PIPE, env=slowly) as process:
+        while process.poll() is None and cpu_seconds(process) < 1.5:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        report = json.loads(process.communicate()[0])
+    assert process.returncode == -signal.SIGINT
+    assert (report["verdict"], report["error"]) == ("incomplete", "interrupted")
+    assert [culprit["nodes"] for culprit in report["culprits"]] == [["wrong"]]
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(") ")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def test_man_page_is_well_formed_and_has_every_flag(helps):

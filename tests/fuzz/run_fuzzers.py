@@ -37,8 +37,6 @@ def fuzz(build, corpus, seconds):
     short = [f"-runs={FEWER_RUNS.get(name, SHORT_RUNS)}", "-seed=1"]
     length = [f"-max_total_time={seconds}"] if seconds else short
     flags = [f"-max_len={fuzz_seeds.LARGEST}", "-timeout=60", "-print_final_stats=1"]
-    # Within their limit of two million nodes, local functions can expand to gigabytes under ASan.
-    flags.append("-rss_limit_mb=8192")
     flags.append(f"-artifact_prefix={build}/findings/{name}-")
     command = [build / f"fuzz_{name}", corpus, *length, *flags]
     done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace", check=False)

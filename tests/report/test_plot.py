@@ -218,3 +218,21 @@ def test_from_python(small, tmp_path):
     assert str(onnxprobe.plot(small, format="dot")) == cli("plot", small).stdout.rstrip("\n")
     assert onnxprobe.plot(small, tmp_path / "g.png").to_dict()["nodes"] == 5
     assert (tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
+
+
+def chain(length, skip_every=None):
+    nodes = [
+        node(
+            "Add", [f"t{i}", "t0" if skip_every and i % skip_every == 0 else f"t{i}"], [f"t{i + 1}"]
+        )
+        for i in range(length)
+    ]
+    return make_model(nodes, {"t0": [2]}, {f"t{length}": [2]})
+
+
+@pytest.mark.parametrize("model", [chain(10000), chain(1000, 10)], ids=["long", "long edges"])
+def test_a_layout_that_would_take_dot_too_long_is_refused(tmp_path, model):
+    words = ["plot", save(tmp_path / "m.onnx", model), "--no-run", "-o"]
+    assert "--depth" in cli_error(*words, tmp_path / "m.svg", "--unfold", timeout=60)
+    cli(*words, tmp_path / "m.dot", "--unfold")
+    cli(*words, tmp_path / "folded.svg")

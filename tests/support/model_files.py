@@ -201,5 +201,6 @@ BROKEN = {
     "nesting too deep": nested(5000),
     "recursive function": calling([[1], [0]]),
     "expand past the limit": calling([[k + 1, k + 1] for k in range(40)] + [[]]),
+    "for a file of its size": calling([[k + 1, k + 1] for k in range(18)] + [[]]),
     "go past 64 levels": calling([[k + 1] for k in range(200)] + [[]]),
 }

@@ -7,12 +7,15 @@
 #include <string.h>
 
 #define BLOCK_ROWS 2048
+/* Multiply-adds for each thread between two looks at the watcher: about a tenth of a second. */
+#define WAVE_WORK 0x1p31
 #define MOST_LINES (MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 2))
 
 typedef struct plan {
     const kernel_set *kernels;
     const product *p;
     size_t row_blocks, column_blocks;
+    size_t first_block; /* of the present wave */
     size_t depth, panel_stride;
     size_t worker_doubles; /* of scratch memory */
     double *scratch;
@@ -285,7 +288,7 @@ static void make_blocks(void *context, size_t begin, size_t end, size_t worker)
     ps.rough_left = (float *)(ps.right + right_doubles(pl));
     ps.rough_right = ps.rough_left + LEFT_DOUBLES;
     size_t row_unit = pl->kernels->tile_rows, unit = column_unit(pl->kernels);
-    for (size_t i = begin; i < end; i++) {
+    for (size_t i = pl->first_block + begin; i < pl->first_block + end; i++) {
         size_t down = i % pl->row_blocks, across = i / pl->row_blocks % pl->column_blocks;
         matrix_part *b = &ps.block;
         b->batch = i / pl->row_blocks / pl->column_blocks;
@@ -295,6 +298,19 @@ static void make_blocks(void *context, size_t begin, size_t end, size_t worker)
         b->columns = part_start(p->n, unit, pl->column_blocks, across + 1) - b->column;
         make_block(&ps);
     }
+}
+
+static oxp_status make_all_blocks(plan *pl, thread_pool *pool, double work, const monitor *watcher)
+{
+    size_t blocks = pl->p->batches * pl->row_blocks * pl->column_blocks;
+    double each = fmin(ceil((double)blocks * WAVE_WORK / fmax(work, 1)), (double)blocks);
+    size_t wave = (size_t)each * pool_size(pool);
+    for (pl->first_block = 0; pl->first_block < blocks; pl->first_block += wave) {
+        if (pl->first_block > 0)
+            OXP_TRY(monitor_tick(watcher, NULL, 0, 0));
+        pool_for(pool, MIN(wave, blocks - pl->first_block), 1, make_blocks, pl);
+    }
+    return OXP_OK;
 }
 
 oxp_status packed_product(const cpu *on, const product *p)
@@ -311,13 +327,12 @@ oxp_status packed_product(const cpu *on, const product *p)
     block *scratch;
     OXP_TRY(block_new(&scratch, on->cache, pool_size(pool) * pl.worker_doubles * sizeof(double)));
     pl.scratch = scratch->data;
-    size_t blocks = p->batches * pl.row_blocks * pl.column_blocks;
-    pool_for(pool, blocks, 1, make_blocks, &pl);
+    oxp_status status = make_all_blocks(&pl, pool, work, on->watcher);
     pl.absolute = atomic_load(&pl.out_of_range);
-    if (pl.absolute)
-        pool_for(pool, blocks, 1, make_blocks, &pl);
+    if (!status && pl.absolute)
+        status = make_all_blocks(&pl, pool, work, on->watcher);
     block_unref(scratch);
-    return OXP_OK;
+    return status;
 }
 
 oxp_status cpu_product(const cpu *on, const product *p)

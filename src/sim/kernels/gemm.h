@@ -3,13 +3,15 @@
 #ifndef OXP_SIM_KERNELS_GEMM_H
 #define OXP_SIM_KERNELS_GEMM_H
 
+#include "base/monitor.h"
 #include "base/pool.h"
 #include "sim/kernels/pack.h"
 
 typedef struct cpu {
     const kernel_set *kernels;
-    thread_pool *pool;  /* may be NULL */
-    block_cache *cache; /* may be NULL */
+    thread_pool *pool;      /* may be NULL */
+    block_cache *cache;     /* may be NULL */
+    const monitor *watcher; /* may be NULL; may cancel a large product */
 } cpu;
 
 /* Below so many multiply-adds, waking another thread costs more than it saves. */

@@ -28,7 +28,7 @@ static bool is_constant_input(const op_call *call, const oxp_tensor *t)
 oxp_status op_product(op_call *call, const product *p)
 {
     call->terms = MAX(call->terms, p->k + (p->row_bias || p->column_bias));
-    cpu host = {kernels_active(), call->pool, call->cache};
+    cpu host = {kernels_active(), call->pool, call->cache, op_watcher(call)};
     if (!call->device)
         return cpu_product(&host, p);
     product marked = *p;
