@@ -25,6 +25,7 @@ class Culprit:
     module: str | None = None
     computation: str | None = None
     source: str | None = None
+    remedy: dict[str, Any] | None = field(default=None, hash=False)
 
 
 class CheckReport(Report):

@@ -1,6 +1,7 @@
 /* A whole check: its samples, its links and its verdict. */
 #include "check/outputs.h"
 #include "check/overflow.h"
+#include "check/ranking.h"
 #include "check/runtime/runtime.h"
 #include "check/samples.h"
 #include "check/sharpness.h"
@@ -127,6 +128,7 @@ static oxp_status check(checker *c)
     OXP_TRY(judge_samples(c, samples_drawn(&(drawn_samples){0})));
     OXP_TRY(name_links(c));
     OXP_TRY(runtime_conclude(c));
+    OXP_TRY(culprits_rank(c));
     return verdict_decide(c);
 }
 

@@ -3,6 +3,7 @@
 
 #include "check/explain/describe.h"
 #include "check/explain/picture.h"
+#include "check/limits/similarity.h"
 #include "check/sharpness.h"
 #include <math.h>
 
@@ -39,6 +40,8 @@ oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame who
     buffer text = {0};
     describe_error(&text, wrong, right, j);
     OXP_TRY(finding_text(&(*out)->detail, c->found, &text));
+    if (!j->misshapen && tensor_holds_numbers(wrong) && tensor_holds_numbers(right))
+        (*out)->gravity = tensor_distance_between(wrong, right).relative_rms;
     OXP_TRY(picture_fault(c->found, *out, picture_subject_in(e, value, wrong, right, j)));
     OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
     (*out)->shown->file_is_wrong = whose == BLAME_MODEL;

@@ -1,5 +1,6 @@
 #include "check/findings.h"
 
+#include <math.h>
 #include <string.h>
 
 static oxp_status enrol(void *context, oxp_node *node)
@@ -57,6 +58,7 @@ oxp_status finding_new(finding **out, check_findings *found, const window *w, si
     OXP_TRY(ARENA_NEW(out, &found->memory, 1));
     (*out)->sample = sample;
     (*out)->detail = "";
+    (*out)->gravity = INFINITY;
     for (size_t i = 0; w && i < w->count; i++)
         OXP_TRY(VEC_PUSH(&found->memory, &(*out)->nodes, w->nodes[i]));
     return OXP_OK;

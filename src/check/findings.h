@@ -47,6 +47,9 @@ typedef struct finding {
     blame blame;
     bool invalid; /* the node breaks the specification, whatever its inputs */
     const char *detail;
+    /* Or NULL. Culprits with the same words here are reported as one, which starts with them. */
+    const char *cause;
+    double gravity; /* its error, as a share of the norm; infinite unless that was measured */
     pass_list passes;
     const char *fix; /* in words */
     remedy remedy;

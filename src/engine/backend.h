@@ -18,6 +18,7 @@ typedef struct engine_backend {
     oxp_status (*passes)(pass_list *out, arena *memory, engine *e);
     oxp_status (*without_passes)(engine_setting *out, arena *memory, const pass_list *passes);
     oxp_status (*workarounds)(setting_list *out, arena *memory, const engine *e);
+    const engine_setting *unsaturated;
 } engine_backend;
 
 struct engine {

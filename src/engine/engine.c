@@ -162,6 +162,11 @@ oxp_status engine_without_passes(engine_setting *out, arena *memory, const engin
     return e->backend->without_passes(out, memory, passes);
 }
 
+const engine_setting *engine_unsaturated(const engine *e)
+{
+    return e->backend->unsaturated;
+}
+
 oxp_status engine_workarounds(setting_list *out, arena *memory, const engine *e)
 {
     return e->backend->workarounds ? e->backend->workarounds(out, memory, e) : OXP_OK;

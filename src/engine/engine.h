@@ -122,5 +122,7 @@ OXP_CHECKED oxp_status engine_without_passes(engine_setting *out, arena *memory,
                                              const pass_list *passes);
 /* Settings that may avoid a fault of the optimiser, from the cheapest to the most drastic. */
 OXP_CHECKED oxp_status engine_workarounds(setting_list *out, arena *memory, const engine *e);
+/* A setting under which its 8-bit kernels should not saturate, or NULL. */
+const engine_setting *engine_unsaturated(const engine *e);
 
 #endif

@@ -37,6 +37,21 @@ static void put_output(json_at at, const output_finding *output)
     put_text(at, "cause", output->cause);
 }
 
+static void put_remedy(json_at culprit, const remedy *cure)
+{
+    if (!cure->edit.count && !cure->config.count && !cure->keep_float.count) {
+        put_null(culprit, "remedy");
+        return;
+    }
+    json_at at = put_object(culprit, "remedy"), edit = put_array(at, "edit");
+    for (size_t i = 0; i < cure->edit.count; i++)
+        put_text(edit, NULL, cure->edit.items[i]);
+    json_at config = put_object(at, "config");
+    for (size_t i = 0; i < cure->config.count; i++)
+        put_text(config, cure->config.items[i].key, cure->config.items[i].value);
+    put_nodes(at, "keep_float", &cure->keep_float);
+}
+
 static void put_culprit(json_at at, const finding *f)
 {
     put_nodes(at, "nodes", &f->nodes);
@@ -47,6 +62,8 @@ static void put_culprit(json_at at, const finding *f)
     for (size_t i = 0; i < f->passes.count; i++)
         put_text(passes, NULL, f->passes.items[i]);
     put_text(at, "fix", f->fix);
+    put_remedy(at, &f->remedy);
+    put_text(at, "cause", f->cause);
     put_int(at, "sample", (int64_t)f->sample);
     json_at operators = put_array(at, "ops");
     for (size_t i = 0; i < f->nodes.count; i++)

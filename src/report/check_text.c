@@ -159,7 +159,7 @@ static void print_culprit(text_out t, const json_t *root, const json_t *culprit)
 {
     text_printf(t, "  ");
     for (size_t i = 0; i < MIN(get_count(culprit, "nodes"), MOST_NAMES); i++) {
-        text_printf(t, "%s", i ? " -> " : "");
+        text_printf(t, "%s", !i ? "" : *get_text(culprit, "cause") ? ", " : " -> ");
         text_styled(t, STYLE_NAME, "%s", get_text(get_item(culprit, "nodes", i), NULL));
     }
     if (get_count(culprit, "nodes") > MOST_NAMES)

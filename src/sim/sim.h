@@ -73,6 +73,7 @@ typedef struct sim_hooks {
     oxp_status (*run_body)(void *context, oxp_tensor **outputs, const oxp_graph *graph,
                            const frame *scope);
     void *context;
+    bool saturates_pairs; /* 8-bit products lose what support/pair_saturation.h describes */
 } sim_hooks;
 
 /* Whether the operator is implemented; its subgraphs are not looked at. */

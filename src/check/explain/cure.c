@@ -1,5 +1,6 @@
 #include "check/explain/cure.h"
 
+#include "check/explain/saturation.h"
 #include "check/explain/variants.h"
 #include "check/limits/similarity.h"
 
@@ -180,6 +181,10 @@ oxp_status cure_prescribe(checker *c, finding *f, const cure *found)
 oxp_status cure_explain_runtime(checker *c, finding *f, const envelope *region, oxp_value *value,
                                 const oxp_tensor *got)
 {
+    if (c->options->recording)
+        OXP_TRY(saturation_recognise(c, f, region, value, got));
+    if (f->cause)
+        return OXP_OK;
     envelope e = {region->referee, region->model, region->window, region->scope};
     frame wanted = {0};
     cure found = {0};

@@ -232,6 +232,8 @@ oxp_status link_runtime(checker *c)
     frame exposed = {0};
     oxp_status status = check_runtime(c, &exposed);
     frame_clear(&exposed);
+    if (!status)
+        status = workaround_confirm(c);
     runtime_end_sample(c);
     return status;
 }

@@ -1,6 +1,8 @@
 #include "check/runtime/minimise.h"
 
 #include "check/explain/describe.h"
+#include "check/explain/saturation.h"
+#include "check/runtime/declared.h"
 #include "check/runtime/windows.h"
 #include <string.h>
 
@@ -87,41 +89,6 @@ static oxp_status descend(bool *found, const fault_search *h, const oxp_node *no
     return OXP_OK;
 }
 
-/* A fault that goes when the file's shape annotations go is the file's. */
-static oxp_status blame_annotation(bool *blamed, subgraph_run *t, finding *f)
-{
-    checker *c = t->search->c;
-    const window *w = &t->envelope.window;
-    node_list readers = {0};
-    const char *why = NULL;
-    for (size_t n = 0; n < w->count; n++) {
-        for (size_t i = 0; i < node_read_count(w->nodes[n]) + w->nodes[n]->outputs.count; i++) {
-            size_t reads = node_read_count(w->nodes[n]);
-            const oxp_value *value =
-                i < reads ? node_read(w->nodes[n], i) : node_output(w->nodes[n], i - reads);
-            const char *stale = value ? pointer_get(&c->runtime->stale, value) : NULL;
-            if (stale && i < reads && node_has_trait(w->nodes[n], TRAIT_READS_SHAPE)) {
-                OXP_TRY(VEC_PUSH(&c->found->memory, &readers, w->nodes[n]));
-                why = stale;
-            }
-            why = why ? why : stale;
-        }
-    }
-    bool wrong = true;
-    t->request.annotations = false;
-    if (why)
-        OXP_TRY(subgraph_run_judge(&wrong, t));
-    t->request.annotations = true;
-    *blamed = !wrong && !t->failure;
-    if (!*blamed)
-        return OXP_OK;
-    if (readers.count)
-        f->nodes = readers;
-    f->blame = BLAME_MODEL;
-    f->fix = "correct the declared shapes, as `onnxprobe trace --write-shapes` does";
-    return checker_append(c, f, "%s, and the optimiser believes it", why);
-}
-
 static oxp_status describe_run(finding **out, subgraph_run *t)
 {
     checker *c = t->search->c;
@@ -151,7 +118,9 @@ static oxp_status report_run(subgraph_run *t, const node_list *nodes)
     finding *f;
     OXP_TRY(describe_run(&f, t));
     f->shown->annotations = true;
-    OXP_TRY(blame_annotation(&settled, t, f));
+    OXP_TRY(subgraph_run_saturates(&settled, t, f));
+    if (!settled)
+        OXP_TRY(declared_shape_blame(&settled, t, f));
     if (settled)
         return findings_add_culprit(c->found, f);
     OXP_TRY(subgraph_run_find_workaround(t, f));
@@ -181,6 +150,7 @@ typedef struct graph_search {
     frame values;
     frame survivors;
     pointer_map settled;
+    pointer_map tried_alone; /* products that may saturate */
     size_t ties;
     const window *within;  /* unless NULL, `values` holds only the tensors that it needs */
     bool stands_for_whole; /* no deployed run judges what its windows cannot */
@@ -228,6 +198,34 @@ static oxp_status try_together(bool *wrong, graph_search *g, const node_list *no
     return status;
 }
 
+static oxp_status report_nodes(graph_search *g, const node_list *nodes)
+{
+    subgraph_run t;
+    oxp_status status = subgraph_run_open(&t, &g->search, nodes->items, nodes->count);
+    if (!status)
+        status = report_run(&t, nodes);
+    subgraph_run_free(&t);
+    return status;
+}
+
+/* Where one fused product saturates, most do, and trying each is quicker than finding each. */
+static oxp_status try_each_product(graph_search *g, const window *w)
+{
+    const check_findings *found = g->search.c->found;
+    if (!found->culprits.count ||
+        !finding_is_saturation(found->culprits.items[found->culprits.count - 1]))
+        return OXP_OK;
+    for (size_t i = 0; i < w->count; i++) {
+        oxp_node *node = w->nodes[i];
+        if (!node_may_saturate(node) || findings_accuse(found, node) ||
+            pointer_get(&g->tried_alone, node))
+            continue;
+        OXP_TRY(pointer_put(&g->memory, &g->tried_alone, node, node));
+        OXP_TRY(report_nodes(g, &(node_list){&node, 1, 1}));
+    }
+    return OXP_OK;
+}
+
 /* If the working nodes of `w` that are no culprits yet are wrong together, reports the fewest that
  * are. Tells whether they were. */
 static oxp_status search(bool *found, graph_search *g, const window *w)
@@ -248,12 +246,9 @@ static oxp_status search(bool *found, graph_search *g, const window *w)
     OXP_TRY(minimise(h, &nodes));
     for (size_t i = 0; i < nodes.count; i++)
         OXP_TRY(pointer_put(&g->memory, &g->settled, nodes.items[i], nodes.items[i]));
-    subgraph_run t;
-    oxp_status status = subgraph_run_open(&t, h, nodes.items, nodes.count);
-    if (!status)
-        status = report_run(&t, &nodes);
-    subgraph_run_free(&t);
-    return status;
+    OXP_TRY(report_nodes(g, &nodes));
+    window whole = window_of_graph(h->graph);
+    return try_each_product(g, g->within ? g->within : &whole);
 }
 
 static oxp_status search_all(bool *any, graph_search *g, const window *w)
@@ -325,7 +320,8 @@ static oxp_status settle_region(graph_search *g, envelope *e, oxp_value *value)
     OXP_TRY(search_all(&any, g, &e->window));
     for (size_t i = 0; i < e->window.count; i++)
         any |= pointer_get(&c->runtime->deviates, e->window.nodes[i]) ||
-               pointer_get(&g->settled, e->window.nodes[i]);
+               pointer_get(&g->settled, e->window.nodes[i]) ||
+               is_guilty_kernel(c, e->window.nodes[i]);
     window wider = g->within ? *g->within : surroundings(&e->window);
     if (!any)
         OXP_TRY(search_all(&any, g, &wider));

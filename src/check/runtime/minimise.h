@@ -35,6 +35,7 @@ typedef struct fault_search {
     const oxp_graph *graph;
     const frame *values;
     search_result *result;
+    bool without_quantisers; /* `values` may lack what those before a node read */
 } fault_search;
 
 /* Whether a node is one that a search chooses among. The others come along where needed. */
@@ -44,6 +45,7 @@ typedef enum run_baseline {
     BASELINE_NONE,
     BASELINE_TOGETHER, /* from one session, so it can only tell that a closer look is of no use */
     BASELINE_TRUSTED,
+    BASELINE_REFUSED, /* the unoptimised nodes are known to be wrong */
 } run_baseline;
 
 /* Some nodes, run on the runtime as a model of their own, and judged. */
@@ -60,7 +62,8 @@ typedef struct subgraph_run {
     oxp_status failure; /* or how that run failed */
 } subgraph_run;
 
-/* Adds the nodes that compute their constants and sizes. The caller frees, after a failure too. */
+/* Adds the nodes that compute their constants and sizes, and their quantisers. The caller frees,
+ * after a failure too. */
 OXP_CHECKED oxp_status subgraph_run_open(subgraph_run *out, const fault_search *h,
                                          oxp_node *const *nodes, size_t count);
 OXP_CHECKED oxp_status subgraph_run_judge(bool *is_wrong, subgraph_run *t);
@@ -68,5 +71,13 @@ void subgraph_run_free(subgraph_run *t);
 
 /* Fills in the passes and the fix of a finding whose run is wrong. */
 OXP_CHECKED oxp_status subgraph_run_find_workaround(subgraph_run *t, finding *f);
+/* Tells whether saturation is why the run is wrong. If so, `f` says that, with the cure if any. */
+OXP_CHECKED oxp_status subgraph_run_saturates(bool *out, subgraph_run *t, finding *f);
+/* For a node that saturates unoptimised, on its inputs in `scope`. Tells whether it is right as it
+ * is deployed, and otherwise gives `f` the cure, if any. */
+OXP_CHECKED oxp_status workaround_for_saturation(bool *needless, checker *c, const oxp_node *node,
+                                                 const frame *scope, finding *f);
+/* Withdraws a cure for saturation that does not mend the whole model's outputs too. */
+OXP_CHECKED oxp_status workaround_confirm(checker *c);
 
 #endif

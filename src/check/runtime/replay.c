@@ -2,6 +2,7 @@
 #include "check/runtime/replay.h"
 
 #include "check/limits/similarity.h"
+#include "check/runtime/declared.h"
 
 enum {
     /* Small windows reuse the same pages, and keep the runtime's set-up time linear. */
@@ -25,26 +26,6 @@ typedef struct replay {
     size_t carried; /* those of them that came from earlier windows */
     arena memory;
 } replay;
-
-static oxp_status note_stale_shape(checker *c, const oxp_value *value, const oxp_tensor *tensor)
-{
-    const value_type *declared = &value->type;
-    if (tensor->kind != KIND_TENSOR || declared->rank < 0 || pointer_get(&c->runtime->stale, value))
-        return OXP_OK;
-    bool stale = declared->rank != tensor->rank;
-    for (int axis = 0; !stale && axis < tensor->rank; axis++)
-        stale = declared->dims[axis].size >= 0 && declared->dims[axis].size != tensor->dims[axis];
-    if (!stale)
-        return OXP_OK;
-    buffer text = {0};
-    buffer_printf(&text, "the file declares \"%.*s\" as ", STR_ARG(value->name));
-    type_format(&text, declared);
-    buffer_printf(&text, ", but its shape is %s", SHAPE_OF(tensor));
-    const char *why;
-    OXP_TRY(finding_text(&why, c->found, &text));
-    OXP_TRY(VEC_PUSH(&c->referee.memory, &c->runtime->stale_values, (oxp_value *)value));
-    return pointer_put(&c->referee.memory, &c->runtime->stale, value, why);
-}
 
 static oxp_status take_clean(void *context, const oxp_value *value, const oxp_tensor *tensor)
 {
@@ -110,7 +91,7 @@ static oxp_status look_at_outputs(replay *r, const oxp_node *node)
         r->largest = MAX(r->largest, tensor_bytes(tensor));
         OXP_TRY(checker_declared_type(r->c, value, tensor));
         if (!findings_accuse(r->c->found, node))
-            OXP_TRY(note_stale_shape(r->c, value, tensor));
+            OXP_TRY(declared_shape_review(r->c, value, tensor));
         /* From here on both runs go on from the deployed run's draw. */
         const oxp_tensor *drawn = frame_own(&r->c->referee.draws, value);
         if (drawn || (r->main && node_is_random(node)))

@@ -4,6 +4,8 @@
 #include "check/explain/cure.h"
 #include "check/explain/describe.h"
 #include "check/explain/picture.h"
+#include "check/explain/saturation.h"
+#include "check/runtime/minimise.h"
 
 static const char LINK[] = "runtime";
 
@@ -15,6 +17,7 @@ typedef struct replayed_node {
     node_result simulated;
     envelope around; /* made only when the node's own bound is not enough */
     frame alone;     /* the runtime's outputs when it runs nothing else */
+    bool mended;     /* it is wrong only unoptimised, for a known reason */
 } replayed_node;
 
 static oxp_status mark_deviant(checker *c, const oxp_node *node)
@@ -76,22 +79,39 @@ static oxp_status judge_with_spread(judgement *out, replayed_node *t, size_t slo
                           t->simulated.outputs[slot]);
 }
 
+/* The deployed session may have a setting under which the optimiser mends the node. The replay then
+ * goes on from the right value. */
+static oxp_status review_saturation(bool *mended, replayed_node *t, size_t slot, finding *f)
+{
+    OXP_TRY(saturation_describe(t->c, f));
+    OXP_TRY(workaround_for_saturation(mended, t->c, t->node, t->seen, f));
+    t->result->cut |= *mended;
+    return *mended ? frame_put(t->seen, node_output(t->node, slot), t->simulated.outputs[slot])
+                   : OXP_OK;
+}
+
 static oxp_status accuse(replayed_node *t, size_t slot, const frame *got, const judgement *j)
 {
     checker *c = t->c;
-    OXP_TRY(mark_deviant(c, t->node));
-    t->result->faults++;
     if (findings_accuse(c->found, t->node)) {
+        t->result->faults++;
         findings_recur(c->found);
-        return OXP_OK;
+        return mark_deviant(c, t->node);
     }
     oxp_value *value = node_output(t->node, slot);
+    const oxp_tensor *wrong = frame_own(got, value), *right = t->simulated.outputs[slot];
     envelope alone = {&c->referee, c->rounding, window_of_node(t->node), t->seen};
     finding *f;
-    OXP_TRY(checker_fault(&f, c, &alone, BLAME_RUNTIME, value, frame_own(got, value),
-                          t->simulated.outputs[slot], j));
+    bool saturates;
+    OXP_TRY(checker_fault(&f, c, &alone, BLAME_RUNTIME, value, wrong, right, j));
     OXP_TRY(picture_fault(c->found, f, judged_output(t, slot, got, j)));
-    OXP_TRY(cure_explain_runtime(c, f, &alone, value, frame_own(got, value)));
+    OXP_TRY(saturation_explains(&saturates, &alone, value, wrong, right, j));
+    OXP_TRY(saturates ? review_saturation(&t->mended, t, slot, f)
+                      : cure_explain_runtime(c, f, &alone, value, wrong));
+    if (t->mended)
+        return OXP_OK;
+    t->result->faults++;
+    OXP_TRY(mark_deviant(c, t->node));
     return findings_add_culprit(c->found, f);
 }
 
@@ -150,7 +170,7 @@ static oxp_status settle_output(bool *cut, replayed_node *t, size_t slot, judgem
     if (!judgement_passes(j)) {
         bool replaced = false;
         OXP_TRY(confirm_alone(&replaced, t, slot, j));
-        if (replaced) {
+        if (replaced || t->mended) {
             judgement_free(j);
             OXP_TRY(judge_output(j, t, slot, t->seen));
         }

@@ -1,6 +1,6 @@
 #include "check/runtime/state.h"
 
-#include "check/runtime/footprint.h"
+#include "check/runtime/declared.h"
 
 enum {
     /* A session packs a copy of its weights. Up to this, keeping them all costs less memory than
@@ -48,6 +48,8 @@ void runtime_end_sample(checker *c)
     if (!state->keeps_sessions)
         drop_sessions(state);
     state->incomplete_run = false;
+    state->inputs_bound = false;
+    state->symbols = (str_map){0};
     state->suspect_bodies = (pointer_map){0};
     c->deployment.deviated = state->deviates.count > 0;
 }
@@ -86,12 +88,5 @@ oxp_status runtime_run_kept(frame *seen, checker *c, const window *w)
 
 oxp_status runtime_conclude(checker *c)
 {
-    if (!c->runtime || !c->runtime->stale_values.count || c->found->culprits.count)
-        return OXP_OK;
-    const oxp_value *first = c->runtime->stale_values.items[0];
-    const char *why = pointer_get(&c->runtime->stale, first);
-    if (c->runtime->stale_values.count == 1)
-        return findings_note(c->found, first->producer, "%s", why);
-    return findings_note(c->found, first->producer, "%s; `onnxprobe trace` lists %zu more such",
-                         why, c->runtime->stale_values.count - 1);
+    return c->runtime ? declared_shape_note(c) : OXP_OK;
 }

@@ -20,6 +20,8 @@ typedef struct runtime_state {
     bool incomplete_run;        /* the runtime could not run every node */
     const oxp_error *failure;   /* of the deployed session, while its cause is sought */
     pointer_map suspect_bodies; /* nodes whose result is not what their bodies' trips give */
+    str_map symbols;            /* of declared shapes: where each was first seen */
+    bool inputs_bound;          /* their symbols are among those */
     arena memory;
 } runtime_state;
 

@@ -6,12 +6,77 @@
 typedef struct chosen {
     const value_roles *roles;
     window nodes;
+    bool whole_units;
 } chosen;
+
+static bool has_fixed_grid(const value_roles *roles, const oxp_node *node, op_trait trait)
+{
+    bool fixed = node_has_trait(node, trait);
+    for (size_t i = 1; fixed && i < node->inputs.count; i++)
+        fixed = !node->inputs.items[i] || !roles_have(roles, node->inputs.items[i], ROLE_DATA);
+    return fixed;
+}
+
+/* Runtimes choose their kernels by the pair of a quantiser and the node that undoes it. */
+static bool is_in_pair(const value_roles *roles, const oxp_value *value)
+{
+    const oxp_node *node = value->producer;
+    return has_fixed_grid(roles, node, TRAIT_DEQUANTISES) ||
+           (has_fixed_grid(roles, node, TRAIT_QUANTISES) && value->uses.count &&
+            node_has_trait(value->uses.items[0].node, TRAIT_DEQUANTISES));
+}
 
 static bool stays_outside(void *context, const oxp_value *value)
 {
     const chosen *c = context;
-    return roles_have(c->roles, value, ROLE_DATA) && !window_produces(&c->nodes, value);
+    return roles_have(c->roles, value, ROLE_DATA) && !window_produces(&c->nodes, value) &&
+           !(c->whole_units && is_in_pair(c->roles, value));
+}
+
+static oxp_node *only_reader(const oxp_node *node)
+{
+    const oxp_value *value = node ? node_output(node, 0) : NULL;
+    bool one = value && !value->is_output && value->uses.count == 1 &&
+               value->uses.items[0].node->graph == node->graph;
+    return one ? value->uses.items[0].node : NULL;
+}
+
+static oxp_status add_once(node_list *nodes, pointer_map *added, arena *memory, oxp_node *node)
+{
+    if (!node || pointer_get(added, node))
+        return OXP_OK;
+    OXP_TRY(pointer_put(memory, added, node, node));
+    return VEC_PUSH(memory, nodes, node);
+}
+
+/* An operator between quantisers is fused with them. Cut off from any of them it would get another
+ * kernel, with other faults than the deployed session has. Those before it come by stays_outside.
+ */
+static oxp_status complete_units(chosen *core, arena *memory)
+{
+    node_list nodes = {0};
+    pointer_map added = {0};
+    for (size_t n = 0; n < core->nodes.count; n++) {
+        oxp_node *node = core->nodes.nodes[n];
+        OXP_TRY(add_once(&nodes, &added, memory, node));
+        bool dequantised = false;
+        for (size_t i = 0; i < node->inputs.count; i++)
+            dequantised |= node_input(node, i) &&
+                           node_has_trait(node_input(node, i)->producer, TRAIT_DEQUANTISES);
+        oxp_node *next = only_reader(node), *clamp = NULL;
+        if (node_among(next, "Relu Clip") && next->inputs.items[0] == node_output(node, 0)) {
+            clamp = next;
+            next = only_reader(clamp);
+        }
+        if (!dequantised || !has_fixed_grid(core->roles, next, TRAIT_QUANTISES))
+            continue;
+        OXP_TRY(add_once(&nodes, &added, memory, clamp));
+        OXP_TRY(add_once(&nodes, &added, memory, next));
+        if (has_fixed_grid(core->roles, only_reader(next), TRAIT_DEQUANTISES))
+            OXP_TRY(add_once(&nodes, &added, memory, only_reader(next)));
+    }
+    core->nodes = window_of_nodes(core->nodes.graph, nodes.items, nodes.count);
+    return OXP_OK;
 }
 
 oxp_status subgraph_run_open(subgraph_run *out, const fault_search *h, oxp_node *const *nodes,
@@ -20,8 +85,12 @@ oxp_status subgraph_run_open(subgraph_run *out, const fault_search *h, oxp_node 
     checker *c = h->c;
     *out = (subgraph_run){.search = h, .envelope = {&c->referee, c->rounding, {0}, h->values}};
     envelope *e = &out->envelope;
-    chosen core = {&c->referee.roles, {h->graph, nodes, count}};
+    chosen core = {&c->referee.roles,
+                   {h->graph, nodes, count},
+                   c->referee.roles.quantised && !h->without_quantisers};
     value_list made = {0}, leaving = {0};
+    if (core.whole_units)
+        OXP_TRY(complete_units(&core, &e->memory));
     OXP_TRY(window_products(&made, &e->memory, &core.nodes));
     OXP_TRY(window_behind(&e->window, &e->memory, h->graph, made.items, made.count, stays_outside,
                           &core));
@@ -62,6 +131,8 @@ static oxp_status prepare_judging(subgraph_run *t)
     const window *w = &t->envelope.window;
     t->simulated = true;
     OXP_TRY(envelope_simulate(&t->envelope));
+    if (t->baseline == BASELINE_REFUSED)
+        return OXP_OK;
     bool deviates = false;
     for (size_t i = 0; i < w->count; i++)
         deviates |= pointer_get(&c->runtime->deviates, w->nodes[i]) != NULL;

@@ -1,6 +1,7 @@
 /* Finding the setting of the runtime under which some wrong nodes are right. */
 #include "check/runtime/minimise.h"
 
+#include "check/explain/saturation.h"
 #include <string.h>
 
 static oxp_status cured_by(bool *cured, subgraph_run *t, const engine_setting *setting)
@@ -96,4 +97,79 @@ oxp_status subgraph_run_find_workaround(subgraph_run *t, finding *f)
             return prescribe(c, f, settings.items[i]);
     }
     return checker_append(c, f, "the runtime rewrites this at every level");
+}
+
+static oxp_status avoid_saturation(subgraph_run *t, finding *f)
+{
+    checker *c = t->search->c;
+    const engine_setting *setting = engine_unsaturated(c->referee.runtime);
+    bool cured = false;
+    if (setting)
+        OXP_TRY(cured_by(&cured, t, setting));
+    return cured ? prescribe(c, f, *setting) : OXP_OK;
+}
+
+oxp_status subgraph_run_saturates(bool *out, subgraph_run *t, finding *f)
+{
+    *out = false;
+    if (t->wrong)
+        OXP_TRY(saturation_explains(out, &t->envelope, t->wrong, frame_own(&t->got, t->wrong),
+                                    envelope_find(&t->envelope, t->wrong)->right, &t->judgement));
+    if (!*out)
+        return OXP_OK;
+    OXP_TRY(saturation_describe(t->search->c, f));
+    return avoid_saturation(t, f);
+}
+
+oxp_status workaround_for_saturation(bool *needless, checker *c, const oxp_node *node,
+                                     const frame *scope, finding *f)
+{
+    fault_search search = {c, SEARCH_WRONG, node->graph, scope, .without_quantisers = true};
+    subgraph_run t;
+    oxp_status status = subgraph_run_open(&t, &search, window_of_node(node).nodes, 1);
+    t.baseline = BASELINE_REFUSED;
+    if (!status)
+        status = cured_by(needless, &t, NULL);
+    if (!status && !*needless)
+        status = avoid_saturation(&t, f);
+    subgraph_run_free(&t);
+    return status;
+}
+
+static oxp_status mends_outputs(bool *out, checker *c, const engine_setting *setting)
+{
+    engine_request request = engine_request_deployed(c->model);
+    request.setting = setting;
+    frame got = {0};
+    oxp_status status =
+        engine_run(c->referee.runtime, &request, &c->sample.inputs, frame_sink(&got));
+    *out = !status;
+    for (size_t i = 0; !status && *out && i < request.wanted_count; i++)
+        status = envelope_accepts(out, &c->sample.whole, request.wanted[i],
+                                  frame_own(&got, request.wanted[i]), NULL);
+    frame_clear(&got);
+    if (!runtime_failed(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+oxp_status workaround_confirm(checker *c)
+{
+    finding *cured = NULL;
+    for (size_t i = 0; i < c->found->culprits.count; i++) {
+        finding *f = c->found->culprits.items[i];
+        if (!finding_is_saturation(f) || !f->fix)
+            return OXP_OK;
+        cured = f->sample == c->sample.number ? f : cured;
+    }
+    if (!cured || !c->sample.simulated || c->options->max_memory || c->referee.draws.count)
+        return OXP_OK;
+    bool mends;
+    OXP_TRY(mends_outputs(&mends, c, &cured->remedy.config.items[0]));
+    if (!mends) {
+        cured->fix = NULL;
+        cured->remedy = (remedy){0};
+    }
+    return OXP_OK;
 }

@@ -305,4 +305,5 @@ const engine_backend ort_backend = {
     .passes = ort_list_passes,
     .without_passes = ort_without_passes,
     .workarounds = ort_workarounds,
+    .unsaturated = &ort_unsaturated,
 };

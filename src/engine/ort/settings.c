@@ -20,6 +20,12 @@ static const engine_setting levels[] = {
     LEVEL_SETTING("ORT_ENABLE_ALL"),
 };
 
+const engine_setting ort_unsaturated = {
+    "session.x64quantprecision",
+    "1",
+    "session.x64quantprecision=1, which keeps the 8-bit kernels",
+};
+
 static bool has_key(const engine_setting *setting, const char *key)
 {
     return strcmp(setting->key, key) == 0;

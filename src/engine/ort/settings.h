@@ -21,5 +21,7 @@ void ort_put_optimisation(buffer *message, const engine *e, const engine_request
 OXP_CHECKED oxp_status ort_without_passes(engine_setting *out, arena *memory,
                                           const pass_list *passes);
 OXP_CHECKED oxp_status ort_workarounds(setting_list *out, arena *memory, const engine *e);
+/* The optimiser then makes int8 weights unsigned, for kernels that widen their operands. */
+extern const engine_setting ort_unsaturated;
 
 #endif

@@ -1,6 +1,7 @@
 /* Matrix products and convolutions of quantised operands. */
 #include "sim/support/integer_product.h"
 #include "sim/support/netop.h"
+#include "sim/support/pair_saturation.h"
 #include "sim/support/quantization.h"
 
 #include <math.h>
@@ -92,22 +93,24 @@ static oxp_status dynamic_quantize_matmul(op_call *call)
     OXP_TRY(check_signature(call, (signature){"FIFif", 1, ""}));
     const oxp_tensor *x = op_input(call, 0);
     dynamic_range range = dynamic_range_of(x->f, x->count);
-    oxp_tensor *steps, *flips, *scale, *real;
+    oxp_tensor *steps, *flips, *scale, *zero, *real;
     OXP_TRY(op_temporary(&steps, call, DT_FLOAT64, x->rank, x->dims));
     OXP_TRY(op_temporary(&flips, call, DT_FLOAT64, x->rank, x->dims));
     OXP_TRY(op_temporary(&scale, call, DT_FLOAT32, 0, NULL));
+    OXP_TRY(op_temporary(&zero, call, DT_FLOAT32, 0, NULL));
     scale->f[0] = range.scale;
+    zero->f[0] = range.zero;
     bool tied = false;
     for (size_t i = 0; i < x->count; i++) {
         double quotient = as_float32(x->f[i] / range.scale);
-        steps->f[i] = fmin(fmax(rint(quotient), -range.zero), 255 - range.zero);
+        steps->f[i] = fmin(fmax(rint(quotient) + range.zero, 0), 255);
         bool flip = rint(quotient * (1 - TIE_WIDTH)) != rint(quotient * (1 + TIE_WIDTH));
         flips->f[i] = flip ? range.scale : 0;
         tied |= flip;
     }
     quantized b = triple_at(call, 1);
     sums y = {0, x->type};
-    OXP_TRY(quantized_matmul(&real, call, (quantized){steps, scale}, b, NULL, 0));
+    OXP_TRY(quantized_matmul(&real, call, (quantized){steps, scale, zero}, b, NULL, 0));
     OXP_TRY(finish_product(&y, call, real, 1, op_input(call, 4)));
     return tied && y.scale ? allow_flipped_steps(call, &y, flips, b) : OXP_OK;
 }
@@ -126,6 +129,7 @@ static oxp_status quantized_conv(oxp_tensor **out, op_call *call, quantized x, q
     sums y = {SUMS_TEMPORARY, DT_FLOAT64};
     OXP_TRY(op_conv(&y, &exact, input, weight, bias));
     *out = y.values;
+    OXP_TRY(saturate_conv(y.values, call, x, w.values));
     OXP_TRY(adjust(y.values, call, ADJUST_MULTIPLY, x.scale, 0));
     return adjust(y.values, call, ADJUST_MULTIPLY, w.scale, 1);
 }

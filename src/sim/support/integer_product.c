@@ -2,6 +2,7 @@
 
 #include "sim/support/broadcast.h"
 #include "sim/support/netop.h"
+#include "sim/support/pair_saturation.h"
 
 #include <math.h>
 
@@ -75,6 +76,7 @@ oxp_status quantized_matmul(oxp_tensor **out, op_call *call, quantized a, quanti
     sums y = {SUMS_TEMPORARY, DT_FLOAT64};
     OXP_TRY(op_matmul(&y, &exact, left, right, transpose));
     *out = y.values;
+    OXP_TRY(saturate_matmul(y.values, call, a.values, b.values, transpose));
     int columns = y.values->rank - 1;
     OXP_TRY(adjust(y.values, call, ADJUST_ADD, c, columns));
     OXP_TRY(adjust(y.values, call, ADJUST_MULTIPLY, a.scale, columns - (right->rank > 1)));
