@@ -2,6 +2,7 @@
 #include "api/edit.h"
 
 #include "edit/select.h"
+#include "edit/tensor_text.h"
 #include "io/tensor_file.h"
 #include <string.h>
 
@@ -284,9 +285,17 @@ static oxp_status set_weight(step *s)
 
 static oxp_status step_set_weight(step *s)
 {
-    if (!s->given->tensors)
+    oxp_tensor *typed = NULL;
+    if (!s->given->tensors) {
         OXP_TRY(split_after_tensor(s, "NAME=FILE"));
-    return with_tensors(s, set_weight);
+        OXP_TRY(tensor_from_text(&typed, s->value));
+    }
+    if (!typed)
+        return with_tensors(s, set_weight);
+    s->tensor = typed;
+    oxp_status status = set_weight(s);
+    tensor_unref(typed);
+    return status;
 }
 
 static oxp_status step_set_shape(step *s)

@@ -1,4 +1,5 @@
 /* A whole check: its samples, its links and its verdict. */
+#include "check/explain/retype.h"
 #include "check/outputs.h"
 #include "check/overflow.h"
 #include "check/ranking.h"
@@ -77,6 +78,7 @@ static oxp_status judge_sample(checker *c)
     OXP_TRY(envelope_add_targets(&sample->whole, graph->outputs.items, graph->outputs.count));
 
     OXP_TRY(run_links(c));
+    OXP_TRY(retype_casts(c));
     OXP_TRY(overflow_review(c));
     OXP_TRY(outputs_report(c));
     sharpness_explain_outputs(c);

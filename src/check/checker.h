@@ -36,6 +36,7 @@ typedef struct checker {
     check_findings *found;
     referee referee;
     arithmetic rounding;           /* of the runtime */
+    double search_work;            /* see explain/budget.h */
     double search_spent;           /* seconds */
     check_sample sample;           /* the present one */
     struct runtime_state *runtime; /* private to runtime/; NULL without a runtime */

@@ -183,6 +183,14 @@ oxp_status findings_pardon(check_findings *found, finding *f)
     return VEC_PUSH(&found->memory, &found->notes, f);
 }
 
+oxp_status findings_withdraw(check_findings *found, finding *f)
+{
+    size_t notes = found->notes.count;
+    OXP_TRY(findings_pardon(found, f));
+    found->notes.count = notes;
+    return OXP_OK;
+}
+
 bool findings_accuse(const check_findings *found, const oxp_node *node)
 {
     return pointer_get(&found->culprit_of, node) != NULL;

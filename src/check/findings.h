@@ -170,6 +170,8 @@ OXP_CHECKED PRINTF_LIKE(3, 4) oxp_status
     findings_note(check_findings *found, const oxp_node *node, const char *format, ...);
 /* Makes a culprit a note. */
 OXP_CHECKED oxp_status findings_pardon(check_findings *found, finding *f);
+/* Drops a culprit that another one explains. */
+OXP_CHECKED oxp_status findings_withdraw(check_findings *found, finding *f);
 /* A mismatch that has no culprit. */
 void findings_blame(check_findings *found, blame whose);
 /* A culprit that is known already has shown again. */

@@ -146,8 +146,8 @@ def test_a_wrong_shape_is_the_reshapes_fault(against):
         ("Softmax h axis=1", "Softmax h axis=0", "axis=1"),
         ("Transpose h perm=[1,0]", "Transpose h perm=[0,1]", "perm=[1,0]"),
         ("Relu h", "Elu h", None),
-        ("Add h one", "Add h half", None),
-        ("Mul h row", "Mul h other", None),
+        ("Add h one", "Add h half", "half=1"),
+        ("Mul h row", "Mul h other", "other"),
     ],
 )
 def test_a_wrong_step_is_named_and_cured_where_an_edit_can(against, right, wrong, fix):

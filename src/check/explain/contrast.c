@@ -122,13 +122,13 @@ static void contrast_weight(buffer *out, const oxp_value *value, const oxp_tenso
 }
 
 static void contrast_inputs(buffer *out, const contrast_side *ours, const oxp_node *a,
-                            const contrast_side *theirs, const oxp_node *b)
+                            const contrast_side *theirs, const oxp_node *b, bool alike)
 {
     const oxp_tensor *first = frame_get(ours->values, node_input(a, 0));
     const oxp_tensor *second = frame_get(ours->values, node_input(a, 1));
     const oxp_tensor *other_first = frame_get(theirs->values, node_input(b, 0));
     const oxp_tensor *other_second = frame_get(theirs->values, node_input(b, 1));
-    if (tensor_gap(first, other_first) > 1e-3 && tensor_gap(first, other_second) < 1e-4 &&
+    if (alike && tensor_gap(first, other_first) > 1e-3 && tensor_gap(first, other_second) < 1e-4 &&
         tensor_gap(second, other_first) < 1e-4) {
         start_point(out);
         buffer_puts(out, "its operands are in the other order in the reference");
@@ -136,11 +136,13 @@ static void contrast_inputs(buffer *out, const contrast_side *ours, const oxp_no
     }
     for (size_t i = 0; i < MIN(a->inputs.count, b->inputs.count); i++) {
         const oxp_value *x = a->inputs.items[i], *y = b->inputs.items[i];
-        if (x && y && !roles_have(ours->roles, x, ROLE_DATA) &&
-            !roles_have(theirs->roles, y, ROLE_DATA))
-            contrast_weight(out, x, frame_get(ours->values, x), frame_get(theirs->values, y));
+        const oxp_tensor *own = frame_get(ours->values, x), *other = frame_get(theirs->values, y);
+        if (own && other && !roles_have(ours->roles, x, ROLE_DATA) &&
+            !roles_have(theirs->roles, y, ROLE_DATA) &&
+            (alike || (own->count == 1 && other->count == 1)))
+            contrast_weight(out, x, own, other);
     }
-    if (a->inputs.count != b->inputs.count) {
+    if (alike && a->opset == b->opset && a->inputs.count != b->inputs.count) {
         start_point(out);
         buffer_printf(out, "it has %zu inputs here and %zu in the reference", a->inputs.count,
                       b->inputs.count);
@@ -174,8 +176,7 @@ void contrast_regions(buffer *out, const contrast_side *ours, const contrast_sid
         if (match == b->count)
             continue;
         contrast_attributes(out, a->nodes[i], b->nodes[match]);
-        if (alike)
-            contrast_inputs(out, ours, a->nodes[i], theirs, b->nodes[match]);
+        contrast_inputs(out, ours, a->nodes[i], theirs, b->nodes[match], alike);
         k = match + 1;
     }
 }

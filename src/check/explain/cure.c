@@ -1,12 +1,29 @@
 #include "check/explain/cure.h"
 
+#include "check/explain/budget.h"
+#include "check/explain/other_sizes.h"
 #include "check/explain/saturation.h"
-#include "check/explain/variants.h"
+#include "check/explain/spelling.h"
 #include "check/limits/similarity.h"
+#include <math.h>
+#include <string.h>
 
 enum {
-    PRIORITIES = 4
+    PRIORITIES = 4,
+    MOST_PARTS = 8, /* of one cure; more is another region, not a mended one */
 };
+
+/* At another size a cure leaves rounding, as it does at this one; a lucky one leaves whole elements
+ * wrong. The floor is for a cure that happens to be exact here. */
+#define ERROR_GROWTH 8.0
+#define ERROR_FLOOR 1e-5
+
+/* Variants that are made together: each in its own node, or with `all` in each that is alike. */
+typedef struct change {
+    const variant *parts[MOST_PARTS];
+    size_t count;
+    bool all;
+} change;
 
 typedef struct search {
     checker *c;
@@ -15,6 +32,13 @@ typedef struct search {
     frame values;       /* all that the unchanged region makes */
     value_list targets; /* those with a wanted tensor */
     double gap;         /* of the unchanged region */
+    variant_list variants;
+    frame constants; /* theirs */
+    budget allowance;
+    other_sizes sizes; /* made when a change first fits */
+    bool resized;
+    change best; /* has no parts until one cures */
+    size_t sizes_held;
     arena memory;
 } search;
 
@@ -68,55 +92,126 @@ static oxp_status confirm(bool *cures, const search *s, const window *w)
     return status;
 }
 
-/* Changes the variant's own node, or with `all` each node that has the same setting. */
-static oxp_status try_variant(cure *out, search *s, const variant *v, bool all, arena *scratch)
+static double largest_error(const search *s, const frame *results, const frame *wanted)
+{
+    double largest = 0;
+    for (size_t i = 0; i < s->targets.count; i++) {
+        const oxp_tensor *got = frame_get(results, s->targets.items[i]);
+        const oxp_tensor *right = frame_own(wanted, s->targets.items[i]);
+        double error = got && right && same_structure(got, right)
+                           ? estimate_relative_rms(got, right)
+                           : INFINITY;
+        largest = fmax(largest, error);
+    }
+    return largest;
+}
+
+/* `held` counts the other sizes at which the nodes could be run. */
+static oxp_status confirm_resized(bool *cures, size_t *held, search *s, const window *w,
+                                  double error)
+{
+    if (!s->resized && sizes_are_free(s->c))
+        OXP_TRY(other_sizes_make(&s->sizes, s->c, s->goal, &s->targets));
+    s->resized = true;
+    for (size_t i = 0; *cures && i < s->sizes.count; i++) {
+        const resized_goal *resized = &s->sizes.goals[i];
+        frame results = {.outer = &resized->inputs};
+        oxp_status status = referee_simulate_all(&results, s->region->referee, w);
+        if (!status)
+            *cures =
+                largest_error(s, &results, &resized->wanted) <= ERROR_GROWTH * error + ERROR_FLOOR;
+        *held += !status;
+        frame_clear(&results);
+        if (status && !simulator_declined(status))
+            return status;
+        oxp_error_free(status);
+    }
+    return OXP_OK;
+}
+
+static bool applies(const change *trial, size_t part, const oxp_node *node)
+{
+    for (size_t i = 0; trial->all && i < trial->count; i++)
+        if (!variant_fits(trial->parts[i], node))
+            return false;
+    return trial->all || trial->parts[part]->node == node;
+}
+
+/* Leaves `out` empty if the same nodes are changed by an earlier trial. */
+static oxp_status changed_window(window *out, const search *s, const change *trial, arena *scratch)
 {
     const window *original = &s->region->window;
     oxp_node **nodes = arena_copy(scratch, original->nodes, original->count * sizeof *nodes);
     if (!nodes)
         return error_memory();
-    node_list changed_nodes = {0};
+    size_t changed = 0;
     for (size_t n = 0; n < original->count; n++) {
-        if (all ? !variant_fits(v, nodes[n]) : nodes[n] != v->node)
-            continue;
-        OXP_TRY(VEC_PUSH(scratch, &changed_nodes, nodes[n]));
-        OXP_TRY(variant_apply(&nodes[n], scratch, v, nodes[n]));
+        for (size_t i = 0; i < trial->count; i++)
+            if (applies(trial, i, original->nodes[n]))
+                OXP_TRY(variant_apply(&nodes[n], scratch, trial->parts[i], nodes[n]));
+        if (nodes[n] != original->nodes[n] && !changed++ && trial->all &&
+            original->nodes[n] != trial->parts[0]->node)
+            return OXP_OK;
     }
-    if (all && (changed_nodes.count < 2 || changed_nodes.items[0] != v->node))
-        return OXP_OK;
-
-    window w = {original->graph, nodes, original->count};
-    frame changed = {.outer = &s->values};
-    bool cures = false;
-    oxp_status status = run_changed(&changed, s, &w);
-    if (!status && total_gap(s, &changed) < s->gap / 4)
-        status = confirm(&cures, s, &w);
-    frame_clear(&changed);
-    if (simulator_declined(status) || runtime_failed(status)) {
-        oxp_error_free(status);
-        return OXP_OK;
-    }
-    if (status || !cures)
-        return status;
-    check_findings *found = s->c->found;
-    for (size_t i = 0; i < changed_nodes.count; i++)
-        OXP_TRY(VEC_PUSH(&found->memory, &out->nodes, changed_nodes.items[i]));
-    for (size_t i = 0; i < changed_nodes.count; i++)
-        OXP_TRY(variant_spell(&out->remedy, &found->memory, v, changed_nodes.items[i]));
-    buffer text = {0};
-    variant_describe(&text, v);
-    return finding_text(&out->change, found, &text);
+    if (changed > trial->all)
+        *out = (window){original->graph, nodes, original->count};
+    return OXP_OK;
 }
 
-static const oxp_node *model_for(const search *s, const oxp_node *node)
+static oxp_status judge_change(search *s, const change *trial, frame *changed, arena *scratch)
 {
-    for (size_t i = 0; s->goal->models && i < s->goal->models->count; i++)
-        if (str_equal(s->goal->models->nodes[i]->op_type, node->op_type))
-            return s->goal->models->nodes[i];
-    return NULL;
+    window w = {0};
+    bool cures = false;
+    size_t held = 0;
+    OXP_TRY(changed_window(&w, s, trial, scratch));
+    if (!w.count)
+        return OXP_OK;
+    OXP_TRY(run_changed(changed, s, &w));
+    if (total_gap(s, changed) < s->gap / 4)
+        OXP_TRY(confirm(&cures, s, &w));
+    if (cures)
+        OXP_TRY(confirm_resized(&cures, &held, s, &w, largest_error(s, changed, s->goal->wanted)));
+    if (cures) {
+        s->best = *trial;
+        s->sizes_held = held;
+    }
+    return OXP_OK;
 }
 
-static oxp_status list_variants(variant_list *out, search *s)
+/* Makes it the best, if it cures. */
+static oxp_status try_change(search *s, const change *trial)
+{
+    OXP_TRY(monitor_tick(s->c->options->watcher, "trying other attributes", 0, 0));
+    arena scratch = {0};
+    frame changed = {.outer = &s->values};
+    oxp_status status = judge_change(s, trial, &changed, &scratch);
+    frame_clear(&changed);
+    arena_free(&scratch);
+    if (!simulator_declined(status) && !runtime_failed(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
+/* The node that has the same place among those of its operator, else the last of them. */
+static const oxp_node *model_for(const search *s, size_t at)
+{
+    const window *ours = &s->region->window, *theirs = s->goal->models;
+    const oxp_node *model = NULL;
+    size_t earlier = 0;
+    for (size_t i = 0; theirs && i < at; i++)
+        earlier += str_equal(ours->nodes[i]->op_type, ours->nodes[at]->op_type) &&
+                   roles_computes(&s->region->referee->roles, ours->nodes[i]);
+    for (size_t i = 0, seen = 0; theirs && i < theirs->count && seen <= earlier; i++) {
+        if (str_equal(theirs->nodes[i]->op_type, ours->nodes[at]->op_type)) {
+            model = theirs->nodes[i];
+            seen++;
+        }
+    }
+    return model;
+}
+
+static oxp_status list_variants(search *s)
 {
     const envelope *region = s->region;
     for (size_t i = 0; i < region->values.count; i++)
@@ -126,46 +221,117 @@ static oxp_status list_variants(variant_list *out, search *s)
     s->gap = total_gap(s, &s->values);
     for (size_t n = 0; n < region->window.count; n++) {
         const oxp_node *node = region->window.nodes[n];
-        if (roles_computes(&region->referee->roles, node))
-            OXP_TRY(variants_of(out, &s->memory, node, &s->values, model_for(s, node)));
+        variant_source source = {&s->values, &region->referee->roles, NULL, &s->constants};
+        if (!roles_computes(source.roles, node))
+            continue;
+        source.model = model_for(s, n);
+        OXP_TRY(variants_of(&s->variants, &s->memory, node, &source));
     }
     return OXP_OK;
 }
 
-static oxp_status run_search(cure *out, search *s, double deadline)
+static bool goes_on(search *s)
 {
-    variant_list variants = {0};
-    OXP_TRY(list_variants(&variants, s));
-    /* A converter repeats its mistakes, so after each node alone all alike are tried together. */
+    return !s->best.count && budget_allows(&s->allowance);
+}
+
+/* All that the reference has otherwise, at once. */
+static oxp_status try_borrowed(search *s)
+{
+    change trial = {0};
+    for (size_t i = 0; i < s->variants.count; i++) {
+        if (s->variants.items[i].borrowed && trial.count == MOST_PARTS)
+            return OXP_OK;
+        if (s->variants.items[i].borrowed)
+            trial.parts[trial.count++] = &s->variants.items[i];
+    }
+    return trial.count && goes_on(s) ? try_change(s, &trial) : OXP_OK;
+}
+
+/* A converter repeats its mistakes, so after each node alone all alike are tried together. */
+static oxp_status try_each(search *s)
+{
     for (int pass = 0; pass < 2 * PRIORITIES; pass++) {
-        for (size_t i = 0; i < variants.count && !out->nodes.count; i++) {
-            if (variants.items[i].priority != pass / 2)
-                continue;
-            out->out_of_time = clock_seconds() > deadline;
-            if (out->out_of_time)
-                return OXP_OK;
-            OXP_TRY(monitor_tick(s->c->options->watcher, "trying other attributes", 0, 0));
-            arena scratch = {0};
-            oxp_status status = try_variant(out, s, &variants.items[i], pass % 2, &scratch);
-            arena_free(&scratch);
-            OXP_TRY(status);
+        for (size_t i = 0; i < s->variants.count; i++) {
+            const variant *v = &s->variants.items[i];
+            if (v->priority == pass / 2 && goes_on(s))
+                OXP_TRY(try_change(s, &(change){{v, v + 1}, 1 + v->with_next, pass % 2}));
         }
     }
     return OXP_OK;
 }
 
+static oxp_status try_pairs(search *s)
+{
+    const variant *v = s->variants.items;
+    for (int all = 0; all < 2; all++)
+        for (size_t i = 0; i < s->variants.count; i++)
+            for (size_t k = i + 1; k < s->variants.count && v[k].node == v[i].node; k++)
+                if (variants_combine(&v[i], &v[k]) && goes_on(s))
+                    OXP_TRY(try_change(s, &(change){{&v[i], &v[k]}, 2, all}));
+    return OXP_OK;
+}
+
+static oxp_status drop_idle_parts(search *s)
+{
+    for (size_t i = s->best.count; i-- > 0 && s->best.count > 1;) {
+        change fewer = s->best;
+        memmove(&fewer.parts[i], &fewer.parts[i + 1], (--fewer.count - i) * sizeof *fewer.parts);
+        OXP_TRY(try_change(s, &fewer));
+    }
+    return OXP_OK;
+}
+
+static oxp_status report_best(cure *out, const search *s)
+{
+    check_findings *found = s->c->found;
+    const window *w = &s->region->window;
+    bool spelled = true;
+    for (size_t n = 0; n < w->count; n++) {
+        bool changed = false;
+        for (size_t i = 0; i < s->best.count; i++) {
+            if (!applies(&s->best, i, w->nodes[n]))
+                continue;
+            changed = true;
+            OXP_TRY(variant_spell(&spelled, &out->remedy, &found->memory, s->best.parts[i],
+                                  w->nodes[n]));
+        }
+        if (changed)
+            OXP_TRY(VEC_PUSH(&found->memory, &out->nodes, w->nodes[n]));
+    }
+    out->remedy.edit.count = spelled ? out->remedy.edit.count : 0;
+    out->one_size = !s->sizes_held && sizes_are_free(s->c);
+    buffer text = {0};
+    for (size_t i = 0; i < s->best.count; i++) {
+        buffer_puts(&text, i ? " and " : "");
+        variant_describe(&text, s->best.parts[i]);
+        if (!s->best.all && out->nodes.count > 1)
+            buffer_printf(&text, " in %.*s", STR_ARG(node_label(s->best.parts[i]->node)));
+    }
+    return finding_text(&out->change, found, &text);
+}
+
+static oxp_status run_search(cure *out, search *s)
+{
+    OXP_TRY(list_variants(s));
+    OXP_TRY(try_borrowed(s));
+    OXP_TRY(try_each(s));
+    OXP_TRY(try_pairs(s));
+    OXP_TRY(drop_idle_parts(s));
+    return s->best.count ? report_best(out, s) : OXP_OK;
+}
+
 oxp_status cure_search(cure *out, checker *c, const cure_goal *goal)
 {
-    double start = clock_seconds(), left = c->options->search_seconds - c->search_spent;
-    *out = (cure){.out_of_time = left <= 0};
-    if (out->out_of_time)
-        return OXP_OK;
-    search s = {c, goal, goal->region, {.outer = goal->region->scope}};
-    oxp_status status = run_search(out, &s, start + left);
+    search s = {c, goal, goal->region, {.outer = goal->region->scope}, .allowance = budget_open(c)};
+    *out = (cure){0};
+    oxp_status status = goes_on(&s) ? run_search(out, &s) : OXP_OK;
+    out->out_of_time = s.allowance.out_of_time || s.allowance.out_of_work;
     frame_clear(&s.values);
+    frame_clear(&s.constants);
+    other_sizes_free(&s.sizes);
     arena_free(&s.memory);
-    c->search_spent += clock_seconds() - start;
-    return status;
+    return status ? status : budget_close(&s.allowance);
 }
 
 oxp_status cure_prescribe(checker *c, finding *f, const cure *found)
@@ -175,7 +341,9 @@ oxp_status cure_prescribe(checker *c, finding *f, const cure *found)
     buffer_printf(&text, "use %s", found->change);
     if (found->nodes.count == 1 && f->nodes.count > 1)
         buffer_printf(&text, " in %.*s", STR_ARG(node_label(found->nodes.items[0])));
-    return finding_text(&f->fix, c->found, &text);
+    OXP_TRY(finding_text(&f->fix, c->found, &text));
+    return found->one_size ? checker_append(c, f, "the cure could be tried at this input size only")
+                           : OXP_OK;
 }
 
 oxp_status cure_explain_runtime(checker *c, finding *f, const envelope *region, oxp_value *value,

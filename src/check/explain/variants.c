@@ -1,8 +1,9 @@
 #include "check/explain/variants.h"
 
 #include "base/words.h"
-#include "check/limits/roles.h"
+#include "check/limits/similarity.h"
 #include "model/schema.h"
+#include <math.h>
 #include <string.h>
 
 #define POOLS "AveragePool MaxPool LpPool"
@@ -52,6 +53,12 @@ static const struct setting {
     {"RotaryEmbedding", "interleaved", "0 1", 1},
     {"NonMaxSuppression", "center_point_box", "0 1", 1},
     {"LpNormalization", "p", "1 2", 1},
+};
+
+/* What PyTorch, and Resize before opset 11, mean by "nearest". */
+static const struct setting floored[] = {
+    {"Resize", "coordinate_transformation_mode", "asymmetric", 0},
+    {"Resize", "nearest_mode", "floor", 0},
 };
 
 typedef struct maker {
@@ -106,6 +113,19 @@ static oxp_status add_settings(const maker *m)
     return OXP_OK;
 }
 
+static oxp_status add_floored(const maker *m)
+{
+    if (!node_is(m->node, "Resize") || m->node->opset < 11 ||
+        !str_is(node_string(m->node, "mode", "nearest"), "nearest"))
+        return OXP_OK;
+    size_t first = m->out->count;
+    for (size_t i = 0; i < COUNT_OF(floored); i++)
+        OXP_TRY(add_words(m, VARIANT_ATTRIBUTE, &floored[i], ATTR_STRING));
+    if (m->out->count == first + COUNT_OF(floored))
+        m->out->items[first].with_next = true;
+    return OXP_OK;
+}
+
 /* The same padding, divided otherwise between the two ends. */
 static oxp_status add_pads(const maker *m)
 {
@@ -156,8 +176,17 @@ static oxp_status add_axes(const maker *m, int rank)
     return OXP_OK;
 }
 
+static bool is_listed(const variant_list *variants, size_t first, const char *attribute)
+{
+    for (size_t i = first; i < variants->count; i++)
+        if (str_is(variants->items[i].attr.name, attribute))
+            return true;
+    return false;
+}
+
 static oxp_status add_from_model(const maker *m, const oxp_node *model)
 {
+    size_t first = m->out->count;
     for (size_t i = 0; i < model->attrs.count + m->node->attrs.count; i++) {
         const oxp_attr *named = i < model->attrs.count
                                     ? &model->attrs.items[i]
@@ -166,20 +195,74 @@ static oxp_status add_from_model(const maker *m, const oxp_node *model)
         if (!name)
             return error_memory();
         const oxp_attr *theirs = node_attr(model, name), *ours = node_attr(m->node, name);
-        if (theirs && theirs->type != ATTR_GRAPH && !(ours && attr_equal(ours, theirs)))
-            OXP_TRY(VEC_PUSH(m->memory, m->out, (variant){m->node, VARIANT_ATTRIBUTE, *theirs, 0}));
+        if (theirs && theirs->type != ATTR_GRAPH && !(ours && attr_equal(ours, theirs)) &&
+            !is_listed(m->out, first, name))
+            OXP_TRY(VEC_PUSH(m->memory, m->out,
+                             (variant){m->node, VARIANT_ATTRIBUTE, *theirs, .borrowed = true}));
     }
     return OXP_OK;
 }
 
-oxp_status variants_of(variant_list *out, arena *memory, const oxp_node *node, const frame *values,
-                       const oxp_node *model)
+static const oxp_value *constant_behind(const oxp_value *value)
+{
+    while (value && node_among(value->producer, "Identity Cast CastLike"))
+        value = node_input(value->producer, 0);
+    return value && tensor_holds_numbers(value_constant(value)) ? value : NULL;
+}
+
+/* In the type of `like`. What that type would make 0 or infinite gets its nearest other number. */
+static oxp_status nearest_in_type(oxp_tensor **out, const oxp_tensor *t, const oxp_tensor *like)
+{
+    dtype type = like->type;
+    if (!dtype_is_float(type) || t->type == type)
+        return tensor_convert(out, t, type);
+    OXP_TRY(tensor_new(out, NULL, type, FORM_WIDE, t->rank, t->dims));
+    double least = 2 * dtype_roundoff(type) * dtype_smallest_normal(type);
+    for (size_t i = 0; i < t->count; i++) {
+        double x = tensor_double_at(t, i);
+        if (x != 0 && isfinite(x))
+            x = copysign(fmin(fmax(fabs(x), least), dtype_largest(type)), x);
+        (*out)->f[i] = dtype_round(type, x);
+    }
+    return OXP_OK;
+}
+
+static oxp_status add_constant(const maker *m, const variant_source *source, size_t slot)
+{
+    const oxp_value *ours = node_input(m->node, slot);
+    const oxp_value *theirs = constant_behind(node_input(source->model, slot));
+    if (!theirs && m->node->inputs.count == 2 && node_has_trait(m->node, TRAIT_COMMUTES))
+        theirs = constant_behind(node_input(source->model, 1 - slot));
+    const oxp_tensor *present = frame_get(source->values, ours);
+    if (!theirs || !tensor_holds_numbers(present) || roles_have(source->roles, ours, ROLE_DATA) ||
+        dtype_is_float(present->type) != dtype_is_float(value_constant(theirs)->type) ||
+        tensor_equal(present, value_constant(theirs)))
+        return OXP_OK;
+    oxp_value *held;
+    OXP_TRY(ARENA_NEW(&held, m->memory, 1));
+    *held = (oxp_value){.name = ours->name, .id = ours->id, .graph = ours->graph};
+    OXP_TRY(nearest_in_type(&held->initializer, value_constant(theirs), present));
+    bool same = tensor_equal(present, held->initializer);
+    oxp_status status = same ? OXP_OK : frame_put(source->kept, held, held->initializer);
+    tensor_unref(held->initializer);
+    if (status || same)
+        return status;
+    return VEC_PUSH(m->memory, m->out,
+                    (variant){m->node, VARIANT_CONSTANT, .borrowed = true, .slot = slot,
+                              .held = held, .theirs = theirs});
+}
+
+oxp_status variants_of(variant_list *out, arena *memory, const oxp_node *node,
+                       const variant_source *source)
 {
     maker m = {out, memory, node};
-    const oxp_tensor *x = frame_get(values, node_input(node, 0));
-    const oxp_tensor *y = frame_get(values, node_output(node, 0));
-    if (model)
-        OXP_TRY(add_from_model(&m, model));
+    const oxp_tensor *x = frame_get(source->values, node_input(node, 0));
+    const oxp_tensor *y = frame_get(source->values, node_output(node, 0));
+    if (source->model)
+        OXP_TRY(add_from_model(&m, source->model));
+    for (size_t slot = 0; source->model && slot < node->inputs.count; slot++)
+        OXP_TRY(add_constant(&m, source, slot));
+    OXP_TRY(add_floored(&m));
     OXP_TRY(add_settings(&m));
     OXP_TRY(add_pads(&m));
     OXP_TRY(add_axes(&m, x ? x->rank : 0));
@@ -202,11 +285,17 @@ static const oxp_attr *present_setting(const variant *v, const oxp_node *node)
 
 bool variant_fits(const variant *v, const oxp_node *other)
 {
-    if (v->kind == VARIANT_SWAP || v->kind == VARIANT_ADAPTIVE ||
+    if (v->kind == VARIANT_SWAP || v->kind == VARIANT_ADAPTIVE || v->kind == VARIANT_CONSTANT ||
         !str_equal(other->op_type, v->node->op_type) || !str_equal(other->domain, v->node->domain))
         return other == v->node;
     const oxp_attr *ours = present_setting(v, v->node), *theirs = present_setting(v, other);
     return ours && theirs ? attr_equal(ours, theirs) : ours == theirs;
+}
+
+bool variants_combine(const variant *a, const variant *b)
+{
+    return a->node == b->node && a->kind == VARIANT_ATTRIBUTE && b->kind == VARIANT_ATTRIBUTE &&
+           !str_equal(a->attr.name, b->attr.name);
 }
 
 static oxp_status set_attr(oxp_node *node, arena *memory, oxp_attr attr)
@@ -223,15 +312,17 @@ static oxp_status set_attr(oxp_node *node, arena *memory, oxp_attr attr)
     return OXP_OK;
 }
 
-static oxp_status rewire(oxp_node *copy, arena *memory, variant_kind kind)
+static oxp_status rewire(oxp_node *copy, arena *memory, const variant *v)
 {
+    variant_kind kind = v->kind;
     value_list inputs = {0};
     for (size_t i = 0; i < copy->inputs.count; i++) {
         if (kind == VARIANT_RESIZE && i == 1)
             OXP_TRY(VEC_PUSH(memory, &inputs, (oxp_value *)NULL));
         size_t last = copy->inputs.count - 1;
         size_t from = kind == VARIANT_SWAP && i + 1 >= last ? 2 * last - 1 - i : i;
-        OXP_TRY(VEC_PUSH(memory, &inputs, copy->inputs.items[from]));
+        bool replaced = kind == VARIANT_CONSTANT && i == v->slot;
+        OXP_TRY(VEC_PUSH(memory, &inputs, replaced ? v->held : copy->inputs.items[from]));
     }
     copy->inputs = inputs;
     return OXP_OK;
@@ -243,7 +334,7 @@ oxp_status variant_apply(oxp_node **out, arena *memory, const variant *v, const 
     if (!copy)
         return error_memory();
     *out = copy;
-    OXP_TRY(rewire(copy, memory, v->kind));
+    OXP_TRY(rewire(copy, memory, v));
     if (v->kind == VARIANT_RESIZE) {
         copy->op_type = str_of("Resize");
         copy->opset = 19;
@@ -253,47 +344,6 @@ oxp_status variant_apply(oxp_node **out, arena *memory, const variant *v, const 
         copy->attrs.count = 0;
         copy->schema = NULL;
     }
-    return v->kind == VARIANT_SWAP ? OXP_OK : set_attr(copy, memory, v->attr);
-}
-
-void variant_describe(buffer *out, const variant *v)
-{
-    if (v->kind == VARIANT_SWAP) {
-        buffer_puts(out, "the last two operands swapped");
-        return;
-    }
-    if (v->kind == VARIANT_ADAPTIVE)
-        buffer_puts(out, "an adaptive average pool (which `onnxprobe edit --lower` spells in "
-                         "standard operators) with ");
-    if (v->kind == VARIANT_RESIZE)
-        buffer_puts(out, "a Resize of opset 11 or later with ");
-    buffer_printf(out, "%.*s=", STR_ARG(v->attr.name));
-    attr_format(out, &v->attr);
-}
-
-static oxp_status add_step(remedy *out, arena *memory, const char *flag, const char *value)
-{
-    OXP_TRY(value ? VEC_PUSH(memory, &out->edit, flag) : error_memory());
-    return VEC_PUSH(memory, &out->edit, value);
-}
-
-oxp_status variant_spell(remedy *out, arena *memory, const variant *v, const oxp_node *node)
-{
-    if (v->kind != VARIANT_ATTRIBUTE && v->kind != VARIANT_SWAP)
-        return OXP_OK;
-    OXP_TRY(add_step(out, memory, "--select",
-                     arena_printf(memory, "name=%.*s", STR_ARG(node_label(node)))));
-    for (size_t last = node->inputs.count - 1, i = 0; v->kind == VARIANT_SWAP && i < 2; i++)
-        OXP_TRY(add_step(out, memory, "--set-input",
-                         arena_printf(memory, "%zu=%.*s", last - i,
-                                      STR_ARG(node->inputs.items[last - 1 + i]->name))));
-    if (v->kind == VARIANT_SWAP)
-        return OXP_OK;
-    if (str_is(v->attr.name, "auto_pad") && node_attr(node, "pads"))
-        OXP_TRY(add_step(out, memory, "--unset", "pads"));
-    buffer text = {0};
-    variant_describe(&text, v);
-    const char *setting = text.failed ? NULL : arena_copy(memory, text.data, text.size);
-    buffer_free(&text);
-    return add_step(out, memory, "--set", setting);
+    return v->kind == VARIANT_SWAP || v->kind == VARIANT_CONSTANT ? OXP_OK
+                                                                  : set_attr(copy, memory, v->attr);
 }
