@@ -31,11 +31,12 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPS IMPORTED_TARGET jansson libzip libxxhash libpng libjpeg)
+pkg_check_modules(DEPS IMPORTED_TARGET jansson libzip libxxhash libpng libjpeg libwebp
+                  libwebpdemux stb)
 if(NOT DEPS_FOUND)
   message(FATAL_ERROR "A library is missing. On Debian or Ubuntu: apt-get install "
                       "libjansson-dev libzip-dev libxxhash-dev libpng-dev libjpeg-dev libpcre2-dev"
-                      " libutf8proc-dev")
+                      " libutf8proc-dev libwebp-dev libstb-dev")
 endif()
 include(GNUInstallDirs)
 

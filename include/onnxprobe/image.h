@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* Prepares a PNG or JPEG file as `-i` does, for the input of `model` called `input`, or with NULL
+/* Prepares an image file as `-i` does, for the input of `model` called `input`, or with NULL
  * for the first that can take an image. Without a model the result is float32 RGB in NCHW order.
  * Options: the command's image flags, "shape" and "dim". */
 OXP_API OXP_CHECKED oxp_status oxp_image_load(oxp_tensor **out, const char *path,

@@ -20,7 +20,7 @@ def load_image(
     shape: Sequence[int] | None = None,
     **options: Any,
 ) -> Array:
-    """A PNG or JPEG file, prepared as the command's -i prepares it.
+    """An image file, prepared as the command's -i prepares it.
 
     Size, layout and type are those of `model`'s input, or follow from `shape`; by default the
     result is float32 RGB in NCHW order, from 0 to 1. The options are the image flags:

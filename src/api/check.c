@@ -1,5 +1,8 @@
 #include "api/job.h"
 
+#include "api/input_forms.h"
+#include "api/preprocess_suspect.h"
+#include "api/text_digits.h"
 #include "base/file.h"
 #include "base/signature.h"
 #include "check/check.h"
@@ -18,6 +21,7 @@ typedef struct check_job {
     check_options options;
     oxp_model *reference;
     oxp_tensors *saved, *recording;
+    text_survey texts[2]; /* of those two */
     check_findings found;
     arena memory;
 } check_job;
@@ -42,10 +46,25 @@ static tensor_kind output_kind(void *context, size_t position, bool *optional)
     return position < outputs->count ? outputs->items[position]->type.kind : KIND_TENSOR;
 }
 
-static oxp_status read_tensors(oxp_tensors **out, const char *path, const oxp_model *model,
-                               const monitor *watcher)
+static bool declared_output(declared_tensor *out, void *context, str name, size_t position)
 {
-    read_options how = {ROLE_OUTPUT, output_kind, (void *)model, watcher};
+    const oxp_graph *graph = ((const oxp_model *)context)->graph;
+    const oxp_value *output = name.size ? graph_find_value(graph, name) : NULL;
+    if (!output && position < graph->outputs.count)
+        output = graph->outputs.items[position];
+    return declare_value(out, output && output->is_output ? output : NULL, &(input_options){0});
+}
+
+/* A dump's text files come as vectors, and are shaped as they are paired. */
+static oxp_status read_tensors(oxp_tensors **out, const char *path, const oxp_model *model,
+                               check_job *job, bool is_dump)
+{
+    read_options how = {ROLE_OUTPUT,
+                        output_kind,
+                        (void *)model,
+                        job->options.watcher,
+                        is_dump ? NULL : declared_output,
+                        &job->texts[is_dump]};
     OXP_TRY(tensor_set_new(out));
     OXP_TRY(tensors_read(*out, path, &how));
     return (*out)->entries.count ? OXP_OK : error_new(OXP_E_ARGUMENT, "%s holds no tensor", path);
@@ -57,7 +76,7 @@ static oxp_status holds_model(bool *out, const char *path)
     str name = str_of(path);
     *out = str_has_suffix(name, ".onnx");
     if (*out || path_is_folder(path) || str_has_suffix(name, ".pb") ||
-        str_has_suffix(name, ".bin") || str_has_suffix(name, ".raw"))
+        str_has_suffix(name, ".bin") || str_has_suffix(name, ".raw") || has_text_ending(path))
         return OXP_OK;
     block *file;
     OXP_TRY(block_map_file(&file, path));
@@ -88,7 +107,7 @@ static oxp_status read_against(check_job *job, const oxp_options *options, const
     bool is_model;
     OXP_TRY(holds_model(&is_model, against->text));
     OXP_TRY(is_model ? model_load(&job->reference, against->text, to->watcher)
-                     : read_tensors(&job->saved, against->text, model, to->watcher));
+                     : read_tensors(&job->saved, against->text, model, job, false));
     to->saved = job->saved;
     to->reference = job->reference;
     return OXP_OK;
@@ -102,7 +121,7 @@ static oxp_status read_recording(check_job *job, const oxp_options *options, con
     if (!recording->tensors && !recording->text)
         return error_new(OXP_E_ARGUMENT, "--recording needs a dump of tensors");
     if (recording->text)
-        OXP_TRY(read_tensors(&job->recording, recording->text, model, job->options.watcher));
+        OXP_TRY(read_tensors(&job->recording, recording->text, model, job, true));
     job->options.recording = recording->text ? job->recording : recording->tensors;
     job->options.recording_name = recording->text ? recording->text : "in memory";
     return OXP_OK;
@@ -139,6 +158,8 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     OXP_TRY(read_against(job, options, model));
     OXP_TRY(read_recording(job, options, model));
     OXP_TRY(read_inputs_beside(job, options));
+    OXP_TRY(text_digits_restore(job->saved, true, &job->texts[0], model, &job->setup));
+    OXP_TRY(text_digits_restore(job->recording, false, &job->texts[1], model, &job->setup));
     if (samples > 1 && (to->saved || to->recording))
         return error_new(OXP_E_ARGUMENT, "--samples makes up inputs, for which %s has no values",
                          to->saved ? to->against_name : to->recording_name);
@@ -171,6 +192,8 @@ static void job_free(check_job *job)
     model_free(job->reference);
     tensor_set_free(job->saved);
     tensor_set_free(job->recording);
+    arena_free(&job->texts[0].memory);
+    arena_free(&job->texts[1].memory);
     run_setup_free(&job->setup);
     arena_free(&job->memory);
 }
@@ -192,7 +215,7 @@ static oxp_status confirm_reproducer(finding *f, check_job *again, const check_o
                              original->simulator, &again->setup.inputs,
                              .against_name = f->reproducer, .recording_name = f->reproducer};
     if (shown->file_is_wrong) {
-        OXP_TRY(read_tensors(&again->saved, f->reproducer, again->reference, NULL));
+        OXP_TRY(read_tensors(&again->saved, f->reproducer, again->reference, again, false));
         options.saved = again->saved;
         /* What was lost is honest rounding, so the tolerance of ONNX's own test runner judges it.
          */
@@ -279,12 +302,16 @@ static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model
         return report_so_far(out, job);
     }
     OXP_TRY(stopped);
+    preprocess_finding other_input;
+    OXP_TRY(preprocess_suspect(&other_input, &job->found, &job->options, &job->setup, options));
     const char *folder = option_text(options, "reproducer");
     oxp_status unwritten = folder ? write_reproducers(job, folder) : OXP_OK;
     if (error_is(unwritten, OXP_E_CANCELLED) || error_is(unwritten, OXP_E_MEMORY))
         return unwritten;
     oxp_status status = check_report(out, &job->found, job->options.runtime,
                                      option_switch(options, "allow-unchecked"));
+    if (!status)
+        status = preprocess_report(*out, &other_input);
     if (!status && unwritten) {
         const char *why = oxp_error_message(unwritten);
         monitor_warn(options_monitor(options), "a reproducer was not written: %s", why);

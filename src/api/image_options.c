@@ -100,9 +100,10 @@ oxp_status image_options_read(image_options *out, const oxp_options *options)
     int preset = -1;
     int layout = -1;
     OXP_TRY(option_choice(&preset, options, "preset", "imagenet"));
-    OXP_TRY(option_choice(&layout, options, "layout", "nchw nhwc"));
+    OXP_TRY(option_choice(&layout, options, "layout", "nchw nhwc reshaped"));
     out->imagenet = preset == 0;
-    out->layout = (image_layout)(LAYOUT_NCHW + layout);
+    out->reshaped = LAYOUT_NCHW + layout > LAYOUT_NHWC;
+    out->layout = out->reshaped ? LAYOUT_FROM_SHAPE : (image_layout)(LAYOUT_NCHW + layout);
     return OXP_OK;
 }
 

@@ -5,22 +5,18 @@
 #include "eval/batch.h"
 #include "eval/image_input.h"
 #include "io/tensor_file.h"
-#include "os/file.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 bool path_is_image(const char *path)
 {
-    /* Looking into a pipe would use it up. */
-    FILE *file = os_path_facts(path).kind == OS_REGULAR ? fopen(path, "rbe") : NULL;
-    char start[32];
-    size_t size = file ? fread(start, 1, sizeof start, file) : 0;
-    if (file)
-        fclose(file);
-    signature kind = signature_of((str){start, size});
+    block *file = NULL;
+    oxp_error_free(block_map_file(&file, path));
+    signature kind = file ? signature_of((str){file->data, file->size}) : SIGNATURE_NONE;
+    block_unref(file);
     bool raw = str_has_suffix(str_of(path), ".bin") || str_has_suffix(str_of(path), ".raw");
-    if (kind == SIGNATURE_PNG || (kind == SIGNATURE_JPEG && !raw))
+    if (kind == SIGNATURE_PNG || (signature_is_image(kind) && !raw))
         return true;
     return has_image_ending(str_of(path)) && !path_is_folder(path) && kind != SIGNATURE_NPY &&
            kind != SIGNATURE_ZIP;
@@ -86,6 +82,16 @@ oxp_status image_input_read(oxp_tensor **out, const char *path, const oxp_value 
                      buffer_text(&steps));
     buffer_free(&steps);
     return OXP_OK;
+}
+
+bool declare_value(declared_tensor *out, const oxp_value *value, const input_options *steering)
+{
+    if (!value)
+        return false;
+    input_shape shape = steered_shape(value, steering);
+    *out = (declared_tensor){value->type.dtype, shape.rank};
+    memcpy(out->dims, shape.dims, sizeof out->dims);
+    return true;
 }
 
 typedef struct row_path {

@@ -4,6 +4,7 @@
 
 #include "api/options.h"
 #include "io/preprocess.h"
+#include "io/tensor_file.h"
 
 OXP_CHECKED oxp_status image_options_read(image_options *out, const oxp_options *options);
 /* Fails if any of IMAGE_KEYS is given, so that none is ignored in silence. */
@@ -17,6 +18,9 @@ const oxp_value *input_for_image(const oxp_model *model, const run_setup *setup)
 OXP_CHECKED oxp_status image_input_read(oxp_tensor **out, const char *path, const oxp_value *input,
                                         const oxp_options *options, const input_options *steering,
                                         const monitor *watcher);
+
+/* For reading `value` from a text file; false if it is NULL. */
+bool declare_value(declared_tensor *out, const oxp_value *value, const input_options *steering);
 
 /* Whether no such file exists, and the path has the form FILE[ROW] or FILE[KEY][ROW]. */
 bool path_is_row(const char *path);

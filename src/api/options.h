@@ -48,12 +48,18 @@ OXP_CHECKED oxp_status option_size(size_t *out, const oxp_options *options, cons
 OXP_CHECKED oxp_status option_choice(int *out, const oxp_options *options, const char *key,
                                      const char *choices);
 
+#define MOST_IMAGES 4
+
 /* What ENGINE_KEYS and INPUT_KEYS say, with the input files read. Free it even after a failure. */
 typedef struct run_setup {
     engine_options engine;
     input_options inputs;
     oxp_tensors *given;
-    bool has_images;
+    struct {
+        const char *path;
+        const oxp_value *input;
+    } images[MOST_IMAGES]; /* the first inputs that were given as image files */
+    size_t image_count;
     arena memory;
 } run_setup;
 

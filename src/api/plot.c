@@ -38,7 +38,7 @@ static oxp_status read_format(int *out, const oxp_options *options)
     *out = str_has_suffix(name, ".svg")   ? FORMAT_SVG
            : str_has_suffix(name, ".png") ? FORMAT_PNG
                                           : FORMAT_DOT;
-    if (path && *out == FORMAT_DOT && !str_has_suffix(name, ".dot") &&
+    if (path && !path_is_stream(path) && *out == FORMAT_DOT && !str_has_suffix(name, ".dot") &&
         !str_has_suffix(name, ".gv") && !option_find(options, "format"))
         return error_new(OXP_E_ARGUMENT, "%s: end the name in .svg, .png or .dot, or give --format",
                          path);

@@ -125,6 +125,7 @@ static oxp_status read_range(run_setup *out, const option *entry)
 typedef struct destination {
     const oxp_model *model;
     const oxp_value *target;
+    const run_setup *setup;
 } destination;
 
 static tensor_kind kind_at(void *context, size_t position, bool *optional)
@@ -133,6 +134,26 @@ static tensor_kind kind_at(void *context, size_t position, bool *optional)
     const oxp_value *input = to->target ? to->target : inputs_at(to->model, position);
     *optional = input && input->type.optional;
     return input ? input->type.kind : KIND_TENSOR;
+}
+
+/* A file without a name goes to the first input that is still free. */
+static bool declared_input(declared_tensor *out, void *context, str name, size_t position)
+{
+    const destination *to = context;
+    const oxp_value *input = to->target;
+    const oxp_tensors *given = to->setup->given;
+    if (name.size > 0) {
+        oxp_status unknown = inputs_find(&input, to->model, name);
+        input = unknown ? NULL : input;
+        oxp_error_free(unknown);
+    } else if (!input) {
+        for (size_t i = 0; i < given->entries.count; i++)
+            position += given->entries.items[i].name.size == 0;
+        for (size_t i = 0; (input = inputs_at(to->model, i)); i++)
+            if (!tensor_set_find(given, input->name) && position-- == 0)
+                break;
+    }
+    return declare_value(out, input, &to->setup->inputs);
 }
 
 /* Both a name and a path may hold '=', so what exists decides where to split. */
@@ -162,7 +183,7 @@ static oxp_status read_input_file(oxp_tensors *out, run_setup *setup, destinatio
 {
     bool is_image = path_is_image(path);
     if (!is_image && !path_is_row(path)) {
-        read_options how = {ROLE_INPUT, kind_at, to, options_monitor(options)};
+        read_options how = {ROLE_INPUT, kind_at, to, options_monitor(options), declared_input};
         return tensors_read(out, path, &how);
     }
     if (!to->target)
@@ -174,7 +195,10 @@ static oxp_status read_input_file(oxp_tensors *out, run_setup *setup, destinatio
     OXP_TRY(is_image ? image_input_read(&tensor, path, to->target, options, &setup->inputs,
                                         options_monitor(options))
                      : row_input_read(&tensor, path, to->target));
-    setup->has_images |= is_image;
+    if (is_image && setup->image_count < MOST_IMAGES) {
+        setup->images[setup->image_count].path = path;
+        setup->images[setup->image_count++].input = to->target;
+    }
     oxp_status status = tensor_set_add(out, to->target->name, tensor);
     tensor_unref(tensor);
     return status;
@@ -209,7 +233,7 @@ static oxp_status give_all(run_setup *out, const destination *to, const oxp_tens
 static oxp_status read_input(run_setup *out, const option *entry, const oxp_options *options,
                              const oxp_model *model)
 {
-    destination to = {.model = model};
+    destination to = {.model = model, .setup = out};
     if (entry->tensors)
         return give_all(out, &to, entry->tensors, NULL);
     if (!entry->text || !entry->text[0])
@@ -247,7 +271,7 @@ oxp_status run_setup_read(run_setup *out, const oxp_options *options, const oxp_
     /* After the shapes, which tell an image its size. */
     for (const option *entry = NULL; model && (entry = option_next(options, "input", entry));)
         OXP_TRY(read_input(out, entry, options, model));
-    bool images_possible = !model || out->has_images || option_find(options, "data");
+    bool images_possible = !model || out->image_count || option_find(options, "data");
     return images_possible ? OXP_OK : image_options_refuse(options, "no input is an image file");
 }
 

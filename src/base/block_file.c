@@ -96,8 +96,18 @@ static oxp_status read_open_file(block **out, os_file *open, const char *path)
         return error_errno("%s", path);
     if (facts.kind == OS_FOLDER)
         return error_new(OXP_E_IO, "%s: this is a folder, not a file", path);
-    if (facts.kind == OS_PIPE || facts.kind == OS_SOCKET)
-        return read_stream(out, *open, path);
+    if (facts.kind == OS_PIPE || facts.kind == OS_SOCKET) {
+        if ((*out = block_ref(job_files_stream(facts))))
+            return OXP_OK;
+        block *bytes;
+        OXP_TRY(read_stream(&bytes, *open, path));
+        oxp_status status = job_files_note_stream(facts, bytes);
+        if (status)
+            block_unref(bytes);
+        else
+            *out = bytes;
+        return status;
+    }
     if (facts.kind != OS_REGULAR || facts.size == 0)
         return block_new(out, NULL, 0);
     OXP_TRY(job_files_note(path, facts));
@@ -106,6 +116,10 @@ static oxp_status read_open_file(block **out, os_file *open, const char *path)
 
 oxp_status block_map_file(block **out, const char *path)
 {
+    /* Opening a named pipe again would wait for another writer. */
+    os_facts facts = os_path_facts(path);
+    if (facts.kind == OS_PIPE && (*out = block_ref(job_files_stream(facts))))
+        return OXP_OK;
     os_file open = os_open_to_read(path);
     if (open < 0)
         return error_errno("%s", path);

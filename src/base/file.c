@@ -61,7 +61,7 @@ static oxp_status start_writing(out_file *file)
     OXP_TRY(job_files_may_write(path));
     os_facts facts = os_path_facts(path);
     file->replaces = facts.kind != OS_ABSENT;
-    file->direct = file->replaces && facts.kind != OS_REGULAR;
+    file->direct = path_is_stream(path) || (file->replaces && facts.kind != OS_REGULAR);
     if (file->direct) {
         file->fd = os_open_to_write(path);
         return file->fd < 0 ? error_errno("%s: cannot write", path) : OXP_OK;
@@ -269,6 +269,12 @@ oxp_status folder_create(const char *path)
     if (path_is_folder(path) || os_make_folder(path) || (errno == EEXIST && path_is_folder(path)))
         return OXP_OK;
     return error_errno("%s: cannot make the folder", path);
+}
+
+bool path_is_stream(const char *path)
+{
+    os_kind kind = os_path_facts(path).kind;
+    return strcmp(path, "-") == 0 || kind == OS_PIPE || kind == OS_SOCKET;
 }
 
 bool path_is_folder(const char *path)

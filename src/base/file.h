@@ -31,6 +31,8 @@ OXP_CHECKED oxp_status file_write(const char *path, str bytes);
 OXP_CHECKED oxp_status file_may_hold_document(const char *path);
 /* With its parents; one that exists is fine. */
 OXP_CHECKED oxp_status folder_create(const char *path);
+/* A pipe, or "-" for standard input or output. */
+bool path_is_stream(const char *path);
 bool path_is_folder(const char *path);
 bool path_exists(const char *path);
 /* False when either is NULL or does not exist. */

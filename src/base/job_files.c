@@ -13,6 +13,8 @@ void job_files_begin(job_files *job)
 void job_files_end(job_files *job)
 {
     current = job->outer;
+    for (size_t i = 0; i < job->streams.count; i++)
+        block_unref((block *)job->streams.items[i].held);
     arena_free(&job->memory);
 }
 
@@ -37,6 +39,24 @@ oxp_status job_files_note_block(const block *b)
     OXP_TRY(block_require_unchanged(b));
     OXP_TRY(job_files_note(NULL, *facts));
     current->read.items[current->read.count - 1].held = b;
+    return OXP_OK;
+}
+
+block *job_files_stream(os_facts facts)
+{
+    for (const job_files *job = current; job; job = job->outer)
+        for (size_t i = 0; i < job->streams.count; i++)
+            if (os_same_identity(job->streams.items[i].facts.identity, facts.identity))
+                return (block *)job->streams.items[i].held;
+    return NULL;
+}
+
+oxp_status job_files_note_stream(os_facts facts, block *bytes)
+{
+    if (!current)
+        return OXP_OK;
+    OXP_TRY(VEC_PUSH(&current->memory, &current->streams, (read_file_note){facts, .held = bytes}));
+    block_ref(bytes);
     return OXP_OK;
 }
 

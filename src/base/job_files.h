@@ -19,6 +19,7 @@ typedef struct read_file_note {
 typedef struct job_files {
     struct job_files *outer; /* the job that this one is part of, which reads its files too */
     VEC(read_file_note) read;
+    VEC(read_file_note) streams; /* what was read from pipes, which give it only once */
     size_t read_failures;
     arena memory;
 } job_files;
@@ -29,6 +30,9 @@ void job_files_end(job_files *job);
 OXP_CHECKED oxp_status job_files_note(const char *path, os_facts facts);
 /* A block that the job was given, which need not be a file's. Fails if it has changed already. */
 OXP_CHECKED oxp_status job_files_note_block(const block *b);
+/* The bytes of a pipe that the job has read already, or NULL. Noting takes a reference. */
+block *job_files_stream(os_facts facts);
+OXP_CHECKED oxp_status job_files_note_stream(os_facts facts, block *bytes);
 /* Lets the job replace a file that it has noted, as an edit does its model. */
 void job_files_allow(os_facts facts);
 

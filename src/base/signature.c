@@ -40,14 +40,30 @@ static signature text_signature(str text)
     return SIGNATURE_NONE;
 }
 
-static bool is_other_image(str bytes)
+static signature image_signature(str bytes)
 {
-    bool bmp = has_at(bytes, 0, "BM") && bytes.size > 26 && !memcmp(bytes.data + 6, "\0\0\0", 4);
-    bool tiff =
-        bytes.size > 8 && (!memcmp(bytes.data, "II*", 4) || !memcmp(bytes.data, "MM\0*", 4));
-    return bmp || tiff || has_at(bytes, 0, "GIF87a") || has_at(bytes, 0, "GIF89a") ||
-           (has_at(bytes, 0, "RIFF") && has_at(bytes, 8, "WEBP")) || has_at(bytes, 4, "ftypheic") ||
-           has_at(bytes, 4, "ftypavif");
+    const char *b = bytes.data;
+    if (has_at(bytes, 0, "BM") && bytes.size > 26 && !memcmp(b + 6, "\0\0\0", 4))
+        return SIGNATURE_BMP;
+    /* With a plus it is BigTIFF. */
+    if (bytes.size > 8 && (!memcmp(b, "II*", 4) || !memcmp(b, "MM\0*", 4) || !memcmp(b, "II+", 4) ||
+                           !memcmp(b, "MM\0+", 4)))
+        return SIGNATURE_TIFF;
+    if (has_at(bytes, 0, "RIFF") && has_at(bytes, 8, "WEBP"))
+        return SIGNATURE_WEBP;
+    if (bytes.size > 6 && b[0] == 'P' && b[1] >= '1' && b[1] <= '6' && (unsigned char)b[2] <= ' ') {
+        str size = skip_space((str){b + 2, bytes.size - 2});
+        if (size.size > 0 && size.data[0] && strchr("#123456789", size.data[0]))
+            return SIGNATURE_NETPBM;
+    }
+    bool other = has_at(bytes, 0, "GIF87a") || has_at(bytes, 0, "GIF89a") ||
+                 has_at(bytes, 4, "ftypheic") || has_at(bytes, 4, "ftypavif");
+    return other ? SIGNATURE_OTHER_IMAGE : SIGNATURE_NONE;
+}
+
+bool signature_is_image(signature kind)
+{
+    return kind >= SIGNATURE_PNG && kind <= SIGNATURE_OTHER_IMAGE;
 }
 
 /* torch.save puts FOLDER/data.pkl first in its archive. */
@@ -89,8 +105,8 @@ signature signature_of(str bytes)
         return SIGNATURE_GZIP;
     if (has_at(bytes, 4, "TFL3"))
         return SIGNATURE_TFLITE;
-    if (is_other_image(bytes))
-        return SIGNATURE_OTHER_IMAGE;
+    if (image_signature(bytes))
+        return image_signature(bytes);
     return is_pickle(bytes) ? SIGNATURE_PICKLE : text_signature(bytes);
 }
 
@@ -105,7 +121,11 @@ const char *signature_text(signature kind)
         [SIGNATURE_JSON] = "JSON text",
         [SIGNATURE_PNG] = "a PNG image",
         [SIGNATURE_JPEG] = "a JPEG image",
-        [SIGNATURE_OTHER_IMAGE] = "an image, but neither PNG nor JPEG; convert it to PNG",
+        [SIGNATURE_BMP] = "a BMP image",
+        [SIGNATURE_WEBP] = "a WebP image",
+        [SIGNATURE_TIFF] = "a TIFF image",
+        [SIGNATURE_NETPBM] = "a PPM image",
+        [SIGNATURE_OTHER_IMAGE] = "a GIF, HEIC or AVIF image; convert it to PNG",
         [SIGNATURE_LFS_POINTER] = "a Git LFS pointer; fetch the real file with `git lfs pull`",
         [SIGNATURE_HTML] = "an HTML page; the download may have failed",
         [SIGNATURE_PYTORCH] = "a PyTorch checkpoint",

@@ -13,6 +13,10 @@ typedef enum signature {
     SIGNATURE_JSON,
     SIGNATURE_PNG,
     SIGNATURE_JPEG,
+    SIGNATURE_BMP,
+    SIGNATURE_WEBP,
+    SIGNATURE_TIFF,
+    SIGNATURE_NETPBM,
     SIGNATURE_OTHER_IMAGE,
     SIGNATURE_LFS_POINTER,
     SIGNATURE_HTML,
@@ -24,6 +28,7 @@ typedef enum signature {
 } signature;
 
 signature signature_of(str bytes);
+bool signature_is_image(signature kind);
 /* Completes "the file is ...", with what to do where that does not depend on what was expected. */
 const char *signature_text(signature kind);
 

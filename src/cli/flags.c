@@ -3,8 +3,9 @@
 
 const cli_flag cli_input_flags[] = {
     {"input", "[NAME=]PATH",
-     "input tensors: .npz, .npy, .pb, .safetensors, Polygraphy .json, an image, a raw .bin or a "
-     "folder; repeatable; what is not given is generated",
+     "input tensors: .npz, .npy, .pb, .safetensors, Polygraphy .json, an image, a raw .bin, "
+     "numbers as text, a folder, or - for standard input; repeatable; what is not given is "
+     "generated",
      'i'},
     {"shape", "NAME=1,3,224,224", "the shape of a generated input; repeatable"},
     {"dim", "NAME=SIZE", "the size of a symbolic dimension, such as batch=4; repeatable"},
@@ -22,13 +23,16 @@ const cli_flag cli_image_flags[] = {
      "crop the centre to SIDE or HEIGHTxWIDTH; without --resize, after scaling to just cover it"},
     {"letterbox", NULL, "keep the whole image and its proportions, and pad it with grey"},
     {"letterbox-grey", "N", "that grey, from 0 to 255 (default: 114)"},
-    {"interpolation", "bilinear|bicubic|lanczos|box|nearest", "as in Pillow (default: bilinear)"},
+    {"interpolation", "bilinear|bicubic|lanczos|box|nearest|opencv-linear|opencv-area",
+     "as in Pillow, or in OpenCV (default: bilinear)"},
     {"pixel-range", "BLACK:WHITE",
      "the pixels' values before the mean is taken off (default: 0:1; for integers, 0:255)"},
     {"mean", "R,G,B", "subtracted from each channel, in the model's order"},
     {"std", "R,G,B", "what each channel is then divided by"},
     {"bgr", NULL, "put blue first"},
-    {"layout", "nchw|nhwc", "where the channels are (default: by the input's shape)"},
+    {"layout", "nchw|nhwc|reshaped",
+     "where the channels are (default: by the input's shape); reshaped: the other layout's "
+     "elements, not transposed"},
     {0},
 };
 

@@ -22,15 +22,45 @@ static bool has_flag(char **arguments, const char *flag)
     return false;
 }
 
+static bool is_dash(const char *value)
+{
+    size_t size = value ? strlen(value) : 0;
+    return size > 0 && value[size - 1] == '-' && (size == 1 || value[size - 2] == '=');
+}
+
+/* How many files are standard output, or else standard input. */
+static size_t count_dashes(const cli_call *call, bool written)
+{
+    size_t count = 0;
+    for (size_t i = 0; !written && i < call->operand_count; i++)
+        count += strcmp(call->operands[i], "-") == 0;
+    for (size_t i = 0; i < call->given_count; i++) {
+        const cli_flag *flag = call->given[i].flag;
+        const char *form = flag->value ? flag->value : "";
+        bool writes = strcmp(form, "OUT") == 0 || strcmp(flag->name, "html") == 0 ||
+                      strcmp(flag->name, "write-shapes") == 0;
+        bool reads = strstr(form, "PATH") || strstr(form, "FILE") ||
+                     strcmp(flag->name, "against") == 0 || strcmp(flag->name, "recording") == 0;
+        count += is_dash(call->given[i].value) && (written ? writes : reads && !writes);
+    }
+    return count;
+}
+
+/* Where a file goes to standard output, the report gives way to it. */
+static FILE *report_stream(const cli_call *call)
+{
+    return count_dashes(call, true) > 0 ? stderr : stdout;
+}
+
 static void print_json(const cli_call *call, const char *key, const char *text)
 {
     json_t *root = json_pack("{s:i,s:s*,s:s}", "schema", 1, "command",
                              call->command ? call->command->name : NULL, key, text);
     if (root)
-        json_dumpf(root, stdout, JSON_INDENT(2));
+        json_dumpf(root, report_stream(call), JSON_INDENT(2));
     else
-        fputs("{\"schema\": 1, \"error\": \"out of memory\"}", stdout);
-    putchar('\n');
+        fputs("{\"schema\": 1, \"error\": \"out of memory\"}", report_stream(call));
+    fputc('\n', report_stream(call));
     json_decref(root);
 }
 
@@ -83,6 +113,9 @@ static oxp_status dispatch(oxp_report **out, cli_call *call, console *screen, ch
         help_command(call->command);
         return OXP_OK;
     }
+    if (count_dashes(call, false) > 1 || count_dashes(call, true) > 1)
+        return cli_refuse(call,
+                          "only one file can be - for standard input, and one for standard output");
     oxp_status status = call->refusal[0] ? OXP_OK : page_flag_check(call);
     if (status || call->refusal[0])
         return status;
@@ -91,13 +124,13 @@ static oxp_status dispatch(oxp_report **out, cli_call *call, console *screen, ch
     return status ? status : call->command->run(out, call);
 }
 
-static oxp_status print_report(oxp_report *report, bool json)
+static oxp_status print_report(oxp_report *report, bool json, FILE *to)
 {
-    oxp_format plain = console_wants_colour(stdout) ? OXP_FORMAT_COLOUR_TEXT : OXP_FORMAT_TEXT;
+    oxp_format plain = console_wants_colour(to) ? OXP_FORMAT_COLOUR_TEXT : OXP_FORMAT_TEXT;
     const char *text;
     oxp_status status = oxp_report_render(&text, report, json ? OXP_FORMAT_JSON : plain);
     if (!status)
-        fputs(text, stdout);
+        fputs(text, to);
     return status;
 }
 
@@ -106,7 +139,8 @@ static oxp_status print_report(oxp_report *report, bool json)
 static oxp_status deliver_report(oxp_report *report, const cli_call *call)
 {
     oxp_status unwritten = page_flag_write(call, report);
-    oxp_status status = unwritten && call->json ? OXP_OK : print_report(report, call->json);
+    oxp_status status =
+        unwritten && call->json ? OXP_OK : print_report(report, call->json, report_stream(call));
     if (unwritten)
         oxp_error_free(status);
     return unwritten ? unwritten : status;

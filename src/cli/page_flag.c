@@ -33,7 +33,7 @@ static bool is_used(const cli_call *call, const char *path)
 oxp_status page_flag_check(cli_call *call)
 {
     const char *path = cli_value(call, "html");
-    if (!path)
+    if (!path || strcmp(path, "-") == 0)
         return OXP_OK;
     struct stat found;
     bool exists = stat(path, &found) == 0;

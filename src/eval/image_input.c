@@ -1,6 +1,6 @@
 #include "eval/image_input.h"
 
-static input_shape steered_shape(const oxp_value *input, const input_options *steering)
+input_shape steered_shape(const oxp_value *input, const input_options *steering)
 {
     input_shape shape = {.rank = input && input->type.rank <= MAX_RANK ? input->type.rank : -1};
     for (int axis = 0; axis < shape.rank; axis++) {

@@ -1,6 +1,7 @@
 /* The inputs, shapes and ranges that the user gave: which input each is for, and whether it fits.
  */
 #include "inputs/slot.h"
+#include "io/raw.h"
 #include "io/tensor_file.h"
 #include <math.h>
 
@@ -271,8 +272,11 @@ static oxp_status convert_value(oxp_tensor **out, dtype *changed, const oxp_tens
 oxp_status input_convert_given(oxp_tensor **out, const input_job *job, const input_slot *slot)
 {
     const value_type *type = &slot->value->type;
-    if (slot_is_raw(slot))
-        return tensor_from_raw(out, slot->given, type->dtype, slot->rank, slot->dims);
+    if (slot_is_raw(slot)) {
+        OXP_TRY(tensor_from_raw(out, slot->given, type->dtype, slot->rank, slot->dims));
+        raw_warn_of_type(job->watcher, slot->value->name, *out, slot->batch_guessed);
+        return OXP_OK;
+    }
     dtype changed = DT_UNKNOWN;
     OXP_TRY(convert_value(out, &changed, slot->given, type));
     if (changed != DT_UNKNOWN)

@@ -374,6 +374,7 @@ static oxp_status settle_raw(sizing *s, input_slot *slot, int axis)
         else if (!checked_mul(&rest, rest, slot->dims[other]))
             rest = 0;
     }
+    slot->batch_guessed |= open == 1 && axis == 0;
     if (open == 1)
         return settle(s, slot, axis, rest ? MAX(bits / rest, 1) : 1);
     if (open == 2 && axis == 0)

@@ -12,6 +12,7 @@ typedef struct input_slot {
     const input_range *range;
     int rank;               /* -1 until it is known */
     int64_t dims[MAX_RANK]; /* likewise */
+    bool batch_guessed;     /* from the size of a raw file */
 } input_slot;
 
 typedef struct input_job {

@@ -25,11 +25,18 @@ void image_free(image *picture)
     *picture = (image){0};
 }
 
+void image_widen(uint16_t *to, const uint8_t *from, size_t count)
+{
+    while (count-- > 0)
+        to[count] = from[count];
+}
+
 bool has_image_ending(str name)
 {
-    static const char *const endings[] = {".png",  ".jpg",  ".jpeg", ".jpe",  ".jfif",
-                                          ".bmp",  ".gif",  ".tif",  ".tiff", ".webp",
-                                          ".heic", ".avif", ".ppm",  ".pgm"};
+    static const char *const endings[] = {".png", ".jpg", ".jpeg", ".jpe",  ".jfif", ".bmp",
+                                          ".gif", ".tif", ".tiff", ".webp", ".heic", ".avif",
+                                          ".ppm", ".pgm", ".pbm",  ".pnm",  ".dib",  ".heif",
+                                          ".jp2", ".jxl", ".tga",  ".exr",  ".dcm"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (str_has_suffix(name, endings[i]))
             return true;
@@ -87,14 +94,17 @@ oxp_status image_decode(image *out, str bytes)
 {
     *out = (image){0};
     signature kind = signature_of(bytes);
+    static oxp_status (*const decoders[])(image *, int *, str) = {
+        [SIGNATURE_PNG] = decode_png,   [SIGNATURE_JPEG] = decode_jpeg,
+        [SIGNATURE_BMP] = decode_bmp,   [SIGNATURE_WEBP] = decode_webp,
+        [SIGNATURE_TIFF] = decode_tiff, [SIGNATURE_NETPBM] = decode_netpbm};
     if (kind == SIGNATURE_NONE)
-        return error_new(OXP_E_FORMAT, "the file is neither a PNG nor a JPEG image");
-    if (kind != SIGNATURE_PNG && kind != SIGNATURE_JPEG)
+        return error_new(OXP_E_FORMAT, "the file is no PNG, JPEG, BMP, WebP, TIFF or PPM image");
+    if ((size_t)kind >= COUNT_OF(decoders) || !decoders[kind])
         return error_new(OXP_E_FORMAT, "the file is %s", signature_text(kind));
     image stored = {0};
     int orientation = 1;
-    oxp_status status = kind == SIGNATURE_PNG ? decode_png(&stored, &orientation, bytes)
-                                              : decode_jpeg(&stored, &orientation, bytes);
+    oxp_status status = decoders[kind](&stored, &orientation, bytes);
     if (!status && orientation == 1) {
         *out = stored;
         return OXP_OK;

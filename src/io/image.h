@@ -1,4 +1,4 @@
-/* PNG and JPEG files as pixels, decoded and converted as Pillow does it. */
+/* Image files as pixels, decoded and converted as Pillow does it. */
 #ifndef OXP_IO_IMAGE_H
 #define OXP_IO_IMAGE_H
 
@@ -32,6 +32,12 @@ bool has_image_ending(str name);
 /* For the decoders. `out` may hold samples after a failure. */
 OXP_CHECKED oxp_status decode_png(image *out, int *orientation, str bytes);
 OXP_CHECKED oxp_status decode_jpeg(image *out, int *orientation, str bytes);
+OXP_CHECKED oxp_status decode_bmp(image *out, int *orientation, str bytes);
+OXP_CHECKED oxp_status decode_webp(image *out, int *orientation, str bytes);
+OXP_CHECKED oxp_status decode_tiff(image *out, int *orientation, str bytes);
+OXP_CHECKED oxp_status decode_netpbm(image *out, int *orientation, str bytes);
+/* Both may begin at the same address. */
+void image_widen(uint16_t *to, const uint8_t *from, size_t count);
 /* 1 to 8, from EXIF data that begins with its TIFF header. */
 int exif_orientation(str exif);
 

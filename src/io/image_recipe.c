@@ -173,7 +173,8 @@ static void describe_size(buffer *out, const char *step, const int64_t size[2])
 
 static void describe_geometry(buffer *out, const image_recipe *r)
 {
-    static const char *const filters[] = {"bilinear", "bicubic", "Lanczos", "box", "nearest"};
+    static const char *const filters[] = {"bilinear", "bicubic",         "Lanczos",      "box",
+                                          "nearest",  "OpenCV's linear", "OpenCV's area"};
     const image_options *how = &r->how;
     bool sized = r->size[0] > 0 || r->size[1] > 0;
     bool cropped = sized && (how->resize != RESIZE_TO_FIT || how->crop[0]) && !how->letterbox;
@@ -219,4 +220,6 @@ void image_recipe_describe(buffer *out, const image_recipe *recipe)
         buffer_puts(out, how->layout == LAYOUT_NHWC ? "HWC" : "CHW");
     else
         buffer_puts(out, recipe->flattened ? "(HW)" : "HW");
+    if (how->reshaped)
+        buffer_printf(out, ", reshaped from %s", how->layout == LAYOUT_NHWC ? "CHW" : "HWC");
 }

@@ -49,6 +49,8 @@ static void count_digits(number_row *row, str number)
     }
     row->digits = MAX(row->digits, digits);
     row->decimals = MAX(row->decimals, i < number.size ? 0 : decimals);
+    if (is_digit(number.data[number.size - 1]) || str_has_suffix(number, "."))
+        row->fewest_decimals = MIN(row->fewest_decimals, i < number.size ? 0 : decimals);
     row->plain_integers &= !past_point && i == number.size;
 }
 
@@ -169,7 +171,7 @@ static oxp_status read_lines(reader *r, str text, number_visitor visit, void *co
     size_t titles = 0;
     bool begun = false;
     for (size_t number = 1; text.size > 0; number++) {
-        r->row = (number_row){number, .plain_integers = true};
+        r->row = (number_row){number, .fewest_decimals = LONGEST_NUMBER, .plain_integers = true};
         r->values.count = 0;
         r->problem = (str){0};
         OXP_TRY(read_line(r, take_line(&text)));

@@ -11,6 +11,7 @@ typedef struct number_row {
     size_t count;
     /* The most that any of them is written with, trailing zeros included. */
     int digits, decimals;
+    int fewest_decimals; /* of those that are finite */
     bool plain_integers; /* none has a decimal sign or an exponent */
 } number_row;
 

@@ -129,7 +129,7 @@ static oxp_status fill_tensor(oxp_tensor *t, arena *scratch, const image *pictur
     int64_t *integers;
     OXP_TRY(ARENA_NEW(&row, scratch, (size_t)(width * r->channels)));
     OXP_TRY(ARENA_NEW(&integers, scratch, (size_t)(width * r->channels)));
-    bool interleaved = r->how.layout == LAYOUT_NHWC;
+    bool interleaved = (r->how.layout == LAYOUT_NHWC) != r->how.reshaped;
     for (int64_t y = 0; y < height; y++) {
         for (int c = 0; c < r->channels; c++) {
             fill_row(interleaved ? row + c : row, interleaved ? r->channels : 1, picture, places, y,

@@ -32,6 +32,7 @@ typedef struct image_options {
     int64_t resize_to[2];
     int64_t crop[2]; /* 0 when not given */
     bool letterbox, imagenet, bgr;
+    bool reshaped; /* the elements lie as in the other layout than the shape's */
     int fill;
     resample_filter filter;
     image_layout layout;

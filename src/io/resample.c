@@ -193,6 +193,9 @@ oxp_status image_resample(image *out, const image *from, resample_filter filter,
                           resample_span columns)
 {
     *out = (image){0};
+    if (filter >= FILTER_OPENCV_LINEAR)
+        return resample_as_opencv(out, from, filter == FILTER_OPENCV_AREA,
+                                  (resample_span[]){rows, columns});
     image weighted = {0};
     if (from->channels == 4 && filter != FILTER_NEAREST &&
         (rows.size != from->height || columns.size != from->width)) {

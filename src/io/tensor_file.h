@@ -3,6 +3,7 @@
 #define OXP_IO_TENSOR_FILE_H
 
 #include "base/monitor.h"
+#include "base/pointer_map.h"
 #include "tensor/set.h"
 
 /* Which half of a folder in ONNX's test-data layout, or of Polygraphy's JSON, is meant. */
@@ -10,6 +11,26 @@ typedef enum tensor_role {
     ROLE_INPUT,
     ROLE_OUTPUT,
 } tensor_role;
+
+/* Open sizes and an open rank are -1. */
+typedef struct declared_tensor {
+    dtype type;
+    int rank;
+    int64_t dims[MAX_RANK];
+} declared_tensor;
+
+/* The most significant digits and decimals that any number in a text has, and the fewest decimals.
+ */
+typedef struct text_digits {
+    int digits, decimals, fewest_decimals;
+} text_digits;
+
+/* Of the text files with fractions that were read, which one program wrote. Start from {0}. */
+typedef struct text_survey {
+    text_digits digits;
+    pointer_map tensors;
+    arena memory;
+} text_survey;
 
 typedef struct read_options {
     tensor_role role;
@@ -19,6 +40,10 @@ typedef struct read_options {
     tensor_kind (*kind_at)(void *context, size_t position, bool *optional);
     void *context;
     const monitor *watcher;
+    /* What a text file stands for, by its name or else its position; false if nothing. NULL: it
+     * comes as a vector. */
+    bool (*declared)(declared_tensor *out, void *context, str name, size_t position);
+    text_survey *survey; /* or NULL */
 } read_options;
 
 /* Appends to `out`. Tensors that the format does not name (a lone .npy, `arr_0`) get the empty
@@ -27,6 +52,8 @@ typedef struct read_options {
  * the extension. */
 OXP_CHECKED oxp_status tensors_read(oxp_tensors *out, const char *path,
                                     const read_options *options);
+/* Whether the ending is that of numbers as text. */
+bool has_text_ending(const char *path);
 /* Gives a raw file its type and shape; fails when its length does not fit. */
 OXP_CHECKED oxp_status tensor_from_raw(oxp_tensor **out, const oxp_tensor *raw, dtype type,
                                        int rank, const int64_t *dims);

@@ -1,9 +1,12 @@
+#include "base/shell.h"
 #include "base/signature.h"
 #include "base/wire.h"
 #include "io/folder.h"
 #include "io/keys.h"
 #include "io/npy.h"
 #include "io/pb.h"
+#include "io/raw.h"
+#include "io/tensor_text.h"
 #include "io/test_data.h"
 #include <string.h>
 #include <strings.h>
@@ -19,6 +22,7 @@ typedef enum file_format {
     FORMAT_JSON,
     FORMAT_PB,
     FORMAT_RAW,
+    FORMAT_TEXT,
 } file_format;
 
 typedef struct reading {
@@ -33,14 +37,36 @@ static file_format format_by_ending(const char *path)
         const char *ending;
         file_format format;
     } endings[] = {
-        {".npy", FORMAT_NPY},   {".npz", FORMAT_NPZ}, {".safetensors", FORMAT_SAFETENSORS},
-        {".json", FORMAT_JSON}, {".pb", FORMAT_PB},   {".bin", FORMAT_RAW},
-        {".raw", FORMAT_RAW},
+        {".npy", FORMAT_NPY},   {".npz", FORMAT_NPZ},     {".safetensors", FORMAT_SAFETENSORS},
+        {".json", FORMAT_JSON}, {".pb", FORMAT_PB},       {".bin", FORMAT_RAW},
+        {".raw", FORMAT_RAW},   {".txt", FORMAT_TEXT},    {".csv", FORMAT_TEXT},
+        {".tsv", FORMAT_TEXT},  {".tensor", FORMAT_TEXT},
     };
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (str_has_suffix(str_of(path), endings[i].ending))
             return endings[i].format;
     return FORMAT_UNKNOWN;
+}
+
+bool has_text_ending(const char *path)
+{
+    return format_by_ending(path) == FORMAT_TEXT;
+}
+
+static oxp_status refuse_pickle(const char *path, signature kind)
+{
+    buffer word = {0};
+    buffer_add_shell_word(&word, str_of(path));
+    oxp_status status = error_new(
+        OXP_E_FORMAT,
+        "the file is %s, which is never loaded; if PyTorch saved it, convert it with: python -c "
+        "'import sys, numpy, torch; t = torch.load(sys.argv[1], \"cpu\", weights_only=True); "
+        "t = t if isinstance(t, dict) else {f\"arr_{i}\": x for i, x in enumerate([t] if "
+        "torch.is_tensor(t) else t)}; numpy.savez(sys.argv[1] + \".npz\", "
+        "**{k: x.numpy(force=True) for k, x in t.items()})' %s",
+        signature_text(kind), buffer_text(&word));
+    buffer_free(&word);
+    return status;
 }
 
 /* Raw data can begin with anything, so only a signature that chance cannot explain overrules it. */
@@ -60,7 +86,10 @@ static oxp_status choose_format(file_format *out, const char *path, str bytes)
 {
     *out = format_by_ending(path);
     signature kind = signature_of(bytes);
-    if (kind == SIGNATURE_NONE || (*out == FORMAT_RAW && !overrules_raw(kind, bytes)))
+    /* NumPy prints a matrix as it would be in JSON. */
+    if (kind == SIGNATURE_NONE ||
+        (*out == FORMAT_TEXT && kind == SIGNATURE_JSON && bytes.data[0] == '[') ||
+        (*out == FORMAT_RAW && !overrules_raw(kind, bytes)))
         return OXP_OK;
     if (kind == SIGNATURE_NPY)
         *out = FORMAT_NPY;
@@ -71,10 +100,7 @@ static oxp_status choose_format(file_format *out, const char *path, str bytes)
     else if (kind == SIGNATURE_JSON)
         *out = FORMAT_JSON;
     else if (kind == SIGNATURE_PYTORCH || kind == SIGNATURE_PICKLE)
-        return error_new(OXP_E_FORMAT,
-                         "the file is %s, which is never loaded; save the tensors "
-                         "with numpy.savez or as safetensors",
-                         signature_text(kind));
+        return refuse_pickle(path, kind);
     else
         return error_new(OXP_E_FORMAT, "no tensors here: the file is %s", signature_text(kind));
     return OXP_OK;
@@ -152,6 +178,29 @@ typedef struct placement {
     size_t position;
 } placement;
 
+static oxp_status read_text(oxp_tensor **out, const read_options *options, block *file,
+                            placement place)
+{
+    declared_tensor declared;
+    bool known = options->declared &&
+                 options->declared(&declared, options->context, place.name, place.position);
+    return tensor_text_read(out, options->survey, block_bytes(file), known ? &declared : NULL,
+                            options->role == ROLE_OUTPUT);
+}
+
+/* A pipe has no ending, and vendors have many. Protobuf's tags are control characters. */
+static bool looks_like_numbers(str bytes)
+{
+    size_t digits = 0, size = MIN(bytes.size, 4096);
+    for (size_t i = 0; i < size; i++) {
+        unsigned char c = (unsigned char)bytes.data[i];
+        if (c < ' ' && c != '\t' && c != '\r' && c != '\n')
+            return false;
+        digits += c >= '0' && c <= '9';
+    }
+    return 4 * digits >= size;
+}
+
 static oxp_status read_contents(const reading *r, const char *path, block *file, placement place)
 {
     file_format format;
@@ -162,13 +211,16 @@ static oxp_status read_contents(const reading *r, const char *path, block *file,
         OXP_TRY(npy_read(&t, file, block_bytes(file)));
     } else if (format == FORMAT_RAW) {
         OXP_TRY(read_raw(&t, file));
+    } else if (format == FORMAT_TEXT ||
+               (format == FORMAT_UNKNOWN && looks_like_numbers(block_bytes(file)))) {
+        OXP_TRY(read_text(&t, r->options, file, place));
     } else if (format == FORMAT_PB || format == FORMAT_UNKNOWN) {
         oxp_status status = read_pb(&t, &own_name, r->options, file, place.position);
         if (status && format == FORMAT_UNKNOWN && !is_model(block_bytes(file))) {
             oxp_error_free(status);
             return error_new(OXP_E_FORMAT,
                              "the format is not known; give .npz, .npy, .pb, "
-                             ".safetensors or Polygraphy's .json, or name raw data .bin");
+                             ".safetensors, .txt or Polygraphy's .json, or name raw data .bin");
         }
         OXP_TRY(status);
     } else {
@@ -246,6 +298,36 @@ static oxp_status read_named_files(size_t *count, reading *r, const char *folder
     return OXP_OK;
 }
 
+/* A folder may hold logs and lists too. So beside other tensors a text file counts only if it is
+ * named after one that is wanted, or if any may be; and one that holds no numbers never does. */
+static oxp_status read_text_files(size_t *count, reading *r, const char *folder,
+                                  const path_list *files)
+{
+    const read_options *options = r->options;
+    bool alone = *count == 0;
+    for (size_t i = 0; i < files->count; i++) {
+        const char *file = files->items[i];
+        if (format_by_ending(file) != FORMAT_TEXT)
+            continue;
+        str name = {file, (size_t)(strrchr(file, '.') - file)};
+        declared_tensor unused;
+        bool wanted =
+            options->declared && options->declared(&unused, options->context, name, SIZE_MAX);
+        if (tensor_set_find(r->out, name) ||
+            !(alone || wanted || (!options->declared && options->survey)))
+            continue;
+        oxp_status status =
+            read_file(r, path_join(&r->memory, folder, file), (placement){true, name, *count});
+        *count += !status;
+        if (wanted || !error_is(status, OXP_E_FORMAT))
+            OXP_TRY(status);
+        if (status)
+            monitor_warn(options->watcher, "%s; it is skipped", oxp_error_message(status));
+        oxp_error_free(status);
+    }
+    return OXP_OK;
+}
+
 /* Polygraphy saves a run to a folder as one numbered file for each iteration. */
 static oxp_status read_first_iteration(reading *r, const char *folder, const path_list *files)
 {
@@ -258,7 +340,7 @@ static oxp_status read_first_iteration(reading *r, const char *folder, const pat
             first = file;
     }
     if (!first)
-        return error_new(OXP_E_FORMAT, "%s holds no .npy, .pb, .bin or .raw files%s", folder,
+        return error_new(OXP_E_FORMAT, "%s holds no .npy, .pb, .bin, .raw or .txt files%s", folder,
                          files->count ? "; name any other file itself, not its folder" : "");
     if (count > 1)
         monitor_warn(r->options->watcher, "%s holds %zu iterations; only the first is used", folder,
@@ -298,6 +380,7 @@ static oxp_status read_folder(reading *r, const char *folder)
     }
     size_t count = 0;
     OXP_TRY(read_named_files(&count, r, folder, &files));
+    OXP_TRY(read_text_files(&count, r, folder, &files));
     return count > 0 ? OXP_OK : read_first_iteration(r, folder, &files);
 }
 
@@ -320,8 +403,11 @@ oxp_status tensor_from_raw(oxp_tensor **out, const oxp_tensor *raw, dtype type, 
     size_t count;
     OXP_TRY(shape_count(&count, rank, dims));
     size_t size = dtype_stored_size(type, count);
+    dtype likely =
+        size != raw->count && count ? raw_type_that_fits(raw, raw->count, type, count) : DT_UNKNOWN;
     if (size != raw->count)
-        return error_new(OXP_E_ARGUMENT, "the raw file has %zu bytes, but %s%s needs %zu",
-                         raw->count, dtype_name(type), shape_text(rank, dims).text, size);
+        return error_new(OXP_E_ARGUMENT, "the raw file has %zu bytes, but %s%s needs %zu%s%s",
+                         raw->count, dtype_name(type), shape_text(rank, dims).text, size,
+                         likely ? "; it is likely " : "", likely ? dtype_name(likely) : "");
     return tensor_view(out, raw->owner, raw->data, type, FORM_STORED, rank, dims);
 }

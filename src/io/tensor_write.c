@@ -54,6 +54,8 @@ static const writer_format *format_for(const char *path)
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (str_has_suffix(str_of(path), formats[i]->ending))
             return formats[i];
+    if (path_is_stream(path))
+        return &npz_format;
     bool new_folder = *path && !strchr(path_base(path), '.') && !path_exists(path);
     return new_folder ? &test_data_format : NULL;
 }

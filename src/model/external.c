@@ -54,10 +54,14 @@ static oxp_status map_data_file(block **out, loader *l, str location)
     os_path real;
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(folders) && folders[i] && !found; i++) {
-        const char *path = arena_printf(&l->scratch, "%s/%.*s", folders[i], STR_ARG(location));
+        char *path = arena_printf(&l->scratch, "%s/%.*s", folders[i], STR_ARG(location));
         if (!path)
             return error_memory();
         found = os_real_path(&real, path);
+        /* As a model that was saved on Windows means it. */
+        for (char *at = path + strlen(folders[i]); (at = strchr(at, '\\'));)
+            *at = '/';
+        found = found || os_real_path(&real, path);
     }
     if (!found)
         return error_new(OXP_E_IO, "external data file \"%.*s\" is missing; it belongs in %s",

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -68,12 +69,14 @@ bool os_was_rewritten(os_facts before, os_facts now)
 
 os_file os_open_to_read(const char *path)
 {
-    return open(path, O_RDONLY | O_CLOEXEC);
+    return strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                  : open(path, O_RDONLY | O_CLOEXEC);
 }
 
 os_file os_open_to_write(const char *path)
 {
-    return open(path, O_WRONLY | O_CLOEXEC);
+    return strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                                  : open(path, O_WRONLY | O_CLOEXEC);
 }
 
 os_file os_create(const char *path)

@@ -39,6 +39,7 @@ bool os_same_identity(os_identity a, os_identity b);
 /* Whether both are of one file, whose content has changed between them. */
 bool os_was_rewritten(os_facts before, os_facts now);
 
+/* For these two, "-" is standard input and standard output. */
 os_file os_open_to_read(const char *path);
 os_file os_open_to_write(const char *path); /* one that exists */
 os_file os_create(const char *path);        /* one that does not */

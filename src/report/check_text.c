@@ -202,7 +202,17 @@ static void print_culprits(text_out t, const json_t *root)
         print_culprit(t, root, get_item(root, "culprits", i));
     if (count > MOST_CULPRITS)
         text_printf(t, "  and %zu more; --json lists them all\n", count - MOST_CULPRITS);
-    for (size_t i = 0; !count && i < get_count(root, "blame"); i++)
+    const json_t *other_input = get_json(root, "preprocessing");
+    if (get_bool(other_input, "confirmed")) {
+        text_printf(t, "  the cause is the image's preprocessing: the other side's is %s\n",
+                    get_text(other_input, "steps"));
+        text_printf(t, "  the difference goes with ");
+        text_styled(t, STYLE_BOLD, "%s\n",
+                    *get_text(other_input, "flags") ? get_text(other_input, "flags")
+                                                    : "no image flags");
+    }
+    for (size_t i = 0;
+         !count && !get_bool(other_input, "confirmed") && i < get_count(root, "blame"); i++)
         text_printf(t, "  no node can be named; the cause is %s\n",
                     whose_fault(root, get_item(root, "blame", i), NULL));
     for (size_t i = 0;

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import onnxprobe
 from support.playback import playback, write_images
@@ -38,6 +39,19 @@ def test_images_that_were_not_read_could_change_the_verdict(tmp_path):
         "incomplete",
         1,
         11,
+    )
+
+
+@pytest.mark.parametrize("ending", ["bmp", "webp", "tiff", "ppm", "gif"])
+def test_a_damaged_class_in_another_format(tmp_path, ending):
+    labels = np.arange(12) % 3
+    data = folders(tmp_path, labels)
+    for path in list(data.glob("2/*.png")):
+        Image.open(path).save(path.with_suffix(f".{ending}"), lossless=True)
+        path.unlink()
+    report = evaluate(np.where(labels == 2, 0, labels), labels, data)
+    assert (report["verdict"], report["samples"]) == (
+        ("incomplete", 8) if ending == "gif" else ("fail", 12)
     )
 
 

@@ -1,4 +1,4 @@
-/* EXIF data, PNG and JPEG files, and their way to a tensor. */
+/* EXIF data, image files, and their way to a tensor. */
 #include "io/formats.h"
 #include "io/preprocess.h"
 #include "target.h"
@@ -9,7 +9,7 @@ static oxp_status exercise(block *file)
     expect(orientation >= 1 && orientation <= 8, "an orientation lies from 1 to 8");
 
     size_t choice = file->size;
-    image_options how = {.letterbox = choice % 2, .filter = choice % 5};
+    image_options how = {.letterbox = choice % 2, .filter = choice % FILTER_COUNT};
     image_recipe recipe;
     int64_t channels = choice % 3 ? 2 + (int64_t)(choice % 3) : 1;
     OXP_TRY(image_recipe_make(&recipe, &how, DT_UINT8, 3, (int64_t[]){5, 9, channels}));

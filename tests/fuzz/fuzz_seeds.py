@@ -179,6 +179,9 @@ def image():
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8))
     forms = [("PNG", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")]
     forms += [("JPEG", mode) for mode in ("L", "RGB", "CMYK")]
+    forms += [(kind, mode) for kind in ("BMP", "TIFF", "PPM") for mode in ("1", "L", "RGB")]
+    forms += [("WEBP", "RGB"), ("WEBP", "RGBA"), ("TIFF", "P"), ("TIFF", "I;16"), ("BMP", "RGBA")]
+    yield from (b"P2 # a\n2 1\n1023\n5 1000\n", b"P1 2 2 0110")
     for number, (kind, mode) in enumerate(forms):
         exif, file = Image.Exif(), io.BytesIO()
         exif.endian, exif[0x112] = "<>"[number % 2], number % 8 + 1
@@ -204,6 +207,10 @@ def boxes():
         "annotations": [{"image_id": 1, "category_id": 3, "bbox": [1, 2.5, "3", 4]}]}"""
 
 
+def numbers():
+    yield from (b"x\n1.5e-3\n-2\nnan\n0.25f # c\n", b"0,5;1,05\r\n2;3\r\n", b'[[1, 0],\n ["0", 1]]')
+
+
 def text():
     selectors = ["op=Conv,attr.group=1", "index!=5", "name~drop|conv[12]", "op=conv", "input=x*"]
     formulas = ["past_sequence_length + 1", "2*(s0//2)", "floor(h/2 - 1/2) + Max(1, w % 3)"]
@@ -215,6 +222,7 @@ SOURCES = {
     "polygraphy": lambda: tensor_files(".json"),
     **{make.__name__: make for make in (jobs, model, simulator, npy, npz, pb, image, lists, text)},
     "boxes": boxes,
+    "numbers": numbers,
 }
 
 

@@ -1,9 +1,10 @@
-"""Images as inputs, held against Pillow."""
+"""Images as inputs, held against Pillow and OpenCV."""
 
 import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -51,6 +52,41 @@ def test_resize_is_pillows(tmp_path, name, channels):
         np.testing.assert_array_equal(ours, image.resize(size[::-1], FILTERS[name]))
 
 
+@pytest.mark.parametrize("name", ["linear", "area"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_resize_is_opencvs(tmp_path, name, channels):
+    rng, flag = np.random.default_rng(channels), getattr(cv2, f"INTER_{name.upper()}")
+    sizes = [(375, 500, 224, 224), (1, 1, 5, 7), (64, 48, 32, 24), (90, 60, 30, 15), (9, 300, 1, 1)]
+    for height, width, *size in sizes + rng.integers(1, 90, (30, 4)).tolist():
+        image = noise(height, width, channels)
+        ours = pixels(
+            saved(tmp_path / "a.png", image), channels, size, interpolation=f"opencv-{name}"
+        )
+        np.testing.assert_array_equal(
+            ours, cv2.resize(np.asarray(image), size[::-1], interpolation=flag)
+        )
+
+
+def test_netpbm_in_text_and_with_another_white(tmp_path):
+    (path := tmp_path / "a.pgm").write_bytes(
+        b"P2\r\n# by hand\r\n3 1 # wide\r\n15\r\n0 5\r\n15\r\n"
+    )
+    assert pixels(path, 1).tolist() == [[0, 85, 255]]
+    path.write_bytes(b"P5 2 1 1023\n\x01\x55\x03\xff")
+    np.testing.assert_allclose(onnxprobe.load_image(path)[0, 0], [[341 / 1023, 1]], atol=1e-5)
+
+
+@pytest.mark.parametrize("ending", ["tif", "webp"])
+@pytest.mark.parametrize("orientation", [3, 6, 7])
+def test_other_formats_are_turned_upright(tmp_path, ending, orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    for image in (noise(5, 9), noise(5, 9).convert("P")):
+        path = saved(tmp_path / f"a.{ending}", image, exif=exif, lossless=True)
+        turn = {3: Image.ROTATE_180, 6: Image.ROTATE_270, 7: Image.TRANSVERSE}[orientation]
+        np.testing.assert_array_equal(pixels(path), image.transpose(turn).convert("RGB"))
+
+
 FORMS = {
     "grey.png": ("L", {}),
     "bits.png": ("1", {}),
@@ -64,6 +100,20 @@ FORMS = {
     "full.jpg": ("RGB", {"subsampling": 0, "quality": 95}),
     "progressive.jpg": ("RGB", {"progressive": True}),
     "inks.jpg": ("CMYK", {}),
+    "plain.bmp": ("RGB", {}),
+    "palette.bmp": ("P", {}),
+    "bits.bmp": ("1", {}),
+    "grey.BMP": ("L", {}),
+    "lossy.webp": ("RGB", {}),
+    "alpha.webp": ("RGBA", {"lossless": True}),
+    "plain.tif": ("RGB", {}),
+    "alpha.tiff": ("RGBA", {"compression": "tiff_lzw"}),
+    "grey.tif": ("L", {"compression": "tiff_adobe_deflate"}),
+    "palette.tif": ("P", {}),
+    "fax.tif": ("1", {"compression": "group4"}),
+    "plain.ppm": ("RGB", {}),
+    "grey.pgm": ("L", {}),
+    "bits.pbm": ("1", {}),
     "jpeg_inside.png": ("RGB", {"format": "JPEG"}),
 }
 
@@ -247,7 +297,11 @@ def encoded(form):
         (encoded("PNG")[:-200], [], "PNG image is cut short"),
         (encoded("JPEG")[:-200], [], "JPEG image is cut short"),
         (encoded("PNG").replace(b"IDATx", b"IDATy"), [], "PNG image is damaged"),
-        (encoded("BMP"), [], "neither PNG nor JPEG"),
+        (encoded("BMP")[:-200], [], "BMP image is cut short"),
+        (encoded("WEBP")[:-200], [], "WebP image is cut short"),
+        (encoded("TIFF")[:-200], [], "TIFF image cannot be decoded"),
+        (encoded("PPM")[:-1], [], "PPM image is cut short"),
+        (encoded("GIF"), [], "convert it to PNG"),
         (b"", [], "empty"),
         (b"<html>Not found</html>", [], "HTML page"),
         (png_of(900000, 900000, 8, 2, []), [], "limit of"),

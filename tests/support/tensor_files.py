@@ -127,5 +127,5 @@ BROKEN = {
     "typed.pb": (TensorProto(dims=[2**39], data_type=7, int64_data=[1]), "holds 1 values"),
     "type.pb": (TensorProto(dims=[1], data_type=99), "99"),
     "model.pb": (make_model([node("Relu", "x", "y")], {"x": [1]}, {"y": [1]}), "an ONNX model"),
-    "numbers.csv": (b"1,2,3\n", "format is not known"),
+    "words.dat": (b"some words\n", "format is not known"),
 }

@@ -25,7 +25,11 @@ function checkBanner(report) {
     lines.push(notes.length ? `It passes, with ${plural(notes.length, 'note')} below.` : 'No fault was found.');
   }
   if (verdict === 'incomplete') lines.push(`No fault was found, but ${report.error ?? 'not all was checked'}.`);
-  if (verdict === 'mismatch' && !culprits.length && report.blame.length) {
+  if (report.preprocessing?.confirmed) {
+    const {flags, steps} = report.preprocessing;
+    lines.push(`The cause is the image's preprocessing: the other side's is ${steps}.`,
+      ['The difference goes with ', flags ? code(flags) : 'no image flags']);
+  } else if (verdict === 'mismatch' && !culprits.length && report.blame.length) {
     const causes = report.blame.map((blame) => whoseFault(report, blame));
     lines.push(`No node can be named; the cause is ${causes.join(' and ')}.`);
   } else if (verdict === 'mismatch' && compared.length && !failing.length) {

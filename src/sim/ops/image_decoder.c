@@ -1,4 +1,4 @@
-/* ImageDecoder, for the formats that src/io reads. The EXIF orientation is not applied. */
+/* ImageDecoder, for PNG and JPEG. The EXIF orientation is not applied. */
 #include "base/signature.h"
 #include "io/image.h"
 #include "sim/op.h"
