@@ -1,6 +1,6 @@
-"""Writes src/model/operator_table.inc from the installed onnx package.
+"""Writes src/model/operator_table.inc from the installed onnx and onnxruntime packages.
 
-Run it after upgrading onnx. The rows hold no pointers, so the table costs nothing at start-up;
+Run it after upgrading them. The rows hold no pointers, so the table costs nothing at start-up;
 src/model/schema.h describes them.
 """
 
@@ -8,14 +8,26 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import onnx
 from onnx import defs
+from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 TABLE = Path(__file__).resolve().parents[1] / "src" / "model" / "operator_table.inc"
 CONTAINERS = ["tensor", "seq(tensor", "optional(tensor", "optional(seq(tensor"]
 MANY = 0xFFFF
+# ONNX Runtime runs these in the standard's domain, where onnx has no such version or no longer.
+FROM_RUNTIME = {
+    "Affine",
+    "Crop",
+    "ImageScaler",
+    "MeanVarianceNormalization",
+    "Scale",
+    "ScaledTanh",
+    "SimplifiedLayerNormalization",
+}
 
 
 class Pool:
@@ -66,12 +78,39 @@ def attribute_row(attribute: Any) -> str:
     return f'{{{head},2,"{text}"}}'
 
 
+def as_onnx_has_it(schema: Any) -> SimpleNamespace:
+    """One of ONNX Runtime's schemas, whose binding names a few fields otherwise."""
+
+    def parameter(p: Any) -> SimpleNamespace:
+        return SimpleNamespace(
+            name=p.name, option=p.option, type_str=p.typeStr, is_homogeneous=p.isHomogeneous
+        )
+
+    def attribute(a: Any) -> SimpleNamespace:
+        default = onnx.AttributeProto.FromString(a._default_value)
+        return SimpleNamespace(name=a.name, type=a.type, required=a.required, default_value=default)
+
+    alike = ["name", "domain", "since_version", "deprecated", "type_constraints"]
+    alike += ["min_input", "max_input", "min_output", "max_output"]
+    return SimpleNamespace(
+        **{name: getattr(schema, name) for name in alike},
+        inputs=[parameter(p) for p in schema.inputs],
+        outputs=[parameter(p) for p in schema.outputs],
+        attributes={name: attribute(a) for name, a in schema.attributes.items()},
+    )
+
+
+def all_schemas() -> list[Any]:
+    borrowed = [s for s in get_all_operator_schema() if not s.domain and s.name in FROM_RUNTIME]
+    schemas = [*map(as_onnx_has_it, borrowed), *defs.get_all_schemas_with_history()]
+    versions = {(s.domain, s.name, s.since_version): s for s in schemas}
+    return [versions[key] for key in sorted(versions)]
+
+
 def generate() -> str:
     type_sets, parameters, attributes = Pool(), Pool(), Pool()
     versions = defs.C.schema_version_map()
-    schemas = sorted(
-        defs.get_all_schemas_with_history(), key=lambda s: (s.domain, s.name, s.since_version)
-    )
+    schemas = all_schemas()
     domains = sorted({schema.domain for schema in schemas})
     operators = []
     for s in schemas:

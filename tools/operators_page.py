@@ -11,6 +11,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import onnx
+import onnxruntime
+from onnxruntime.capi._pybind_state import get_all_opkernel_def
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 helpers = importlib.import_module("support.helpers")
@@ -37,6 +39,8 @@ CHOICES = """\
 | random operators, Dropout | `check` judges the shape, the type and the range of a draw, and passes the runtime's draw on. The distribution is not tested. |
 | StringNormalizer | Case changes by Unicode's simple mapping, whatever `locale` says. |
 | RegexFullMatch | Patterns are matched by PCRE2, which also takes some that RE2 refuses. |
+| Tokenizer | Likewise; of the matches that start first, the longest counts. |
+| Affine, Crop, ImageScaler, Scale, ScaledTanh | They are valid before opset 10. These, SimplifiedLayerNormalization, and MeanVarianceNormalization before opset 9 follow ONNX Runtime's definitions. |
 | MelWeightMatrix | The corners of the bands are those of the standard's test case. |
 | classifiers | One score for two classes belongs to the second class. An SVM's attributes and probabilities follow LIBSVM. |
 
@@ -47,6 +51,7 @@ CHOICES = """\
 | operators | scale |
 |---|---|
 | RNN, GRU, LSTM | Measured: the spread of six copies of the sequence whose sums and activations are disturbed by one roundoff. Once they drift by 0.1%, the later steps get a note; if only last states remain, the node is unchecked. |
+| CDist | The terms of `a² + b² - 2ab`, the formula of its only kernel; for `euclidean`, carried through the root. |
 | DFT, STFT | The sum of the frame's absolute values. ONNX Runtime exceeds it at longer lengths that are no power of two, such as 400. |
 | windows | The sum of the coefficients. |
 | losses, optimizers, classifiers, regressors | The absolute terms, carried through each later function by its slope. A label may flip where the top scores tie. |
@@ -76,6 +81,23 @@ def operator_sections() -> list[str]:
         if missing := defined[domain] - names:
             sections.append(paragraph(f"Not implemented: {', '.join(sorted(missing))}."))
     return sections
+
+
+def runtime_sections() -> list[str]:
+    have, lacking = implemented(), defaultdict(set)
+    for kernel in get_all_opkernel_def():
+        domain = kernel.domain or "ai.onnx"
+        if kernel.provider == "CPUExecutionProvider" and kernel.op_name not in have[domain]:
+            lacking[domain].add(kernel.op_name)
+    rows = [f"| {domain} | {', '.join(sorted(lacking[domain]))} |\n" for domain in sorted(lacking)]
+    return [
+        "## What ONNX Runtime has besides\n",
+        paragraph(
+            f"The CPU provider of ONNX Runtime {onnxruntime.__version__} for x86-64 has kernels "
+            "for these too, by its own list. The simulator lacks them."
+        ),
+        "".join(["| domain | operators |\n|---|---|\n", *rows]),
+    ]
 
 
 def conformance_sections() -> list[str]:
@@ -112,7 +134,8 @@ def conformance_sections() -> list[str]:
 
 def main() -> None:
     introduction = INTRODUCTION.format(opset=onnx.defs.onnx_opset_version())
-    print("\n".join([introduction, *operator_sections(), CHOICES, *conformance_sections()]), end="")
+    sections = [*operator_sections(), *runtime_sections(), CHOICES, *conformance_sections()]
+    print("\n".join([introduction, *sections]), end="")
 
 
 if __name__ == "__main__":

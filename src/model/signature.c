@@ -41,8 +41,9 @@ oxp_status check_attr(const oxp_node *node, size_t index)
     const oxp_attr *attr = &node->attrs.items[index];
     const attr_rule *rule = schema_attr(node->schema, attr->name);
     if (!rule) {
-        /* The standard leaves these two kinds to the tools that write them. */
-        if (str_starts_with(attr->name, "__") || node_is(node, "LayerNormalization"))
+        /* The standard leaves these kinds to the tools that write them. */
+        if (str_starts_with(attr->name, "__") || node_is(node, "LayerNormalization") ||
+            node_is(node, "SimplifiedLayerNormalization"))
             return OXP_OK;
         return attr_unknown(node, attr->name);
     }

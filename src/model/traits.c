@@ -7,7 +7,7 @@
 static const char *const operators_with[TRAIT_COUNT] = {
     [TRAIT_PRODUCT] = "Conv ConvTranspose MatMul Gemm Einsum Attention LSTM GRU RNN ms:FusedConv "
                       "ms:FusedGemm ms:FusedMatMul ms:Attention ms:MultiHeadAttention "
-                      "ms:GroupQueryAttention",
+                      "ms:GroupQueryAttention ms:MoE nchwc:Conv",
     [TRAIT_QUANTISES] = "QuantizeLinear ms:QuantizeLinear",
     [TRAIT_DEQUANTISES] = "DequantizeLinear ms:DequantizeLinear",
     [TRAIT_QLINEAR] =
@@ -19,7 +19,7 @@ static const char *const operators_with[TRAIT_COUNT] = {
     [TRAIT_READS_SHAPE] = "Shape Size",
     [TRAIT_MOVES] =
         "Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Split Gather Expand "
-        "Tile DepthToSpace SpaceToDepth",
+        "Tile DepthToSpace SpaceToDepth Crop",
     [TRAIT_COMMUTES] = "Add Mul Max Min Sum And Or",
     [TRAIT_SCATTERS] = "Scatter ScatterElements ScatterND",
 };
@@ -29,6 +29,8 @@ static const char *prefix_of(str domain)
 {
     if (!domain.size)
         return "";
+    if (str_is(domain, "com.microsoft.nchwc"))
+        return "nchwc:";
     return str_is(domain, "com.microsoft") ? "ms:" : str_is(domain, ML_DOMAIN) ? "ml:" : NULL;
 }
 
@@ -99,7 +101,7 @@ bool node_is_discontinuous(const oxp_node *node)
     return node_among(node, "Floor Ceil Round Sign Mod Less LessOrEqual Greater GreaterOrEqual "
                             "Equal ArgMax ArgMin TopK Hardmax NonZero NonMaxSuppression Unique "
                             "ThresholdedRelu Shrink DynamicQuantizeLinear ms:DynamicQuantizeMatMul "
-                            "ms:QAttention ms:MatMulNBits") ||
+                            "ms:QAttention ms:MatMulNBits ms:DynamicQuantizeLSTM ms:MoE ms:QMoE") ||
            node_has_trait(node, TRAIT_QUANTISES) || node_has_trait(node, TRAIT_QLINEAR) ||
            (node && str_is(node->domain, ML_DOMAIN)) || any_inside(node, node_is_discontinuous);
 }

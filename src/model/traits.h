@@ -6,7 +6,8 @@
 #include "model/model.h"
 
 /* Whether its operator is in the space-separated list. "ms:" before a type stands for the domain
- * com.microsoft, and "ml:" for ai.onnx.ml. Accepts a NULL node, as all functions here do. */
+ * com.microsoft, "nchwc:" for com.microsoft.nchwc, and "ml:" for ai.onnx.ml. Accepts a NULL node,
+ * as all functions here do. */
 bool node_among(const oxp_node *node, const char *operators);
 
 typedef enum op_trait {

@@ -70,6 +70,21 @@ oxp_status op_forward(op_call *call, size_t slot, const oxp_tensor *tensor)
     return set_output(call, slot, tensor_ref(tensor), true);
 }
 
+oxp_status op_reshape_output(op_call *call, size_t slot, int rank, const int64_t *dims)
+{
+    if (!op_wants(call, slot))
+        return OXP_OK;
+    node_result *result = call->state->result;
+    oxp_tensor **parts[] = {&result->outputs[slot], &result->scales[slot]};
+    for (size_t i = 0; i < COUNT_OF(parts) && *parts[i]; i++) {
+        oxp_tensor *earlier = *parts[i], *reshaped;
+        OXP_TRY(tensor_reshaped(&reshaped, earlier, rank, dims));
+        *parts[i] = reshaped;
+        OXP_TRY(op_keep(call, earlier));
+    }
+    return OXP_OK;
+}
+
 oxp_status op_temporary(oxp_tensor **out, op_call *call, dtype type, int rank, const int64_t *dims)
 {
     OXP_TRY(tensor_new(out, call->cache, type, FORM_WIDE, rank, dims));

@@ -38,6 +38,7 @@ enum {
 #define OP_ALL_INPUTS (~0U)
 #define DOMAIN_ML "ai.onnx.ml"
 #define DOMAIN_MICROSOFT "com.microsoft"
+#define DOMAIN_NCHWC "com.microsoft.nchwc"
 
 typedef struct op_def {
     const char *op_type;
@@ -68,6 +69,8 @@ OXP_CHECKED oxp_status op_output_over(oxp_tensor **out, op_call *call, size_t sl
                                       const oxp_tensor *input);
 /* Passes on, as it is, a tensor that exists already; takes its own reference. */
 OXP_CHECKED oxp_status op_forward(op_call *call, size_t slot, const oxp_tensor *tensor);
+/* Gives an output that was made already, and its scale, another shape of as many elements. */
+OXP_CHECKED oxp_status op_reshape_output(op_call *call, size_t slot, int rank, const int64_t *dims);
 
 /* Hands the caller's reference to the call, which drops it at its end, or at once on failure. */
 OXP_CHECKED oxp_status op_keep(op_call *call, oxp_tensor *tensor);

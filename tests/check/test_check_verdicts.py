@@ -215,14 +215,18 @@ def test_a_quantised_embedding_that_is_moved_on_passes(check, tmp_path):
     check(quantised(model, TOKENS, tmp_path, "QOperator"), TOKENS, against=model)
 
 
-def test_a_quantised_operator_that_the_simulator_lacks_is_not_accused(check, tmp_path):
-    model = named(
-        "g (float[5,2,16] x) => (float[5,1,2,8] y) { y = LSTM<hidden_size=8>(x, w, r) }",
-        {"w": random_array(1, 32, 16) / 4, "r": random_array(1, 32, 8, seed=1) / 4},
-    )
+def test_a_quantised_lstm_passes_against_its_original_only(check, tmp_path):
+    def lstm(factor):
+        return named(
+            "g (float[5,2,16] x) => (float[5,1,2,8] y) { y = LSTM<hidden_size=8>(x, w, r) }",
+            {"w": random_array(1, 32, 16) * factor, "r": random_array(1, 32, 8, seed=1) / 4},
+        )
+
     inputs = {"x": random_array(5, 2, 16)}
-    report = check(quantised(model, inputs, tmp_path, "dynamic"), inputs, against=model, status=2)
-    assert (report["verdict"], report["culprits"]) == ("incomplete", [])
+    # The quantiser gives an LSTM signed weights, whatever it is asked for.
+    model = quantised(lstm(0.25), inputs, tmp_path, "dynamic", reduce_range=True)
+    assert check(model, inputs, against=lstm(0.25))["verdict"] == "match"
+    assert culprits(check(model, inputs, against=lstm(0.3), status=1)) == [["y_quant"]]
 
 
 # Ties in the optimised run.

@@ -37,7 +37,6 @@ STILL_WRONG = [
     "qoperator_argmax",
     "quantised_mask_qdq",
     "reordered_outputs",
-    "text_pipeline",
     "two_faults_pardoned",
     "unexcited_relu6",
     "unexcited_weight_rows",

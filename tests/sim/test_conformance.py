@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from support.cpus import only_on_x86
 from support.helpers import ROOT, cli
 from support.standard_cases import (
     MODEL_KINDS,
@@ -102,6 +103,7 @@ def test_every_exception_is_in_use():
     assert all(exception in used for exception in EXCEPTIONS)
 
 
+@only_on_x86  # the page lists that build's kernels
 def test_the_page_of_operators_is_current():
     page = subprocess.check_output([sys.executable, ROOT / "tools/operators_page.py"], text=True)
     assert page == (ROOT / "docs/operators.md").read_text(), "run tools/operators_page.py"

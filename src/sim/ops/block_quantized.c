@@ -1,42 +1,16 @@
 /* ONNX Runtime's operators on weights that are quantised in blocks and packed into bytes. */
 #include "sim/support/linear.h"
 #include "sim/support/netop.h"
+#include "sim/support/quantization.h"
 
 #include <math.h>
 #include <string.h>
 
 #define PANEL_ELEMENTS ((size_t)1 << 18)
 
-/* Codes of 2, 4 or 8 bits, the first in the low bits of a byte. */
-static int packed_code(const uint8_t *bytes, size_t index, unsigned bits)
-{
-    return bytes[index * bits / 8] >> (index * bits % 8) & ((1 << bits) - 1);
-}
-
 static size_t divide_up(size_t count, size_t size)
 {
     return (count + size - 1) / size;
-}
-
-static oxp_status read_bits(unsigned *out, const op_call *call)
-{
-    int64_t bits = node_int(call->node, "bits", 4);
-    *out = bits == 2 ? 2 : bits == 4 ? 4 : 8;
-    if (*out != bits)
-        return op_unsupported("codes of %lld bits are not implemented", (long long)bits);
-    return OXP_OK;
-}
-
-/* NULL unless `t` is uint8. */
-static oxp_status stored_bytes(const uint8_t **out, op_call *call, const oxp_tensor *t)
-{
-    *out = NULL;
-    if (!t || t->type != DT_UINT8)
-        return OXP_OK;
-    oxp_tensor *stored;
-    OXP_TRY(tensor_to_form(&stored, call->cache, t, FORM_STORED));
-    *out = stored->data;
-    return op_keep(call, stored);
 }
 
 /* MatMulNBits */
@@ -80,7 +54,7 @@ static oxp_status read_packed_weight(packed_weight *w, op_call *call)
                          .scales = op_input(call, 2),
                          .zeros = op_input(call, 3),
                          .groups = op_input(call, 4)};
-    OXP_TRY(read_bits(&w->bits, call));
+    OXP_TRY(code_width(&w->bits, node_int(call->node, "bits", 4)));
     const oxp_tensor *codes = op_input(call, 1);
     if (node_int(call->node, "weight_prepacked", 0) || codes->count == 0)
         return op_unsupported("weights that are prepacked or empty are not implemented");
@@ -249,7 +223,7 @@ static oxp_status read_packed_table(packed_table *t, op_call *call)
         return op_invalid("data needs an axis, and zero points of its own type");
     memcpy(t->dims, t->data->dims, rank * sizeof *t->dims);
     if (t->data->type == DT_UINT8) {
-        OXP_TRY(read_bits(&t->bits, call));
+        OXP_TRY(code_width(&t->bits, node_int(call->node, "bits", 4)));
         t->dims[rank - 1] *= 8 / t->bits;
     }
     OXP_TRY(stored_bytes(&t->codes, call, t->data));

@@ -10,9 +10,10 @@ typedef struct layer_norm {
     const double *x;
     const double *x_scale; /* NULL when `x` is an input, and not a sum */
     size_t length;
-    bool centred;
+    bool centred, gain_broadcasts;
     double epsilon;
     const double *gain, *bias;
+    size_t gain_step;          /* from row to row */
     sums y, mean, inverse_std; /* the last two have no values when they are not wanted */
 } layer_norm;
 
@@ -30,17 +31,17 @@ static void normalize_rows(void *context, size_t begin, size_t end, size_t worke
     const layer_norm *n = context;
     for (size_t row = begin; row < end; row++) {
         size_t at = row * n->length;
-        const double *x = n->x + at;
+        const double *x = n->x + at, *gain = n->gain + row * n->gain_step;
         double *scale = n->y.scale ? n->y.scale + at : NULL, shared = 0;
         row_moments m = (n->centred ? centred_moments : rms_moments)(x, n->length, n->epsilon);
-        normalize_row(n->y.values->f + at, scale, x, n->length, m, n->gain, n->bias);
+        normalize_row(n->y.values->f + at, scale, x, n->length, m, gain, n->bias);
         if (scale && n->x_scale) {
             /* What the sum lost reaches an element directly, and through the row's moments. */
             double stored = narrow_rounding_weight(n->y.type);
             shared = row_sum_abs(n->x_scale + at, n->length) / (double)n->length;
             for (size_t i = 0; i < n->length; i++)
                 scale[i] += (n->x_scale[at + i] + shared + stored * fabs(x[i])) * m.inverse_std *
-                            fabs(n->gain[i]);
+                            fabs(gain[i]);
         }
         double lost = m.mean_scale + shared;
         store_statistic(&n->mean, row, m.mean, lost);
@@ -67,9 +68,13 @@ static oxp_status run_layer_norm(layer_norm *n, op_call *call, const oxp_tensor 
     n->length = shape_span(x, axis, x->rank);
     if (n->length == 0)
         return op_invalid("an input of shape %s has nothing to normalise", SHAPE_OF(x));
-    OXP_TRY(check_count(gain, "the scale", n->length));
+    if (n->gain_broadcasts) {
+        OXP_TRY(broadcast_to_rows(&n->gain, &n->gain_step, call, gain, x, axis));
+    } else {
+        OXP_TRY(check_count(gain, "the scale", n->length));
+        n->gain = gain->f;
+    }
     OXP_TRY(check_count(bias, "the bias", n->length));
-    n->gain = gain->f;
     n->bias = bias ? bias->f : NULL;
     n->y = (sums){0, gain->type};
     OXP_TRY(sums_make(&n->y, call, x->rank, x->dims));
@@ -82,7 +87,8 @@ static oxp_status simplified_layer_norm(op_call *call)
 {
     OXP_TRY(check_signature(call, (signature){"FF", 2, "axis epsilon stash_type"}));
     const oxp_tensor *x = op_input(call, 0);
-    layer_norm n = {.epsilon = node_float(call->node, "epsilon", as_float32(1e-5))};
+    layer_norm n = {.gain_broadcasts = true,
+                    .epsilon = node_float(call->node, "epsilon", as_float32(1e-5))};
     int axis;
     OXP_TRY(op_axis(&axis, call, "axis", -1, x->rank));
     dtype stash = node_int(call->node, "stash_type", 1) == DT_FLOAT64 ? DT_FLOAT64 : DT_FLOAT32;
@@ -142,10 +148,15 @@ static oxp_status skip_simplified_layer_norm(op_call *call)
     return skip_layer_norm(call, false);
 }
 
-/* Adds a row of `table` for each token: that of its id, or without ids that of its position. */
-static oxp_status add_embedding(const sums *sum, op_call *call, const oxp_tensor *table,
-                                const oxp_tensor *ids, bool first)
+typedef struct embedding {
+    const oxp_tensor *table, *ids;
+    double step, zero; /* of a quantised table; else 1 and 0 */
+} embedding;
+
+/* Adds a row of the table for each token: that of its id, or without ids that of its position. */
+static oxp_status add_embedding(const sums *sum, op_call *call, embedding e, bool first)
 {
+    const oxp_tensor *table = e.table, *ids = e.ids;
     const int64_t *dims = sum->values->dims;
     size_t width = dims[2];
     OXP_TRY(CHECK_SHAPE(table, "an embedding", -1, dims[2]));
@@ -158,6 +169,8 @@ static oxp_status add_embedding(const sums *sum, op_call *call, const oxp_tensor
             return op_invalid("the id %lld is outside an embedding of %lld rows", (long long)id,
                               (long long)table->dims[0]);
         tensor_read_doubles(row, table, id * width, width);
+        for (size_t i = 0; i < width; i++)
+            row[i] = (row[i] - e.zero) * e.step;
         accumulate(sum, token * width, row, width, first);
     }
     return OXP_OK;
@@ -183,21 +196,26 @@ static oxp_status count_unmasked(op_call *call, const oxp_tensor *ids, const oxp
     return OXP_OK;
 }
 
-static oxp_status embed_layer_norm(op_call *call)
+enum {
+    WORDS,
+    POSITIONS,
+    SEGMENTS,
+    EMBEDDINGS
+};
+
+static oxp_status normalize_embeddings(op_call *call, const embedding *parts, dtype type,
+                                       const oxp_tensor *gain, const oxp_tensor *bias)
 {
-    OXP_TRY(check_signature(call, (signature){"IiFFfFFii", 3, "epsilon mask_index_type"}));
-    const oxp_tensor *ids = op_input(call, 0), *words = op_input(call, 2);
+    const oxp_tensor *ids = parts[WORDS].ids, *words = parts[WORDS].table;
     OXP_TRY(CHECK_SHAPE(ids, "input_ids", -1, -1));
     OXP_TRY(CHECK_SHAPE(words, "word_embedding", -1, -1));
-    if (!op_input(call, 1) != !op_input(call, 4))
+    if (!parts[SEGMENTS].ids != !parts[SEGMENTS].table)
         return op_invalid("segment_ids and segment_embedding go together");
 
-    sums sum = {op_wants(call, 2) ? 2 : SUMS_TEMPORARY, words->type};
+    sums sum = {op_wants(call, 2) ? 2 : SUMS_TEMPORARY, type};
     OXP_TRY(sums_make(&sum, call, 3, (int64_t[]){ids->dims[0], ids->dims[1], words->dims[1]}));
-    OXP_TRY(add_embedding(&sum, call, words, ids, true));
-    OXP_TRY(add_embedding(&sum, call, op_input(call, 3), op_input(call, 8), false));
-    if (op_input(call, 1))
-        OXP_TRY(add_embedding(&sum, call, op_input(call, 4), op_input(call, 1), false));
+    for (size_t k = 0; k < EMBEDDINGS && parts[k].table; k++)
+        OXP_TRY(add_embedding(&sum, call, parts[k], k == 0));
     charge_storage(&sum);
     if (op_wants(call, 1))
         OXP_TRY(count_unmasked(call, ids, op_input(call, 7)));
@@ -205,7 +223,51 @@ static oxp_status embed_layer_norm(op_call *call)
     layer_norm n = {.x_scale = sum.scale,
                     .centred = true,
                     .epsilon = node_float(call->node, "epsilon", as_float32(1e-12))};
-    return run_layer_norm(&n, call, sum.values, 2, op_input(call, 5), op_input(call, 6));
+    return run_layer_norm(&n, call, sum.values, 2, gain, bias);
+}
+
+static oxp_status embed_layer_norm(op_call *call)
+{
+    OXP_TRY(check_signature(call, (signature){"IiFFfFFii", 3, "epsilon mask_index_type"}));
+    embedding parts[EMBEDDINGS] = {{op_input(call, 2), op_input(call, 0), 1},
+                                   {op_input(call, 3), op_input(call, 8), 1},
+                                   {op_input(call, 4), op_input(call, 1), 1}};
+    return normalize_embeddings(call, parts, parts[WORDS].table->type, op_input(call, 5),
+                                op_input(call, 6));
+}
+
+/* The five quantised inputs start at slot 2, their scales at 8 and their zero points at 13. */
+static oxp_status read_quantized_table(embedding *out, const op_call *call, size_t slot)
+{
+    out->table = op_input(call, slot);
+    if (!out->table != !op_input(call, slot + 6) || !out->table != !op_input(call, slot + 11))
+        return op_invalid("input %zu, its scale and its zero point go together", slot);
+    OXP_TRY(op_scalar_double(&out->step, call, slot + 6, 1));
+    return op_scalar_double(&out->zero, call, slot + 11, 0);
+}
+
+static oxp_status dequantized_vector(oxp_tensor **out, op_call *call, size_t slot, dtype type)
+{
+    embedding e;
+    OXP_TRY(read_quantized_table(&e, call, slot));
+    OXP_TRY(op_temporary(out, call, type, e.table->rank, e.table->dims));
+    for (size_t i = 0; i < e.table->count; i++)
+        (*out)->f[i] = (tensor_double_at(e.table, i) - e.zero) * e.step;
+    return OXP_OK;
+}
+
+static oxp_status quantized_embed_layer_norm(op_call *call)
+{
+    OXP_TRY(check_signature(call, (signature){"IiIIiIIiFFfFFIIiII", 2, "epsilon"}));
+    embedding parts[EMBEDDINGS] = {
+        [WORDS].ids = op_input(call, 0), [SEGMENTS].ids = op_input(call, 1)};
+    for (size_t k = 0; k < EMBEDDINGS; k++)
+        OXP_TRY(read_quantized_table(&parts[k], call, 2 + k));
+    dtype type = op_input(call, 8)->type;
+    oxp_tensor *gain, *bias;
+    OXP_TRY(dequantized_vector(&gain, call, 5, type));
+    OXP_TRY(dequantized_vector(&bias, call, 6, type));
+    return normalize_embeddings(call, parts, type, gain, bias);
 }
 
 const op_def microsoft_normalization_ops[] = {
@@ -216,6 +278,8 @@ const op_def microsoft_normalization_ops[] = {
     {"SkipSimplifiedLayerNormalization", skip_simplified_layer_norm, ROUNDING_SCALED,
      .domain = DOMAIN_MICROSOFT},
     {"EmbedLayerNormalization", embed_layer_norm, ROUNDING_SCALED,
+     .unwidened = OP_INPUT(2) | OP_INPUT(3) | OP_INPUT(4), .domain = DOMAIN_MICROSOFT},
+    {"QEmbedLayerNormalization", quantized_embed_layer_norm, ROUNDING_SCALED,
      .unwidened = OP_INPUT(2) | OP_INPUT(3) | OP_INPUT(4), .domain = DOMAIN_MICROSOFT},
     {0},
 };

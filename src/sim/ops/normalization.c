@@ -13,7 +13,7 @@ typedef struct norm_job {
     double *scale;
     size_t length; /* of a row, which shares its moments */
     double epsilon;
-    bool centred;
+    bool centred, only_centres;
     const double *gain, *bias;
     size_t gain_step, bias_step; /* by row: 0 when all rows share them */
     size_t plane, channels;      /* or by channel, each a plane of so many elements */
@@ -86,7 +86,6 @@ static void normalize_layers(void *context, size_t begin, size_t end, size_t wor
     }
 }
 
-/* A gain or a bias as rows: one for all where it does not vary along the leading axes. */
 static oxp_status layer_parameter(const double **out, size_t *step, op_call *call, size_t slot,
                                   int axis)
 {
@@ -94,17 +93,7 @@ static oxp_status layer_parameter(const double **out, size_t *step, op_call *cal
     if (!t)
         return OXP_OK;
     OXP_TRY(require_float(t, slot == 1 ? "the scale" : "the bias"));
-    size_t length = shape_span(x, axis, x->rank);
-    int inner = x->rank - axis;
-    /* Runtimes also take a flat vector for several normalised axes. */
-    bool flat = t->rank == 1 && t->count == length;
-    if (!flat) {
-        int from = t->rank <= inner ? axis : 0;
-        OXP_TRY(broadcast_to(&t, call, t, x->rank - from, x->dims + from));
-        *step = from == axis ? 0 : length;
-    }
-    *out = t->f;
-    return OXP_OK;
+    return broadcast_to_rows(out, step, call, t, x, axis);
 }
 
 static void allow_for_moment(const norm_job *job, size_t slot, size_t row, const row_moments *m)
@@ -354,9 +343,11 @@ static void standardize_stretch(void *context, const stretch *s)
     for (ptrdiff_t i = 0; i < s->count; i++) {
         size_t at = s->at + i;
         row_moments m = job->moments[s->from[0] + i * s->step[0]];
-        m.inverse_std = 1 / (sqrt(m.variance) + job->epsilon);
+        m.inverse_std = job->only_centres ? 1 : 1 / (sqrt(m.variance) + job->epsilon);
         normalize_plane(job->y->f + at, job->scale ? job->scale + at : NULL, job->x + at, 1, m, 1,
                         0);
+        if (job->only_centres)
+            continue;
         allow_without_epsilon(job, at, sqrt(m.variance));
         if (m.variance > 1 && moments_leave_range(job, &m, job->length))
             allow_any(job->call, 0, at, 1, WHY_SQUARES);
@@ -373,7 +364,9 @@ static oxp_status mean_variance_normalization(op_call *call)
     int_list listed;
     OXP_TRY(op_int_list(&listed, call, SIZE_MAX, "axes"));
     static const int64_t all_but_channels[] = {0, 2, 3};
-    if (!listed.given)
+    /* These two attributes are from before opset 9. */
+    job.only_centres = !node_int(call->node, "normalize_variance", 1);
+    if (!listed.given && !node_int(call->node, "across_channels", 0))
         listed = (int_list){all_but_channels, COUNT_OF(all_but_channels), true};
     axis_set axes;
     OXP_TRY(axis_set_of(&axes, listed, x->rank));

@@ -1,16 +1,12 @@
 /* StringConcat, StringSplit, StringNormalizer and RegexFullMatch. */
 #include "io/unicode.h"
 #include "sim/support/broadcast.h"
+#include "sim/support/regex.h"
 #include "sim/support/tables.h"
 
 #include <locale.h>
 #include <string.h>
 #include <wctype.h>
-
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
-#define REGEX_WORKSPACE 8192
 
 static oxp_status string_concat(op_call *call)
 {
@@ -172,63 +168,28 @@ static oxp_status string_normalizer(op_call *call)
     return status;
 }
 
-static PCRE2_SPTR regex_bytes(str text)
-{
-    return (PCRE2_SPTR)(text.size ? text.data : "");
-}
-
-/* RE2 never backtracks, so a pattern that is fine there may exhaust PCRE2's usual matcher. */
-static oxp_status match_each(op_call *call, const pcre2_code *regex, pcre2_match_data *match)
+static oxp_status match_each(op_call *call, regex *pattern)
 {
     const oxp_tensor *x = op_input(call, 0);
     oxp_tensor *y;
-    int *workspace;
     OXP_TRY(op_output(&y, call, 0, DT_BOOL, x->rank, x->dims));
-    OXP_TRY(ARENA_NEW(&workspace, call->scratch, REGEX_WORKSPACE));
     for (size_t n = 0; n < x->count; n++) {
+        bool matches;
         OXP_TRY(op_tick(call));
-        str text = x->s[n];
-        int found = pcre2_match(regex, regex_bytes(text), text.size, 0, 0, match, NULL);
-        if (found < PCRE2_ERROR_UTF8_ERR21)
-            found = pcre2_dfa_match(regex, regex_bytes(text), text.size, 0, 0, match, NULL,
-                                    workspace, REGEX_WORKSPACE);
-        if (found < PCRE2_ERROR_UTF8_ERR21)
-            return op_unsupported("the pattern is too costly to match on element %zu", n);
-        y->i[n] = found >= 0;
+        OXP_TRY(regex_matches(&matches, pattern, x->s[n]));
+        y->i[n] = matches;
     }
     return OXP_OK;
 }
 
-static oxp_status match_with(op_call *call, const pcre2_code *regex)
-{
-    uint32_t back_references = 0;
-    pcre2_pattern_info(regex, PCRE2_INFO_BACKREFMAX, &back_references);
-    if (back_references)
-        return op_invalid("the pattern has a back-reference, which RE2's syntax lacks");
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    if (!match)
-        return error_memory();
-    oxp_status status = match_each(call, regex, match);
-    pcre2_match_data_free(match);
-    return status;
-}
-
 static oxp_status regex_full_match(op_call *call)
 {
-    str pattern = node_string(call->node, "pattern", "");
-    int problem;
-    PCRE2_SIZE offset;
-    pcre2_code *regex = pcre2_compile(regex_bytes(pattern), pattern.size,
-                                      PCRE2_UTF | PCRE2_ANCHORED | PCRE2_ENDANCHORED |
-                                          PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_BACKSLASH_C,
-                                      &problem, &offset, NULL);
-    if (!regex) {
-        PCRE2_UCHAR reason[160] = "";
-        pcre2_get_error_message(problem, reason, sizeof reason);
-        return op_invalid("the pattern is wrong at byte %zu: %s", offset, (const char *)reason);
-    }
-    oxp_status status = match_with(call, regex);
-    pcre2_code_free(regex);
+    regex *pattern;
+    oxp_status status =
+        regex_new(&pattern, node_string(call->node, "pattern", ""), REGEX_WHOLE_TEXT);
+    if (!status)
+        status = match_each(call, pattern);
+    regex_free(pattern);
     return status;
 }
 

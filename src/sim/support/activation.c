@@ -17,6 +17,8 @@ static double soft_plus(double x)
     return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
 }
 
+UNARY_LOOP(affine, beta + alpha * x)
+UNARY_LOOP(scaled_tanh, tanh(x *beta) * alpha)
 UNARY_LOOP(relu, x < 0 ? 0 : x)
 UNARY_LOOP(leaky_relu, x < 0 ? x * alpha : x)
 UNARY_LOOP(thresholded_relu, x > alpha ? x : 0)
@@ -141,6 +143,18 @@ static double exponential_scale(double x, double y, const unary *f)
     return fabs(y) + (x < 0 ? fabs(f->alpha * f->beta) : 0);
 }
 
+static double affine_scale(double x, double y, const unary *f)
+{
+    (void)y;
+    return fabs(f->alpha * x) + fabs(f->beta);
+}
+
+static double scaled_tanh_scale(double x, double y, const unary *f)
+{
+    (void)x, (void)y;
+    return fabs(f->alpha);
+}
+
 static double shrink_scale(double x, double y, const unary *f)
 {
     (void)y;
@@ -151,6 +165,7 @@ static const struct {
     const char *name;
     unary f;
 } activations[] = {
+    {"Affine", {affine, affine_scale, 0, 1}},
     {"Celu", {celu, exponential_scale, OPEN_AT_NAN, 1, 1}},
     {"Clip", {clip, NULL, OPEN_AT_NAN, -INFINITY, INFINITY}},
     {"Elu", {elu, exponential_scale, 0, 1, 1}},
@@ -162,6 +177,7 @@ static const struct {
     {"LeakyRelu", {leaky_relu, NULL, OPEN_AT_INFINITY, 0.01F}},
     {"Mish", {mish, gated_scale, OPEN_AT_INFINITY}},
     {"Relu", {relu, NULL, OPEN_AT_NAN | NEEDS_NO_ROUNDING}},
+    {"ScaledTanh", {scaled_tanh, scaled_tanh_scale, 0, 1, 1}},
     {"Selu", {selu, exponential_scale, 0, 1.67326319217681884765625, 1.05070102214813232421875}},
     {"Shrink", {shrink, shrink_scale, OPEN_AT_NAN, 0.5, 0}},
     {"Sigmoid", {sigmoid, unit_scale}},

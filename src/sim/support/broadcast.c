@@ -261,3 +261,18 @@ oxp_status broadcast_to(const oxp_tensor **out, op_call *call, const oxp_tensor 
     *out = copy;
     return OXP_OK;
 }
+
+oxp_status broadcast_to_rows(const double **out, size_t *step, op_call *call, const oxp_tensor *t,
+                             const oxp_tensor *x, int axis)
+{
+    size_t length = shape_span(x, axis, x->rank);
+    *step = 0;
+    /* Runtimes also take a flat vector for several normalised axes. */
+    if (t->rank != 1 || t->count != length) {
+        int from = t->rank <= x->rank - axis ? axis : 0;
+        OXP_TRY(broadcast_to(&t, call, t, x->rank - from, x->dims + from));
+        *step = from == axis ? 0 : length;
+    }
+    *out = t->f;
+    return OXP_OK;
+}

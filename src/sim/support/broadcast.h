@@ -52,6 +52,11 @@ void walk_copy(thread_pool *pool, const walk *w, void *to, const void *from, siz
 OXP_CHECKED oxp_status broadcast_to(const oxp_tensor **out, op_call *call, const oxp_tensor *t,
                                     int rank, const int64_t *dims);
 
+/* A wide gain or bias, for the rows that `x` has from `axis` on. Row i's starts at i * *step, and
+ * the step is 0 where `t` does not vary along the leading axes. */
+OXP_CHECKED oxp_status broadcast_to_rows(const double **out, size_t *step, op_call *call,
+                                         const oxp_tensor *t, const oxp_tensor *x, int axis);
+
 /* Row-major strides of a tensor's shape; all zero when it is empty. */
 void dense_strides(int64_t *strides, int rank, const int64_t *dims);
 

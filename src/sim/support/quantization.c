@@ -245,3 +245,22 @@ oxp_status move_channels(const oxp_tensor **t, op_call *call, bool to_front)
         perm[d] = to_front ? (d == 1 ? rank - 1 : d - 1) : (d == rank - 1 ? 1 : d + 1);
     return transposed(t, call, *t, perm);
 }
+
+oxp_status code_width(unsigned *out, int64_t bits)
+{
+    *out = bits == 2 ? 2 : bits == 4 ? 4 : 8;
+    if (*out != bits)
+        return op_unsupported("codes of %lld bits are not implemented", (long long)bits);
+    return OXP_OK;
+}
+
+oxp_status stored_bytes(const uint8_t **out, op_call *call, const oxp_tensor *t)
+{
+    *out = NULL;
+    if (!t || t->type != DT_UINT8)
+        return OXP_OK;
+    oxp_tensor *stored;
+    OXP_TRY(tensor_to_form(&stored, call->cache, t, FORM_STORED));
+    *out = stored->data;
+    return op_keep(call, stored);
+}

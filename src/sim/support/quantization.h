@@ -58,6 +58,17 @@ double round_to_small_float(const step_range *range, size_t index, double value,
 OXP_CHECKED oxp_status requantize(op_call *call, const oxp_tensor *real, double magnitude,
                                   const oxp_tensor *scale, const oxp_tensor *zero, dtype type);
 
+/* Codes of 2, 4 or 8 bits, the first in the low bits of a byte. */
+static inline int packed_code(const uint8_t *bytes, size_t index, unsigned bits)
+{
+    return bytes[index * bits / 8] >> (index * bits % 8) & ((1 << bits) - 1);
+}
+
+/* Refuses the other widths. */
+OXP_CHECKED oxp_status code_width(unsigned *out, int64_t bits);
+/* The bytes of `t`, until the call ends. NULL unless `t` is uint8. */
+OXP_CHECKED oxp_status stored_bytes(const uint8_t **out, op_call *call, const oxp_tensor *t);
+
 /* [N, spatial..., C] to [N, C, spatial...], or back, if the node sets channels_last. */
 OXP_CHECKED oxp_status move_channels(const oxp_tensor **t, op_call *call, bool to_front);
 

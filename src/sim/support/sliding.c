@@ -215,3 +215,11 @@ oxp_status op_global_dims(int64_t dims[MAX_RANK], const oxp_tensor *x)
         dims[d] = d < 2 ? x->dims[d] : 1;
     return OXP_OK;
 }
+
+void sliding_add_channels(sliding *s, int64_t channels)
+{
+    s->axes[s->rank++] =
+        (sliding_axis){channels, channels, .kernel = 1, .stride = 1, .dilation = 1};
+    s->input_count *= (size_t)channels;
+    s->output_count *= (size_t)channels;
+}

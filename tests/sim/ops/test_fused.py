@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support.operators import MICROSOFT, Batch, floats, pick
+from support.operators import MICROSOFT, Batch, Case, floats, pick
 
 
 def add_products(batch, rng):
@@ -104,3 +104,14 @@ def test_an_unknown_activation_is_not_ignored():
     unknown = Batch(17, MICROSOFT)
     unknown.add("FusedGemm", [np.ones((2, 2), np.float32)] * 2, activation="Snake")
     assert "the activation Snake is not implemented" in unknown.error()
+
+
+@pytest.mark.parametrize("shape", [(8,), (1,), (), (3, 1), (2, 1, 8), (2, 3, 8)])
+@pytest.mark.parametrize("axis", [-1, 1])
+def test_the_scale_of_a_simplified_layer_normalization_broadcasts(shape, axis):
+    rng = np.random.default_rng(1)
+    x, gain = floats(rng, 2, 3, 8), floats(rng, *shape)
+    y = x / np.sqrt((x * x).mean((2,) if axis == -1 else (1, 2), keepdims=True) + 1e-5) * gain
+    case = Case("SimplifiedLayerNormalization", [x, gain], axis=axis)
+    report = case.gives(y).assert_bounds_are_tight(1e-4).check()
+    assert (report["verdict"], report["notes"]) == ("match", [])

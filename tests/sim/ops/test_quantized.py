@@ -7,7 +7,7 @@ import pytest
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
 from support.helpers import NEW_ORT, OLD_ORT
-from support.operators import MICROSOFT, Batch, codes, floats, named_in, pick
+from support.operators import MICROSOFT, Batch, Case, codes, floats, named_in, pick
 
 # Without VNNI, ONNX Runtime adds pairs of 8-bit products in 16 bits; weights this small are safe.
 WEIGHT_LIMIT = 63
@@ -312,3 +312,47 @@ def test_bad_input_is_named(op_type, inputs, options, message):
     batch = Batch(21, MICROSOFT)
     batch.add(op_type, inputs, **options)
     assert message in batch.error()
+
+
+def bnb4_weight(rng, k, n, size):
+    return [codes(rng, np.uint8, (n * k + 1) // 2), steps(rng, -(-n * k // size))]
+
+
+def test_matmul_bnb4(ort_library):
+    rng, batch = np.random.default_rng(7), Batch(21, MICROSOFT)
+    for kind, (k, n, size) in itertools.product([0, 1], [(33, 7, 16), (2048, 150, 64)]):
+        inputs = [floats(rng, 2, 3, k), *bnb4_weight(rng, k, n, size)]
+        batch.add("MatMulBnb4", inputs, K=k, N=n, block_size=size, quant_type=kind)
+    batch.assert_runtime_passes(ort_library).assert_bounds_are_tight()
+
+
+def test_matmul_bnb4_without_the_transpose():
+    """ONNX Runtime's CPU kernel gets this wrong, so it only unpacks the weight here."""
+    rng, options = np.random.default_rng(8), {"K": 33, "N": 7, "block_size": 16, "quant_type": 1}
+    a, weight = floats(rng, 4, 7), bnb4_weight(rng, 33, 7, 16)
+    unpacking = Case("MatMulBnb4", [np.eye(33, dtype="f4"), *weight], domain=MICROSOFT, **options)
+    (transposed,) = unpacking.on_ort().values()
+    case = Case("MatMulBnb4", [a, *weight], domain=MICROSOFT, transB=0, **options)
+    case.gives(a @ transposed.T, tolerance=1e-6).assert_bounds_are_tight(1e-4)
+
+
+@pytest.mark.parametrize("kind", [0, 1], ids=["FP4", "NF4"])
+def test_the_tables_of_bnb4_are_the_runtimes_to_the_bit(kind):
+    inputs = [np.ones((1, 1), "f4"), (np.arange(8) * 34 + 1).astype(np.uint8), np.float32([1])]
+    case = Case("MatMulBnb4", inputs, domain=MICROSOFT, K=1, N=16, block_size=16, quant_type=kind)
+    assert len(np.unique(case.agrees_with_ort(tolerance=0).simulate()[0])) >= 15
+
+
+def test_quantized_embeddings(ort_library):
+    rng, batch = np.random.default_rng(8), Batch(21, MICROSOFT)
+    for dtype, segments, masked in itertools.product(
+        [np.uint8, np.int8], [False, True], [False, True]
+    ):
+        parts = [triple(rng, dtype, *shape) for shape in [(30, 16), (9, 16), (2, 16), (16,), (16,)]]
+        parts[2] = parts[2] if segments else [None] * 3
+        tables, scales, zeros = zip(*parts, strict=True)
+        ids, kinds = (rng.integers(0, n, (2, 6), np.int32) for n in (30, 2))
+        mask = np.int32([[1] * 6, [1] * 4 + [0] * 2]) if masked else None
+        inputs = [ids, kinds if segments else None, *tables, mask, *scales, *zeros]
+        batch.add("QEmbedLayerNormalization", inputs, outputs=2, epsilon=1e-5)
+    batch.assert_runtime_passes(ort_library).assert_bounds_are_tight(1e-4)

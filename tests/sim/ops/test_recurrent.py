@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxprobe
-from support.operators import Case, assert_close
+from support.operators import MICROSOFT, Case, assert_close
 from support.reports import noted, unchecked
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -150,3 +150,50 @@ def test_wrong_operands_are_named(slot, value, message):
     values[slot] = value
     with pytest.raises(onnxprobe.Error, match=message):
         layer("GRU", values).simulate()
+
+
+def quantised_lstm(
+    seed, steps, batch, dtype=np.uint8, each=False, hidden=24, directions=1, **options
+):
+    """Signed weights have 7 bits, so that no CPU saturates on them."""
+    rng = np.random.default_rng(seed)
+    values = operands("LSTM", rng, steps, batch, hidden, directions)
+    parameters = []
+    for slot in (1, 2):
+        w = values[slot].swapaxes(1, 2)
+        scale = np.abs(w).max(1 if each else (1, 2)) / np.float32(63)
+        zero = np.full(scale.shape, 100 if dtype == np.uint8 else 0, dtype)
+        values[slot] = (np.rint(w / scale.reshape(directions, 1, -1)) + zero.flat[0]).astype(dtype)
+        parameters += [scale, zero]
+    if seed % 2:
+        values[4] = rng.integers(1, steps + 1, batch).astype(np.int32)
+    if seed % 3 == 0:
+        values[5:] = [None] * 3
+    options |= {"direction": "bidirectional"} if directions == 2 else {}
+    options.setdefault("outputs", 3)
+    return Case(
+        "DynamicQuantizeLSTM", values + parameters, domain=MICROSOFT, hidden_size=hidden, **options
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_quantised_lstm_is_emulated_exactly_until_a_tie(seed):
+    dtype, each = (np.uint8, np.int8)[seed // 2 % 2], seed >= 6
+    case = quantised_lstm(seed, 3, 1, dtype, each, hidden=6, directions=1 + seed // 4 % 2)
+    case.agrees_with_ort(2e-6).passes_check().assert_bounds_are_tight(1e-3)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("steps", "batch"), [(300, 1), (40, 6)])
+@pytest.mark.parametrize("seed", range(4))
+def test_after_that_its_noise_raises_no_alarm_and_hides_no_larger_fault(
+    seed, steps, batch, threads
+):
+    case = quantised_lstm(seed, steps, batch, hidden=64, directions=2)
+    case.assert_match(case.check("--threads", threads))
+    y, *states = case.simulate()
+    y = y.copy()
+    y[0, 0] *= np.float32(1.001 if seed % 3 == 0 else 1.05)  # from a state of zeros, it is exact
+    assert not case.accepts(y, *states)
+    last = quantised_lstm(seed, steps, batch, hidden=64, outputs=[False, True])
+    last.passes_check().assert_bounds_are_tight(0.05)
