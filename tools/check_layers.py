@@ -22,7 +22,7 @@ ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders.
 # The same inside a folder. "" is the folder's own headers; its own .c files may use all its rooms.
 ROOMS = {
     "check": [["limits"], [""], ["explain"], ["pairing", "runtime"], ["precision"], ["sources"]],
-    "engine": [[""], ["remote"], ["ort"]],
+    "engine": [[""], ["remote"], ["ort", "external"]],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 PLATFORM_HEADER = re.compile(

@@ -12,3 +12,14 @@ if(OXP_TESTS)
   add_library(gpu_runtime_mock OBJECT EXCLUDE_FROM_ALL tests/engine/gpu_runtime_mock.c)
   target_include_directories(gpu_runtime_mock PRIVATE src)
 endif()
+
+# The adapters and their worker are compiled into src/engine/external/adapter.c, so that the command
+# has them without the Python package.
+set(adapter_folder ${PROJECT_SOURCE_DIR}/python/onnxprobe/adapters)
+set(adapter_bytes ${PROJECT_BINARY_DIR}/generated/adapters.inc)
+file(GLOB adapter_sources CONFIGURE_DEPENDS ${adapter_folder}/*.py)
+add_custom_command(OUTPUT ${adapter_bytes}
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${adapter_folder} -DOUTPUT=${adapter_bytes}
+                           -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+                   DEPENDS ${adapter_sources} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
+target_sources(onnxprobe_objects PRIVATE ${adapter_bytes})

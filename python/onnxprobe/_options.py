@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import numbers
 import os
+import sys
 from collections.abc import Callable, Mapping
 from ctypes import c_char_p, c_void_p
 from pathlib import Path
@@ -26,6 +27,7 @@ _free = declare_free("oxp_options_free")
 
 # Flags that the command repeats are plural in Python.
 _KEYS = {"inputs": "input", "shapes": "shape", "dims": "dim", "ranges": "range", "from_": "from"}
+_KEYS["engine_options"] = "engine-option"
 # Keys whose files may be given as arrays.
 _TENSOR_KEYS = {"input", "against", "recording", "verify-against"}
 # Keys that take several numbers as one value.
@@ -69,6 +71,8 @@ class Options:
         self._watch = Watch(self, keywords.get("progress"))
         if engine and not os.environ.get("ONNXPROBE_ORT_LIBRARY"):
             self.add("ort_library", _installed_runtime())
+        if engine and not os.environ.get("ONNXPROBE_PYTHON"):
+            self.add("python", sys.executable or None)
         for keyword, value in keywords.items():
             if keyword != "progress":
                 self.add(keyword, value)

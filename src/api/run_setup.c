@@ -47,12 +47,14 @@ static oxp_status read_engine(run_setup *out, const oxp_options *options)
     int level;
     int64_t threads = 0, seed = 0;
     const option *named = option_find(options, "engine");
-    OXP_TRY(engine_kind_named(&out->engine.kind, !named ? NULL : named->text ? named->text : ""));
+    OXP_TRY(engine_choose(&out->engine, !named ? NULL : named->text ? named->text : ""));
     OXP_TRY(option_choice(&level, options, "ort-level", ORT_LEVELS));
     OXP_TRY(option_int(&threads, options, "threads", 0, MOST_THREADS));
     OXP_TRY(option_int(&seed, options, "seed", 0, INT64_MAX));
     OXP_TRY(option_double(&out->engine.timeout, options, "timeout", 0, LONGEST_TIMEOUT));
     OXP_TRY(read_settings(&out->engine.ort.config, &out->memory, options, "ort-config"));
+    OXP_TRY(read_settings(&out->engine.settings, &out->memory, options, "engine-option"));
+    out->engine.python = option_text(options, "python");
     out->engine.ort.level = option_text(options, "ort-level");
     out->engine.threads = (size_t)threads;
     out->engine.seed = out->inputs.seed = (uint64_t)seed;
@@ -60,7 +62,7 @@ static oxp_status read_engine(run_setup *out, const oxp_options *options)
     out->engine.device = option_text(options, "device");
     out->engine.ort.provider = option_text(options, "ort-provider");
     out->engine.watcher = out->inputs.watcher = options_monitor(options);
-    return OXP_OK;
+    return engine_review_options(&out->engine);
 }
 
 /* Splits NAME=VALUE at the last '=', since only the name may hold one. The name may be absent. */

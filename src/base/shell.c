@@ -44,3 +44,39 @@ void buffer_add_shell_word(buffer *b, str word)
         buffer_putc(b, '\'');
     }
 }
+
+#define BLANKS " \t\r\n"
+
+static oxp_status read_word(buffer *word, const char **line)
+{
+    const char *at = *line;
+    char quote = '\0';
+    for (; *at && (quote || !strchr(BLANKS, *at)); at++) {
+        if (*at == '\\' && at[1] && (!quote || (quote == '"' && strchr("\"\\$`", at[1]))))
+            buffer_putc(word, *++at);
+        else if (*at == quote)
+            quote = '\0';
+        else if (!quote && strchr("'\"", *at))
+            quote = *at;
+        else if (!quote && strchr("|&;<>", *at))
+            return error_new(OXP_E_ARGUMENT,
+                             "no shell runs it, so %c means nothing; use a script, or sh -c", *at);
+        else
+            buffer_putc(word, *at);
+    }
+    *line = at;
+    return quote ? error_new(OXP_E_ARGUMENT, "a %c is not closed", quote) : buffer_status(word);
+}
+
+oxp_status shell_split(word_list *out, arena *memory, const char *line)
+{
+    while (*(line += strspn(line, BLANKS))) {
+        buffer word = {0};
+        oxp_status status = read_word(&word, &line);
+        const char *kept = arena_copy(memory, buffer_text(&word), word.size);
+        buffer_free(&word);
+        OXP_TRY(status);
+        OXP_TRY(kept ? VEC_PUSH(memory, out, kept) : error_memory());
+    }
+    return OXP_OK;
+}

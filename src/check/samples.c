@@ -20,6 +20,7 @@ static size_t draws_needed(const checker *c, const check_sample *first)
         numbers += input && dtype_is_float(input->type) ? input->count : 0;
     }
     if (!first->generated || !numbers || options->saved || options->recording ||
+        (options->runtime && engine_can(options->runtime).runs_are_costly) ||
         graph_weight_bytes(c->model->graph) > SMALL_MODEL_BYTES)
         return 1;
     return MIN((ENOUGH_NUMBERS + numbers - 1) / numbers, MOST_DRAWS);

@@ -37,7 +37,12 @@ const cli_flag cli_image_flags[] = {
 };
 
 const cli_flag cli_engine_flags[] = {
-    {"engine", "ort|sim", "what runs the model: ONNX Runtime (default) or the float64 simulator"},
+    {"engine", "ort|sim|openvino|opencv|mnn|ncnn",
+     "what runs the model: ONNX Runtime (default), the float64 simulator or another runtime; also "
+     "openvino:DEVICE, python:FILE.py for your own adapter, or 'command:./run.sh {model} {inputs} "
+     "{outputs}'"},
+    {"engine-option", "KEY=VALUE", "an option of such another runtime; repeatable"},
+    {"python", "PATH", "the Python that has that runtime (default: the one that has onnxprobe)"},
     {"ort-level", "none|basic|extended|all", "ONNX Runtime's optimisation level (default: all)"},
     {"ort-config", "KEY=VALUE", "a config entry for ONNX Runtime's sessions; repeatable"},
     {"ort-provider", "NAME", "ONNX Runtime's execution provider (default: the CPU)"},

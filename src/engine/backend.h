@@ -5,7 +5,9 @@
 #include "engine/engine.h"
 
 typedef struct engine_backend {
-    const char *name; /* for --engine */
+    const char *name;   /* for --engine */
+    const char *target; /* what may follow a colon there, for the help; or NULL */
+    bool needs_target, takes_settings;
     engine_capabilities can;
     size_t engine_size, plan_size;
     /* Each gets zeroed memory with the common part filled in. `close` and `release` follow even
@@ -28,6 +30,7 @@ struct engine {
     /* `open` may change these two. */
     engine_capabilities can;
     arithmetic arithmetic;
+    const char *repeated_crash; /* the message of the last crash that came twice, or NULL */
     arena memory;
 };
 

@@ -29,20 +29,30 @@ static oxp_status start(engine *e)
     OXP_TRY(keep_text(&e->options.ort.library, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.provider, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.level, &e->memory));
+    OXP_TRY(keep_settings(&e->options.settings, &e->memory));
+    OXP_TRY(keep_text(&e->options.target, &e->memory));
+    OXP_TRY(keep_text(&e->options.python, &e->memory));
+    word_list given = e->options.ort.custom_ops, *kept = &e->options.ort.custom_ops;
+    *kept = (word_list){0};
+    for (size_t i = 0; i < given.count; i++) {
+        OXP_TRY(VEC_PUSH(&e->memory, kept, given.items[i]));
+        OXP_TRY(keep_text(&kept->items[i], &e->memory));
+    }
     return e->backend->open(e);
 }
 
 oxp_status engine_open(engine **out, const engine_options *options)
 {
     *out = NULL;
-    engine_kind backend = options->kind;
-    if (!backend)
-        OXP_TRY(engine_kind_named(&backend, NULL));
+    engine_options chosen = *options;
+    if (!chosen.kind)
+        OXP_TRY(engine_choose(&chosen, NULL));
+    engine_kind backend = chosen.kind;
     engine *e = calloc(1, backend->engine_size);
     if (!e)
         return error_memory();
     e->backend = backend;
-    e->options = *options;
+    e->options = chosen;
     e->can = backend->can;
     e->arithmetic = arithmetic_of_runtime();
     oxp_status status = start(e);
@@ -103,6 +113,26 @@ engine_request engine_request_deployed(const oxp_model *model)
     };
 }
 
+/* The OOM killer or an administrator may end a worker whatever it runs, so a crash is tried again.
+ * Not one that is known to repeat, of which a search may bring dozens. */
+static bool worth_retrying(const engine *e, const oxp_error *status)
+{
+    const char *message = error_is(status, OXP_E_CRASH) ? oxp_error_message(status) : NULL;
+    return message && !(e->repeated_crash && strcmp(message, e->repeated_crash) == 0);
+}
+
+/* Takes both, and returns the second. */
+static oxp_status after_retry(engine *e, oxp_status first, oxp_status second)
+{
+    const char *message = oxp_error_message(first);
+    if (!error_is(second, OXP_E_CRASH))
+        monitor_warn(e->options.watcher, "%s; it did not a second time", message);
+    else if (!strstr(message, "SIGKILL") && !strstr(message, "SIGTERM"))
+        e->repeated_crash = arena_printf(&e->memory, "%s", message);
+    oxp_error_free(first);
+    return second;
+}
+
 oxp_status engine_prepare(engine_plan **out, engine *e, const engine_request *request,
                           const frame *example)
 {
@@ -113,6 +143,8 @@ oxp_status engine_prepare(engine_plan **out, engine *e, const engine_request *re
     plan->engine = e;
     plan->request = *request;
     oxp_status status = e->backend->prepare ? e->backend->prepare(plan, example) : OXP_OK;
+    if (e->backend->prepare && worth_retrying(e, status))
+        status = after_retry(e, status, e->backend->prepare(plan, example));
     if (status)
         engine_plan_free(plan);
     else
@@ -120,10 +152,28 @@ oxp_status engine_prepare(engine_plan **out, engine *e, const engine_request *re
     return status;
 }
 
+typedef struct watched_sink {
+    tensor_sink inner;
+    bool used;
+} watched_sink;
+
+static oxp_status take_watched(void *context, const oxp_value *value, const oxp_tensor *tensor)
+{
+    watched_sink *sink = context;
+    sink->used = true;
+    return sink->inner.take(sink->inner.context, value, tensor);
+}
+
 oxp_status engine_plan_run(engine_plan *plan, const frame *inputs, tensor_sink sink)
 {
+    engine *e = plan->engine;
     plan->seconds = 0;
-    return plan->engine->backend->run(plan, inputs, sink);
+    /* A sink may use the engine, and a crash that it passes on has had its second try. */
+    watched_sink watched = {sink};
+    oxp_status status = e->backend->run(plan, inputs, (tensor_sink){take_watched, &watched});
+    if (!watched.used && worth_retrying(e, status))
+        status = after_retry(e, status, e->backend->run(plan, inputs, sink));
+    return status;
 }
 
 double engine_plan_seconds(const engine_plan *plan)

@@ -2,6 +2,7 @@
 #ifndef OXP_ENGINE_ENGINE_H
 #define OXP_ENGINE_ENGINE_H
 
+#include "base/shell.h"
 #include "engine/arithmetic.h"
 #include "model/window.h"
 
@@ -13,16 +14,16 @@ typedef const struct engine_backend *engine_kind;
 extern const struct engine_backend sim_backend;
 #define ENGINE_SIM (&sim_backend)
 
-/* What --engine calls `name`; for NULL, the default. The error lists the names. */
-OXP_CHECKED oxp_status engine_kind_named(engine_kind *out, const char *name);
-
 /* What a back end can do besides running a window. */
 typedef struct engine_capabilities {
-    bool runs_unoptimised; /* it heeds `optimised` in a request */
-    bool shows_inner;      /* any tensor of a window can be asked for */
-    bool shows_optimised;  /* it heeds `look_inside` */
-    bool names_passes;     /* see engine_passes */
-    bool runs_are_costly;  /* each takes a second or more: a board, a converter. Spend few */
+    bool runs_unoptimised;    /* it heeds `optimised` in a request */
+    bool shows_inner;         /* any tensor of a window can be asked for */
+    bool shows_optimised;     /* it heeds `look_inside` */
+    bool names_passes;        /* see engine_passes */
+    bool runs_are_costly;     /* each takes a second or more: a board, a converter. Spend few */
+    bool needs_static_shapes; /* it may turn out to, at a run; it is then given them */
+    bool whole_model_only;    /* it runs a model of its own, so only the deployed request means
+                                 anything */
 } engine_capabilities;
 
 /* A setting of the runtime that a user can make too. */
@@ -35,11 +36,11 @@ typedef VEC(engine_setting) setting_list;
 
 /* What the --ort-* flags say. Only src/engine/ort/ reads it. */
 typedef struct ort_options {
-    const char *library;          /* NULL: search for it */
-    const char *provider;         /* NAME[:key=value,...]; NULL: the CPU */
-    const char *level;            /* one of ORT_LEVELS; NULL: the last */
-    setting_list config;          /* session entries; of two with one key, the later counts */
-    VEC(const char *) custom_ops; /* libraries */
+    const char *library;  /* NULL: search for it */
+    const char *provider; /* NAME[:key=value,...]; NULL: the CPU */
+    const char *level;    /* one of ORT_LEVELS; NULL: the last */
+    setting_list config;  /* session entries; of two with one key, the later counts */
+    word_list custom_ops; /* libraries */
 } ort_options;
 
 #define ORT_LEVELS "none basic extended all"
@@ -48,6 +49,7 @@ typedef struct engine_options {
     engine_kind kind;      /* NULL: the default */
     const char *target;    /* what follows the colon in --engine, or NULL */
     setting_list settings; /* --engine-option */
+    const char *python;    /* that runs an adapter; NULL: search for it */
     size_t threads;        /* 0: all CPUs */
     uint64_t seed;
     ort_options ort;
@@ -55,6 +57,12 @@ typedef struct engine_options {
     const monitor *watcher;
     const char *device; /* the simulator's, as in sim_options */
 } engine_options;
+
+/* Sets the kind and the target from what --engine takes; NULL is the default. The error lists the
+ * names. */
+OXP_CHECKED oxp_status engine_choose(engine_options *out, const char *wish);
+/* Refuses options that the chosen engine would ignore. */
+OXP_CHECKED oxp_status engine_review_options(const engine_options *options);
 
 /* What to run. The arrays must outlive the plan. The simulator ignores the fields after `wanted`.
  */
@@ -76,6 +84,8 @@ typedef struct engine_request {
     bool fixed_shapes;
     /* The runs are many or timed, so the session has threads of its own that spin while it runs. */
     bool timed;
+    /* A wanted tensor that the runtime does not show is left out, and is no error. */
+    bool best_effort;
 } engine_request;
 
 /* The whole model for its own outputs, as its user would run it. */
@@ -100,7 +110,7 @@ double engine_timeout(const engine *e);
 /* A window's inputs are constants where the model has them and the frame does not override them;
  * the others come from the frame. `example` gives their types and ranks; sizes may change from run
  * to run. A refusal is OXP_E_RUNTIME. After OXP_E_CRASH or OXP_E_TIMEOUT the engine and its plans
- * still work: they start a new worker. */
+ * still work: they start a new worker. A crash is reported only if it repeats. */
 OXP_CHECKED oxp_status engine_prepare(engine_plan **out, engine *e, const engine_request *request,
                                       const frame *example);
 /* The tensors are in either form, and a sink may keep them past the plan and the engine. */

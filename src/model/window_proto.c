@@ -73,9 +73,9 @@ static str unique_name(void *context, const oxp_node *node)
     return node_label(node);
 }
 
-static oxp_status put_initializer(writer *w, const oxp_value *value)
+static oxp_status put_initializer(writer *w, const oxp_value *value, const oxp_tensor *tensor)
 {
-    tensor_site site = {value->name, value_constant(value)};
+    tensor_site site = {value->name, tensor};
     OXP_TRY(point_at_file(w, &w->part, &site));
     if (w->part.size == 0)
         OXP_TRY(tensor_to_proto(&w->part, site.name, site.tensor));
@@ -186,9 +186,11 @@ static oxp_status put_input(writer *w, oxp_value *value)
     window_proto *out = w->out;
     const frame *example = w->options.example;
     value_type type;
+    if (w->options.frozen && frame_own(w->options.frozen, value))
+        return put_initializer(w, value, frame_own(w->options.frozen, value));
     if (value_keeps_constant(value, example)) {
         OXP_TRY(VEC_PUSH(&out->memory, &out->constants, value));
-        OXP_TRY(put_initializer(w, value));
+        OXP_TRY(put_initializer(w, value, value_constant(value)));
         /* A weight that can be overridden is not folded, so the listing matters to the optimiser.
          */
         if (!w->options.annotations || !value->is_input || value->graph != w->model->graph ||
@@ -223,6 +225,10 @@ static oxp_status put_output(writer *w, oxp_value *value)
     OXP_TRY(VEC_PUSH(&out->memory, &out->outputs, value));
     str name;
     OXP_TRY(put_port(&name, w, value, false));
+    const value_type *known =
+        w->options.output_types ? pointer_get(w->options.output_types, value) : NULL;
+    if (known && !(w->options.annotations && value->type.dtype && value->type.rank >= 0))
+        return put_declaration(w, GRAPH_OUTPUT, name, known);
     /* Left without a type, it gets the one that the runtime infers. */
     bool standalone = w->options.purpose == WINDOW_STANDALONE;
     const oxp_tensor *tensor =
@@ -242,7 +248,7 @@ static oxp_status put_node(writer *w, const oxp_node *node)
     /* ONNX Runtime would hand a sparse constant back sparse, where every operator sees it dense. */
     if (w->options.purpose != WINDOW_STANDALONE && node_is(node, "Constant") &&
         node_attr(node, "sparse_value") && value_constant(node_output(node, 0)))
-        return put_initializer(w, node_output(node, 0));
+        return put_initializer(w, node_output(node, 0), value_constant(node_output(node, 0)));
     OXP_TRY(encode_node(&w->part, node, &w->encoding));
     return put_part(w, GRAPH_NODE);
 }

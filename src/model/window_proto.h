@@ -2,6 +2,7 @@
 #ifndef OXP_MODEL_WINDOW_PROTO_H
 #define OXP_MODEL_WINDOW_PROTO_H
 
+#include "base/pointer_map.h"
 #include "model/window.h"
 
 typedef enum window_purpose {
@@ -21,8 +22,10 @@ typedef struct window_proto_options {
     /* A tensor for each input that is not a constant; for WINDOW_STANDALONE for each output too. */
     const frame *example;
     bool annotations, fixed_shapes; /* as in an engine_request */
-    bool typed_outputs; /* even without annotations, outputs keep their declared element type */
-    int64_t newest_ir_version; /* 0: the model's own */
+    bool typed_outputs;  /* even without annotations, outputs keep their declared element type */
+    const frame *frozen; /* inputs that become constants; or NULL */
+    const pointer_map *output_types; /* by value: its type where the file's is not kept; or NULL */
+    int64_t newest_ir_version;       /* 0: the model's own */
 } window_proto_options;
 
 /* An input that may be a shape, and whose length is declared even where sizes are not. */

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <ftw.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -25,6 +26,11 @@ bool os_remove_file(const char *path)
 bool os_make_folder(const char *path)
 {
     return mkdir(path, 0777) == 0;
+}
+
+bool os_make_new_folder(char *pattern)
+{
+    return mkdtemp(pattern) != NULL;
 }
 
 bool os_remove_folder(const char *path)
@@ -65,4 +71,21 @@ bool os_newest_match(os_path *out, const char *pattern,
     globfree(&matches);
     errno = failure == GLOB_NOSPACE ? ENOMEM : ENOENT;
     return found;
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts;
+    (void)kind;
+    (void)place;
+    (void)remove(path);
+    return 0;
+}
+
+void os_remove_tree(const char *path)
+{
+    enum {
+        OPEN_FOLDERS = 8
+    };
+    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

@@ -12,7 +12,11 @@ typedef struct os_path {
 bool os_real_path(os_path *out, const char *path);
 bool os_remove_file(const char *path);
 bool os_make_folder(const char *path);
+/* `pattern` ends in XXXXXX, which is replaced to make a new name. */
+bool os_make_new_folder(char *pattern);
 bool os_remove_folder(const char *path); /* an empty one */
+/* With all that is in it, as far as it can. Symbolic links are not followed. */
+void os_remove_tree(const char *path);
 
 /* Returns whether to go on. `regular` is true only for what is known, at no cost, to be a file. */
 typedef bool (*os_entry_visitor)(void *context, const char *name, bool regular);

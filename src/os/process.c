@@ -117,6 +117,13 @@ os_ending os_process_end(os_process process)
     return ending;
 }
 
+os_ending os_process_end_group(os_process process)
+{
+    /* One that is ending by itself keeps its own status, and its number until it is collected. */
+    kill(-process, SIGKILL);
+    return os_process_end(process);
+}
+
 const char *os_signal_name(int number)
 {
     switch (number) {

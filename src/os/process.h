@@ -37,6 +37,8 @@ void os_lifeline_tie(const os_file ends[2], os_process process);
 bool os_process_has_ended(os_ending *out, os_process process);
 /* Kills it unless it has ended. */
 os_ending os_process_end(os_process process);
+/* The same for one that was started apart, with all that it has started. */
+os_ending os_process_end_group(os_process process);
 /* Such as "SIGSEGV (a bad memory access)"; NULL for a rare one. */
 const char *os_signal_name(int number);
 

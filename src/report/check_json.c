@@ -181,6 +181,7 @@ oxp_status check_report(oxp_report **out, const check_findings *found, const eng
     } else {
         put_text(root, "model", found->model->path);
         put_text(root, "engine", found->tested);
+        put_bool(root, "recorded", found->tested != NULL);
     }
     put_text(root, "against", found->against);
     put_text(root, "verdict", verdicts[found->verdict]);

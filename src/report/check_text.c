@@ -116,7 +116,7 @@ static void print_count(text_out t, const json_t *root)
 static const char *whose_fault(const json_t *root, const json_t *from, const char *key)
 {
     if (says(from, key, "runtime"))
-        return get_json(root, "library") ? "the runtime's kernel" : "the recorded runtime";
+        return get_bool(root, "recorded") ? "the recorded runtime" : "the runtime's kernel";
     if (says(from, key, "optimizer"))
         return "the runtime's optimizer";
     return says(from, key, "model") ? "the model file" : "the lower precision";

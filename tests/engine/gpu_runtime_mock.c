@@ -2,6 +2,8 @@
  * provider is tested without a GPU. It prints freely, as real providers do. */
 #include "engine/ort/worker/ort_api.h"
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,6 +75,17 @@ static OrtStatus *create_env(OrtLoggingFunction function, void *context, OrtLogg
                                                               threads, out);
 }
 
+/* As the OOM killer would, once. */
+static OrtStatus *run(OrtSession *session, const OrtRunOptions *options, const char *const *names,
+                      const OrtValue *const *inputs, size_t count, const char *const *wanted,
+                      size_t wanted_count, OrtValue **outputs)
+{
+    const char *mark = getenv("MOCK_KILLED");
+    if (mark && open(mark, O_CREAT | O_EXCL, 0600) >= 0)
+        raise(SIGKILL);
+    return real.Run(session, options, names, inputs, count, wanted, wanted_count, outputs);
+}
+
 static const void *get_api(uint32_t version)
 {
     (void)version;
@@ -94,6 +107,8 @@ const OrtApiBase *OrtGetApiBase(void)
     real.CreateEnvWithCustomLoggerAndGlobalThreadPools =
         table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools];
     table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools] = create_env;
+    real.Run = table[AT_Run];
+    table[AT_Run] = run;
     table[AT_GetAvailableProviders] = available;
     table[AT_CreateCUDAProviderOptions] = create_options;
     table[AT_UpdateCUDAProviderOptions] = update_options;

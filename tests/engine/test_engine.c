@@ -309,10 +309,6 @@ static void a_plan_outlives_its_worker(void **state)
     ok(engine_prepare(&plan, f->ort, &request, &f->inputs));
     ok(engine_plan_run(plan, &f->inputs, frame_sink(&before)));
     kill_worker();
-    oxp_status status = engine_plan_run(plan, &f->inputs, frame_sink(&after));
-    assert_true(error_is(status, OXP_E_CRASH));
-    assert_non_null(strstr(oxp_error_message(status), "SIGKILL"));
-    oxp_error_free(status);
     ok(engine_plan_run(plan, &f->inputs, frame_sink(&after)));
     assert_true_value(f, &before, "y");
     assert_true_value(f, &after, "y");

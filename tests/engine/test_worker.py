@@ -130,6 +130,32 @@ def test_a_busy_worker_ends_with_its_parent(tmp_path, ending):
     eventually(lambda: process_fields(worker)[0] == "Z")
 
 
+LONG_LOOP = """g (float[4] x, int64 trips) => (float[4] y) <bool go = {1}> {
+    [first] t = Tanh(x)
+    [loop] u = Loop(trips, go, t) <body = b (int64 i, bool c, float[4] a) => (bool d, float[4] z) {
+        d = Identity(c)
+        z = Neg(a)
+    }>
+    [last] y = Abs(u)
+}"""
+
+
+def test_a_valid_loop_that_outlasts_the_timeout_is_incomplete(check):
+    inputs = {"x": random_array(4), "trips": np.int64(10**12)}
+    report = check(parse_model(LONG_LOOP), inputs, "--timeout", 0.5, status=2)
+    assert (report["verdict"], report["culprits"]) == ("incomplete", [])
+    assert {entry["node"] for entry in report["coverage"]["unchecked"]} >= {"loop", "last"}
+    assert report["coverage"]["checked"] >= 1
+
+
+def test_a_worker_that_is_killed_once_is_not_the_runtimes_fault(tmp_path, model, mock_library):
+    env = mock_environment(mock_library, tmp_path / "notes") | {"MOCK_KILLED": tmp_path / "killed"}
+    result = cli("check", model, "--json", env=env)
+    assert (tmp_path / "killed").exists()
+    assert (result.json["verdict"], result.json["notes"]) == ("match", [])
+    assert "SIGKILL" in result.stderr
+
+
 def test_a_provider_that_is_not_there_is_an_error(model, ort_library):
     message = cli_error("run", model, "--ort-provider", "CUDA", "--ort-library", ort_library)
     assert 'no provider "CUDA", only' in message

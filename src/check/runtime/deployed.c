@@ -1,7 +1,7 @@
 /* The runtime's link: each node alone, and then the run that is deployed. */
 #include "check/runtime/drift.h"
 #include "check/runtime/minimise.h"
-#include "check/runtime/replay.h"
+#include "check/runtime/opaque.h"
 #include "check/sharpness.h"
 
 #include <math.h>
@@ -48,9 +48,11 @@ static oxp_status judge_output(deployed_state *state, checker *c, const oxp_valu
                                const oxp_tensor *exposed)
 {
     const oxp_tensor *deployed = frame_own(&c->sample.candidate, output);
-    bool repeats = tensor_equal(deployed, exposed), agrees = true;
+    if (c->runtime->unproved)
+        exposed = NULL;
+    bool repeats = exposed && tensor_equal(deployed, exposed), agrees = true;
     bool faultless = !c->found->blamed[BLAME_RUNTIME];
-    if (!repeats && !c->runtime->deviates.count)
+    if (exposed && !repeats && !c->runtime->deviates.count)
         OXP_TRY(envelope_learn(&c->sample.whole, output, exposed));
     if (!repeats) {
         OXP_TRY(envelope_accepts(&agrees, &c->sample.whole, output, deployed, exposed));
@@ -102,13 +104,15 @@ static oxp_status judge_deployed(checker *c, const frame *exposed, const footpri
     if (c->sample.whole.overflowed && (state.unexplained || overflow_reaches_outputs(c)))
         return checker_overflow(c, &c->sample.whole);
     search_result search = {0};
-    if (state.unexplained || state.loose || c->runtime->suspect_bodies.count)
+    bool doubtful =
+        state.loose || c->runtime->suspect_bodies.count || c->runtime->suspect_regions.count;
+    if ((state.unexplained || doubtful) && !engine_can(c->referee.runtime).whole_model_only)
         OXP_TRY(minimise_within_memory(&search, c,
                                        state.unexplained ? SEARCH_WRONG : SEARCH_DOUBTFUL, sizes));
     if (search.faults || c->found->blamed[BLAME_RUNTIME])
         return OXP_OK;
     if (state.unexplained && !search.vouched) {
-        findings_blame(c->found, BLAME_OPTIMIZER);
+        findings_blame(c->found, runtime_is_opaque(c) ? BLAME_RUNTIME : BLAME_OPTIMIZER);
         return OXP_OK;
     }
     c->sample.disagrees = (pointer_map){0};
@@ -130,7 +134,13 @@ static oxp_status explain_failure(checker *c, oxp_status failure, const footprin
         findings_blame(c->found, BLAME_RUNTIME);
         status = findings_note(c->found, NULL, "%s", oxp_error_message(failure));
     }
-    if (c->deployment.refusal)
+    /* The nodes at fault are named as unchecked, and the rest of the answer stands. */
+    bool told = c->runtime->incomplete_run && (runtime_is_opaque(c) || c->runtime->outlasted);
+    c->deployment.outputs_in_doubt |= told;
+    if (told && !status && c->sample.number == 0)
+        status = findings_note(c->found, NULL, "the model does not run whole: %s",
+                               bare_message(failure, c->model->graph->nodes.items[0]));
+    if (c->deployment.refusal || told)
         oxp_error_free(failure);
     else
         c->deployment.refusal = failure;
@@ -203,7 +213,9 @@ static oxp_status check_runtime(checker *c, frame *exposed)
 {
     /* A deployed session maps the weights and packs a copy of them. */
     size_t limit = c->options->max_memory;
-    bool in_windows = limit && graph_weight_bytes(c->model->graph) > limit / 3;
+    size_t first_culprit = c->found->culprits.count;
+    bool in_windows = limit && !engine_can(c->referee.runtime).whole_model_only &&
+                      graph_weight_bytes(c->model->graph) > limit / 3;
     oxp_status failure = in_windows ? OXP_OK : run_deployed(c);
     if (failure && !runtime_failed(failure))
         return failure;
@@ -224,7 +236,10 @@ static oxp_status check_runtime(checker *c, frame *exposed)
         return explain_failure(c, failure, &sizes);
     if (c->sample.stopped)
         return OXP_OK;
-    return in_windows ? judge_too_large(c, exposed, &sizes) : judge_deployed(c, exposed, &sizes);
+    if (in_windows)
+        return judge_too_large(c, exposed, &sizes);
+    OXP_TRY(judge_deployed(c, exposed, &sizes));
+    return runtime_is_opaque(c) ? opaque_conclude(c, exposed, first_culprit) : OXP_OK;
 }
 
 oxp_status link_runtime(checker *c)

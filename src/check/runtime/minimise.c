@@ -3,6 +3,7 @@
 #include "check/explain/describe.h"
 #include "check/explain/saturation.h"
 #include "check/runtime/declared.h"
+#include "check/runtime/opaque.h"
 #include "check/runtime/windows.h"
 #include <string.h>
 
@@ -11,6 +12,7 @@ enum {
     MOST_THINNED = 256,  /* nodes that are tried one by one */
     SLIDING_NODES = 24,  /* the least in a window that slides over a graph */
     OVERLAP_NODES = 16,  /* more than any fusion spans, but that of a whole attention block */
+    COSTLY_WINDOWS = 4,  /* the most that slide over a graph where each run is costly */
     MOST_HANGING = 1024, /* nodes; more may keep a sound optimiser busy for seconds */
     WINDOW_BYTES = 256 << 20,
     RESERVED_BYTES = 160 << 20, /* for the runtime itself, and what the allocators keep */
@@ -37,14 +39,22 @@ static oxp_status minimise(const fault_search *h, node_list *nodes)
         *(wrong ? &nodes->count : &right) = middle;
     }
     size_t first = 0;
+    /* Where runs are costly it counts that a fault mostly begins just before it ends. */
+    bool costly = runtime_is_costly(h->c);
     for (size_t right = nodes->count; first + 1 < right;) {
-        size_t middle = (first + right) / 2;
+        size_t middle = (first + right) / 2, near = MAX(2 * (nodes->count - right), 2);
+        if (costly && !first && near < nodes->count - middle)
+            middle = nodes->count - near;
         OXP_TRY(is_wrong(&wrong, h, nodes->items + middle, nodes->count - middle));
         *(wrong ? &first : &right) = middle;
     }
     nodes->items += first;
     nodes->count -= first;
     for (size_t at = nodes->count; at-- > 0 && nodes->count > 1 && nodes->count <= MOST_THINNED;) {
+        /* The two ends were just shown to be needed. */
+        if (costly &&
+            (at == 0 || at + 1 == nodes->count || nodes->count > 2 * (size_t)MOST_RUN_APART))
+            continue;
         oxp_node *left_out = nodes->items[at];
         size_t after = (nodes->count - at - 1) * sizeof *nodes->items;
         memmove(&nodes->items[at], &nodes->items[at + 1], after);
@@ -105,10 +115,26 @@ static oxp_status describe_run(finding **out, subgraph_run *t)
     return OXP_OK;
 }
 
+static oxp_status accuse_opaque(subgraph_run *t, finding *f, size_t nodes)
+{
+    checker *c = t->search->c;
+    bool all_shown = !c->runtime->unproved && !c->runtime->hidden_nodes;
+    if (nodes == 1)
+        f->blame = BLAME_RUNTIME;
+    else if (t->unoptimised.count || t->failure)
+        OXP_TRY(checker_append(c, f, "each node is right alone"));
+    else if (all_shown)
+        OXP_TRY(checker_append(c, f, "each node is right when its result is an output"));
+    else
+        OXP_TRY(checker_append(c, f, "no fewer of these nodes were shown to be wrong"));
+    return findings_add_culprit(c->found, f);
+}
+
 static oxp_status report_run(subgraph_run *t, const node_list *nodes)
 {
     checker *c = t->search->c;
     bool wrong, settled = false;
+    t->is_final = true;
     OXP_TRY(subgraph_run_judge(&wrong, t));
     t->search->result->faults += wrong;
     if (wrong && nodes->count == 1 && node_has_body(nodes->items[0]))
@@ -123,6 +149,8 @@ static oxp_status report_run(subgraph_run *t, const node_list *nodes)
         OXP_TRY(declared_shape_blame(&settled, t, f));
     if (settled)
         return findings_add_culprit(c->found, f);
+    if (runtime_is_opaque(c))
+        return accuse_opaque(t, f, nodes->count);
     OXP_TRY(subgraph_run_find_workaround(t, f));
     if (!f->fix && nodes->count == 1)
         f->blame = BLAME_RUNTIME;
@@ -264,9 +292,11 @@ static oxp_status search_all(bool *any, graph_search *g, const window *w)
 
 static oxp_status search_sliding(graph_search *g, const window *w)
 {
-    for (size_t first = 0; first < w->count; first += SLIDING_NODES) {
-        window part = {w->graph, w->nodes + first,
-                       MIN(SLIDING_NODES + OVERLAP_NODES, w->count - first)};
+    size_t step = SLIDING_NODES;
+    if (runtime_is_costly(g->search.c))
+        step = MAX(step, w->count / COSTLY_WINDOWS + 1);
+    for (size_t first = 0; first < w->count; first += step) {
+        window part = {w->graph, w->nodes + first, MIN(step + OVERLAP_NODES, w->count - first)};
         bool any;
         OXP_TRY(search_all(&any, g, &part));
     }
@@ -402,9 +432,13 @@ static oxp_status look_at_steps(graph_search *g, engine_request request)
     }
     request.wanted = wanted.items;
     request.wanted_count = wanted.count;
+    if (wanted.count == outputs->count) {
+        g->doubts++;
+        return OXP_OK;
+    }
     oxp_status status = engine_run(g->search.c->referee.runtime, &request, &g->survivors,
                                    (tensor_sink){keep_survivor, g});
-    if (!status && wanted.count > outputs->count && vouches(g))
+    if (!status && vouches(g))
         return judge_survivors(g, &request.window);
     g->doubts++;
     if (!runtime_failed(status))
@@ -419,9 +453,11 @@ static oxp_status look_inside(graph_search *g, engine_request request)
     checker *c = g->search.c;
     engine_request inside = request;
     inside.look_inside = true;
-    oxp_status status =
-        engine_run(c->referee.runtime, &inside, &g->survivors, (tensor_sink){keep_survivor, g});
-    if (!runtime_failed(status) && (status || !c->referee.draws.count))
+    bool shows = engine_can(c->referee.runtime).shows_optimised;
+    oxp_status status = shows ? engine_run(c->referee.runtime, &inside, &g->survivors,
+                                           (tensor_sink){keep_survivor, g})
+                              : OXP_OK;
+    if (shows && !runtime_failed(status) && (status || !c->referee.draws.count))
         return status ? status : judge_survivors(g, &request.window);
     oxp_error_free(status);
     frame_clear(&g->survivors);
@@ -429,6 +465,9 @@ static oxp_status look_inside(graph_search *g, engine_request request)
         OXP_TRY(look_at_steps(g, request));
     else
         g->doubts++;
+    /* Bisecting the whole takes fewer runs, and a culprit is an answer already. */
+    if (runtime_is_costly(c) && (g->search.reason == SEARCH_WRONG || c->found->faults))
+        return OXP_OK;
     return g->doubts ? search_sliding(g, &request.window) : OXP_OK;
 }
 
@@ -446,6 +485,9 @@ static oxp_status search_graph(graph_search *g)
         if (pointer_get(&c->runtime->suspect_bodies, whole.nodes[i]))
             OXP_TRY(search_all(&any, g, &alone));
     }
+    const region_list *regions = &c->runtime->suspect_regions;
+    for (size_t i = 0; !graph->parent && i < regions->count; i++)
+        OXP_TRY(search_all(&any, g, &regions->items[i]));
     if (g->search.reason != SEARCH_FAILS && !graph->parent) {
         OXP_TRY(look_inside(g, engine_request_deployed(c->model)));
         g->search.result->vouched = vouches(g);

@@ -9,6 +9,10 @@
  * about what one float16 rounding costs, and ten times what deep float32 networks measure. */
 #define LOOSE_LIMIT 1e-3
 
+/* The most nodes that are run one by one on a runtime that always optimises. */
+#define MOST_RUN_APART 8
+#define MOST_COSTLY_RUN_APART 3
+
 typedef enum search_reason {
     SEARCH_WRONG,    /* the deployed outputs are wrong */
     SEARCH_DOUBTFUL, /* they passed, but under a loose limit */
@@ -54,6 +58,7 @@ typedef struct subgraph_run {
     engine_request request; /* may be changed between runs, but for its window */
     envelope envelope;
     bool simulated;
+    bool is_final;     /* its nodes are about to be accused */
     frame unoptimised; /* once it is needed: what the runtime gives node by node */
     run_baseline baseline;
     frame got;

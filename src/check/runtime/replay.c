@@ -3,11 +3,14 @@
 
 #include "check/limits/similarity.h"
 #include "check/runtime/declared.h"
+#include "check/runtime/opaque.h"
 
 enum {
     /* Small windows reuse the same pages, and keep the runtime's set-up time linear. */
     WINDOW_BYTES = 96 << 20,
     WINDOW_NODES = 512,
+    /* Where each run is costly. A window's file must stay under protobuf's 2 GB. */
+    COSTLY_WINDOW_BYTES = 1 << 30,
     /* Under --max-memory, where tensors that suddenly grow must not fill a long window. */
     FRUGAL_NODES = 16,
 };
@@ -112,10 +115,23 @@ static oxp_status run_part(replay *r, const window *part)
                   : run_exposed(&r->seen, c->referee.runtime, part, &r->seen);
 }
 
+static oxp_status replay_opaque_part(replay *r, window part)
+{
+    replay_result result = {0};
+    OXP_TRY(opaque_replay(&result, r->c, &part, &r->seen));
+    r->largest /= 2;
+    for (size_t i = 0; i < part.count; i++)
+        OXP_TRY(look_at_outputs(r, part.nodes[i]));
+    r->faults += result.faults;
+    return finish_part(r, &part);
+}
+
 /* Replays the first nodes of `part`, at least one, and moves r->next past them. */
 static oxp_status replay_part(replay *r, window part)
 {
     checker *c = r->c;
+    if (runtime_is_opaque(c))
+        return replay_opaque_part(r, part);
     oxp_status failure;
     while (runtime_failed(failure = run_part(r, &part)) && part.count > 1) {
         oxp_error_free(failure);
@@ -147,7 +163,13 @@ static window next_part(const replay *r, const oxp_graph *graph)
     size_t limit = r->c->options->max_memory, bytes = 0;
     size_t room = limit ? MIN(limit / 8, WINDOW_BYTES) : WINDOW_BYTES;
     size_t most = limit ? FRUGAL_NODES : WINDOW_NODES;
+    if (runtime_is_costly(r->c)) {
+        room = limit ? MIN(limit / 8, COSTLY_WINDOW_BYTES) : COSTLY_WINDOW_BYTES;
+        most = limit ? most : SIZE_MAX;
+    }
     window part = {graph, graph->nodes.items + r->next, 0};
+    if (engine_can(r->c->referee.runtime).whole_model_only)
+        return (window){graph, part.nodes, graph->nodes.count - r->next};
     while (r->next + part.count < graph->nodes.count) {
         const oxp_node *node = part.nodes[part.count++];
         if (roles_computes(&r->c->referee.roles, node))

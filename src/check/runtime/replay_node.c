@@ -5,7 +5,9 @@
 #include "check/explain/describe.h"
 #include "check/explain/picture.h"
 #include "check/explain/saturation.h"
+#include "check/runtime/long_loop.h"
 #include "check/runtime/minimise.h"
+#include "check/runtime/opaque.h"
 
 static const char LINK[] = "runtime";
 
@@ -120,6 +122,8 @@ static oxp_status accuse(replayed_node *t, size_t slot, const frame *got, const 
 static oxp_status confirm_alone(bool *cut, replayed_node *t, size_t slot,
                                 const judgement *in_company)
 {
+    if (t->c->runtime->trial == TRIAL_ACCUSES)
+        return accuse(t, slot, t->seen, in_company);
     window alone = window_of_node(t->node);
     oxp_status status = run_exposed(&t->alone, t->c->referee.runtime, &alone, t->seen);
     if (runtime_failed(status)) {
@@ -166,6 +170,11 @@ static oxp_status settle_output(bool *cut, replayed_node *t, size_t slot, judgem
         OXP_TRY(pointer_put(&c->sample.memory, &c->runtime->suspect_bodies, t->node, t->node));
         *cut = true;
         return frame_put(t->seen, value, t->simulated.outputs[slot]);
+    }
+    c->runtime->misshapen |= j->misshapen && !judgement_passes(j);
+    if (!judgement_passes(j) && c->runtime->trial == TRIAL_SUSPECTS) {
+        c->runtime->suspected = true;
+        return OXP_OK;
     }
     if (!judgement_passes(j)) {
         bool replaced = false;
@@ -232,6 +241,8 @@ static oxp_status simulate(node_result *out, replay_result *result, checker *c,
 {
     body_replay bodies = {c};
     sim_hooks hooks = {.bounds = true, .run_body = replay_body, .context = &bodies};
+    if (runtime_is_opaque(c))
+        hooks.run_body = NULL; /* each trip would need a conversion of its own */
     oxp_status status = sim_run_node(out, c->referee.sim, node, seen, &hooks);
     result->faults += bodies.faults;
     return status;
@@ -280,6 +291,11 @@ static oxp_status accuse_failure(checker *c, const oxp_node *node, const frame *
 static oxp_status settle_failure(replay_result *out, checker *c, const oxp_node *node, frame *seen,
                                  const oxp_error *failure, node_result *right)
 {
+    bool is_long = false;
+    if (error_is(failure, OXP_E_TIMEOUT) && node_has_body(node))
+        OXP_TRY(long_loop_settle(&is_long, c, node, seen));
+    if (is_long)
+        return OXP_OK;
     replay_result inside = {0};
     double started = clock_seconds();
     oxp_status declined = simulate(right, &inside, c, node, seen);

@@ -47,9 +47,12 @@ void runtime_end_sample(checker *c)
     runtime_state *state = c->runtime;
     if (!state->keeps_sessions)
         drop_sessions(state);
-    state->incomplete_run = false;
     state->inputs_bound = false;
     state->symbols = (str_map){0};
+    state->incomplete_run = state->unproved = state->outlasted = false;
+    state->fails_before = state->hidden_nodes = 0;
+    state->suspect_regions = (region_list){0};
+    state->out_of_sight = (node_list){0};
     state->suspect_bodies = (pointer_map){0};
     c->deployment.deviated = state->deviates.count > 0;
 }
@@ -88,5 +91,10 @@ oxp_status runtime_run_kept(frame *seen, checker *c, const window *w)
 
 oxp_status runtime_conclude(checker *c)
 {
+    if (c->runtime && c->runtime->search_runs > MOST_COSTLY_RUNS)
+        OXP_TRY(findings_note(c->found, NULL,
+                              "the search ended after %d runs, since each is costly: a culprit may "
+                              "hold more nodes than it needs, and there may be more culprits",
+                              MOST_COSTLY_RUNS));
     return c->runtime ? declared_shape_note(c) : OXP_OK;
 }

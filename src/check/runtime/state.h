@@ -4,6 +4,23 @@
 
 #include "check/runtime/runtime.h"
 
+/* For searching, in one check. Finding one fusion among 1,000 nodes takes about 20. */
+#define MOST_COSTLY_RUNS 64
+
+/* What replay_node does with a node that is wrong. */
+typedef enum node_trial {
+    TRIAL_CONFIRMS, /* runs it alone, and accuses it if it is wrong again */
+    TRIAL_SUSPECTS, /* sets `suspected` */
+    TRIAL_ACCUSES,  /* it has run alone already */
+} node_trial;
+
+typedef VEC(window) region_list;
+
+typedef struct failed_node {
+    const oxp_node *node;
+    const char *refusal; /* NULL for a crash or a hang */
+} failed_node;
+
 typedef struct runtime_state {
     pointer_map stale; /* by value: how its declared shape is wrong */
     value_list stale_values;
@@ -15,8 +32,22 @@ typedef struct runtime_state {
     pointer_map session_of; /* by a window's first node */
     VEC(struct kept_session *) sessions;
 
+    /* For a runtime that always optimises; see opaque.h. */
+    VEC(failed_node) failed; /* the first node of each operator that it failed on */
+    size_t search_runs;
+    node_trial trial;
+    bool hides_inner;          /* it fails when asked for inner tensors */
+    bool suspected, misshapen; /* of the node that was replayed last */
+
     /* These belong to the present sample. */
 
+    size_t fails_before; /* some node before this position fails */
+    size_t hidden_nodes;
+    region_list suspect_regions; /* wrong in that run, with no culprit yet */
+    node_list out_of_sight;      /* nodes that only the outputs can vouch for */
+
+    bool outlasted;             /* a valid loop took longer than --timeout */
+    bool unproved;              /* the exposed run's outputs were not shown right step by step */
     bool incomplete_run;        /* the runtime could not run every node */
     const oxp_error *failure;   /* of the deployed session, while its cause is sought */
     pointer_map suspect_bodies; /* nodes whose result is not what their bodies' trips give */

@@ -1,6 +1,7 @@
 /* Running some nodes optimised, as a model of their own, and judging them. */
 #include "check/runtime/minimise.h"
 
+#include "check/runtime/opaque.h"
 #include <string.h>
 
 typedef struct chosen {
@@ -105,6 +106,7 @@ oxp_status subgraph_run_open(subgraph_run *out, const fault_search *h, oxp_node 
         .optimised = true,
         .annotations = true,
         .fixed_shapes = true,
+        .best_effort = runtime_is_opaque(c),
     };
     return OXP_OK;
 }
@@ -137,6 +139,8 @@ static oxp_status prepare_judging(subgraph_run *t)
     for (size_t i = 0; i < w->count; i++)
         deviates |= pointer_get(&c->runtime->deviates, w->nodes[i]) != NULL;
     t->baseline = deviates ? BASELINE_TRUSTED : BASELINE_NONE;
+    if (deviates && runtime_is_opaque(c))
+        return t->is_final ? OXP_OK : opaque_show(&t->unoptimised, c, w, t->search->values);
     return deviates ? run_exposed(&t->unoptimised, c->referee.runtime, w, t->search->values)
                     : OXP_OK;
 }
@@ -146,6 +150,8 @@ static oxp_status find_wrong(subgraph_run *t)
     t->wrong = NULL;
     for (size_t i = 0; !t->wrong && i < t->envelope.values.count; i++) {
         oxp_value *value = t->envelope.values.items[i];
+        if (t->request.best_effort && !frame_own(&t->got, value))
+            continue;
         judgement_free(&t->judgement);
         OXP_TRY(envelope_judge(&t->judgement, &t->envelope, value, frame_own(&t->got, value),
                                frame_own(&t->unoptimised, value)));
@@ -178,12 +184,25 @@ static oxp_status judge_beside(subgraph_run *t, run_baseline baseline)
     return find_wrong(t);
 }
 
+/* Each node apart costs a run, and one node alone is no different from what was just run. */
+static oxp_status judge_beside_opaque(subgraph_run *t)
+{
+    window working;
+    OXP_TRY(roles_working_nodes(&working, &t->envelope.memory, &t->search->c->referee.roles,
+                                &t->envelope.window));
+    size_t most = runtime_is_costly(t->search->c) ? MOST_COSTLY_RUN_APART : MOST_RUN_APART;
+    return t->is_final && working.count > 1 && working.count <= most
+               ? judge_beside(t, BASELINE_TRUSTED)
+               : OXP_OK;
+}
+
 oxp_status subgraph_run_judge(bool *is_wrong, subgraph_run *t)
 {
     checker *c = t->search->c;
     *is_wrong = false;
     forget_run(t);
-    if (!t->request.wanted_count)
+    if (!t->request.wanted_count ||
+        (runtime_is_costly(c) && ++c->runtime->search_runs > MOST_COSTLY_RUNS && !t->is_final))
         return OXP_OK;
     OXP_TRY(monitor_tick(c->options->watcher, "narrowing the optimiser's fault", 0, 0));
     oxp_status status =
@@ -200,6 +219,11 @@ oxp_status subgraph_run_judge(bool *is_wrong, subgraph_run *t)
     if (!t->simulated)
         OXP_TRY(prepare_judging(t));
     OXP_TRY(find_wrong(t));
+    if (runtime_is_opaque(c)) {
+        OXP_TRY(t->wrong ? judge_beside_opaque(t) : OXP_OK);
+        *is_wrong = t->wrong != NULL;
+        return OXP_OK;
+    }
     /* An error within one node's bound can grow past every limit in the next, as when Sigmoid gives
      * 0 to Log. What the nodes also give unoptimised is not the optimiser's doing. But the runtime
      * rewrites some neighbours at every level, so only nodes that ran apart can clear it. */

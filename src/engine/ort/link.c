@@ -15,7 +15,8 @@ oxp_status ort_link_ask(ort_engine *e, buffer *reply, buffer *request)
 static oxp_status start_worker(ort_engine *e, buffer *reply, const char *library)
 {
     const engine_options *options = &e->common.options;
-    OXP_TRY(process_start(&e->process, e->program));
+    const char *arguments[] = {e->program, NULL};
+    OXP_TRY(process_start(&e->process, &(worker_program){"ONNX Runtime", arguments}));
     buffer request = {0};
     wire_put_int(&request, REQUEST_KIND, ASK_OPEN);
     wire_put_int(&request, REQUEST_PROTOCOL, PROTOCOL_VERSION);

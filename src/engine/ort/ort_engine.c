@@ -273,12 +273,14 @@ static oxp_status run_plan(engine_plan *common, const frame *inputs, tensor_sink
     ort_plan *plan = (ort_plan *)common;
     if (!has_session(plan) || !window_proto_takes(&plan->proto, inputs))
         OXP_TRY(prepare_plan(common, inputs));
+    if (plan->fetched.count > 0)
+        OXP_TRY(fetch(plan, inputs, sink));
     for (size_t i = 0; i < plan->passed.count; i++) {
         const oxp_tensor *tensor;
         OXP_TRY(find_input(&tensor, inputs, plan->passed.items[i]));
         OXP_TRY(sink.take(sink.context, plan->passed.items[i], tensor));
     }
-    return plan->fetched.count > 0 ? fetch(plan, inputs, sink) : OXP_OK;
+    return OXP_OK;
 }
 
 static void release_plan(engine_plan *common)

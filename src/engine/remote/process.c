@@ -1,15 +1,17 @@
 #include "engine/remote/process.h"
 #include "os/socket.h"
+#include <errno.h>
+#include <stdio.h>
 
 #define POLL_MILLISECONDS 50
 #define QUIET_SECONDS 1.0 /* a wait longer than this is shown as progress */
 #define LONGEST_REPLY ((uint64_t)1 << 40)
 
-static bool spawn(worker_process *p, const char *program, os_file its_socket)
+static bool spawn(worker_process *p, const worker_program *program, os_file its_socket)
 {
-    const char *arguments[] = {program, NULL};
+    os_file input = os_memory_file("onnxprobe-script");
     const os_file files[WORKER_DESCRIPTORS] = {
-        p->log,
+        input,
         p->log,
         p->log,
         its_socket,
@@ -17,14 +19,21 @@ static bool spawn(worker_process *p, const char *program, os_file its_socket)
         shared_memory_heap(p->shared),
     };
     os_launch launch = {
-        arguments,
+        program->arguments,
+        .on_path = program->script.size > 0,
         .apart = true, /* or Ctrl-C would look like its crash */
         /* Only a variable can ask for huge pages for its malloc. */
         .variable = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1",
         .files = files,
         .file_count = WORKER_DESCRIPTORS,
     };
-    return os_process_start(&p->id, &launch);
+    bool started = input >= 0 &&
+                   os_write_at(input, program->script.data, program->script.size, 0) &&
+                   os_process_start(&p->id, &launch);
+    int error = errno;
+    os_close(input);
+    errno = error;
+    return started;
 }
 
 static void release_resources(worker_process *p)
@@ -35,20 +44,21 @@ static void release_resources(worker_process *p)
     *p = (worker_process){.generation = p->generation};
 }
 
-oxp_status process_start(worker_process *p, const char *program)
+oxp_status process_start(worker_process *p, const worker_program *program)
 {
     process_stop(p);
     OXP_TRY(shared_memory_new(&p->shared));
     os_file ends[2] = {-1, -1};
     p->log = os_memory_file("onnxprobe-log");
     bool started = p->log >= 0 && os_socket_pair(ends) && spawn(p, program, ends[1]);
-    oxp_status status = started ? OXP_OK : error_errno("cannot start %s", program);
+    oxp_status status = started ? OXP_OK : error_errno("cannot start %s", program->arguments[0]);
     p->socket = ends[0];
     os_close(ends[1]);
     if (status) {
         release_resources(p);
         return status;
     }
+    p->title = program->title;
     p->parent = os_own_process();
     p->generation++;
     return OXP_OK;
@@ -62,7 +72,7 @@ bool process_is_running(const worker_process *p)
 void process_stop(worker_process *p)
 {
     if (process_is_running(p))
-        os_process_end(p->id);
+        os_process_end_group(p->id);
     if (p->id != 0)
         release_resources(p);
 }
@@ -82,20 +92,25 @@ static void add_last_words(buffer *message, os_file log, bool quoted)
                       tail + start);
 }
 
+void process_describe_crash(buffer *out, os_ending end)
+{
+    if (end.how == OS_UNKNOWN_END)
+        buffer_puts(out, "crashed in an unknown way");
+    else if (end.how == OS_SIGNALLED && os_signal_name(end.number))
+        buffer_printf(out, "crashed with %s", os_signal_name(end.number));
+    else
+        buffer_printf(out, "crashed with %s %d", end.how == OS_SIGNALLED ? "signal" : "exit status",
+                      end.number);
+}
+
 static oxp_status crashed(worker_process *p)
 {
     buffer message = {0};
-    os_ending end = os_process_end(p->id);
+    os_ending end = os_process_end_group(p->id);
     bool starved = end.how == OS_EXITED && end.number == WORKER_STARVED;
-    buffer_puts(&message, starved ? "ONNX Runtime ran out of memory" : "ONNX Runtime crashed");
-    if (end.how == OS_UNKNOWN_END)
-        buffer_puts(&message, " in an unknown way");
-    else if (end.how == OS_SIGNALLED && os_signal_name(end.number))
-        buffer_printf(&message, " with %s", os_signal_name(end.number));
-    else if (end.how == OS_SIGNALLED)
-        buffer_printf(&message, " with signal %d", end.number);
-    else if (!starved)
-        buffer_printf(&message, " with exit status %d", end.number);
+    buffer_printf(&message, "%s %s", p->title, starved ? "ran out of memory" : "");
+    if (!starved)
+        process_describe_crash(&message, end);
     add_last_words(&message, p->log, !starved);
     release_resources(p);
     oxp_status error = error_new(starved ? OXP_E_MEMORY : OXP_E_CRASH, "%s", buffer_text(&message));
@@ -113,10 +128,9 @@ static oxp_status keep_waiting(const exchange *x)
 {
     double waited = clock_seconds() - x->started;
     if (x->timeout > 0 && waited > x->timeout)
-        return error_new(OXP_E_TIMEOUT, "ONNX Runtime did not answer within the --timeout of %g s",
-                         x->timeout);
-    return monitor_tick(x->watcher, waited > QUIET_SECONDS ? "waiting for ONNX Runtime" : NULL, 0,
-                        0);
+        return error_new(OXP_E_TIMEOUT, "%s did not answer within the --timeout of %g s",
+                         x->process->title, x->timeout);
+    return monitor_tick(x->watcher, waited > QUIET_SECONDS ? x->process->waiting : NULL, 0, 0);
 }
 
 static oxp_status transfer(const exchange *x, void *bytes, size_t size, bool sending)
@@ -151,6 +165,7 @@ static oxp_status converse(const exchange *x, buffer *reply, buffer *request)
 oxp_status process_ask(worker_process *p, buffer *reply, buffer *request, double timeout,
                        const monitor *watcher)
 {
+    snprintf(p->waiting, sizeof p->waiting, "waiting for %s", p->title);
     exchange x = {p, clock_seconds(), timeout, watcher};
     oxp_status status = converse(&x, reply, request);
     if (status) {

@@ -58,7 +58,7 @@ oxp_status protocol_put_value(buffer *b, uint32_t number, const oxp_tensor *valu
 /* The runtime shares the worker's memory, and a faulty one may scribble on any of it. */
 static oxp_status garbled(void)
 {
-    return error_new(OXP_E_RUNTIME, "a tensor from ONNX Runtime's process is garbled");
+    return error_new(OXP_E_RUNTIME, "a tensor from the runtime's process is garbled");
 }
 
 typedef struct value_reader {

@@ -1,6 +1,7 @@
 /* What the library and its worker say to each other. A message is its length, as eight bytes, and
  * protobuf fields. Each request gets one reply. The bulk of the tensors stays in shared memory: the
- * library writes inputs to the outbox, and the runtime computes its results in the heap. */
+ * library writes inputs to the outbox, and the runtime computes its results in the heap.
+ * python/onnxprobe/adapters/_worker.py repeats the numbers, so add fields at the end. */
 #ifndef OXP_ENGINE_REMOTE_PROTOCOL_H
 #define OXP_ENGINE_REMOTE_PROTOCOL_H
 
@@ -54,6 +55,11 @@ enum {
     REQUEST_FEED_NAME, /* repeated, each before its value */
     REQUEST_FEED,
     REQUEST_FETCH, /* repeated */
+    /* For an adapter, which gets REQUEST_LIBRARY, _FOLDER and _CONFIG_* in ASK_OPEN. */
+    REQUEST_SOURCE,
+    REQUEST_MODEL_PATH,
+    /* ASK_OPEN */
+    REQUEST_CUSTOM_OPS, /* repeated */
 };
 
 enum {
@@ -67,7 +73,11 @@ enum {
     REPLY_LOG_LINE, /* repeated: on passes, and on where nodes were placed */
     REPLY_SURVIVOR, /* repeated: positions among the candidates */
     REPLY_NANOSECONDS,
-    REPLY_VALUE, /* repeated: one for each fetch */
+    REPLY_VALUE,      /* repeated: one for each fetch */
+    REPLY_ARITHMETIC, /* as --arithmetic takes it */
+    REPLY_COSTLY,
+    REPLY_STATIC_SHAPES,
+    REPLY_DROPS_UNIT_AXES,
 };
 
 /* Where a tensor's elements lie. */

@@ -37,7 +37,7 @@ oxp_status shared_memory_new(shared_memory **out)
     shared->heap = os_memory_file("onnxprobe-results");
     if (shared->outbox >= 0 && shared->heap >= 0)
         return OXP_OK;
-    oxp_status status = error_errno("cannot make shared memory for ONNX Runtime");
+    oxp_status status = error_errno("cannot make shared memory for the runtime");
     shared_memory_free(shared);
     *out = NULL;
     return status;
@@ -97,7 +97,7 @@ static void return_loan(block *result)
 oxp_status shared_memory_post(shared_memory *shared, str bytes)
 {
     if (!os_write_at(shared->outbox, bytes.data, bytes.size, shared->outbox_used))
-        return error_errno("cannot pass data to ONNX Runtime");
+        return error_errno("cannot pass data to the runtime");
     shared->outbox_used += bytes.size;
     return OXP_OK;
 }
@@ -141,7 +141,7 @@ oxp_status shared_memory_seal(shared_memory *shared, buffer *request)
     uint64_t needed = shared->outbox_used + ALIGNMENT;
     if (needed > shared->outbox_size) {
         if (!os_resize(shared->outbox, needed))
-            return error_errno("cannot pass data to ONNX Runtime");
+            return error_errno("cannot pass data to the runtime");
         shared->outbox_size = needed;
     }
     wire_put_int(request, REQUEST_OUTBOX_SIZE, (int64_t)shared->outbox_size);
@@ -183,7 +183,7 @@ static oxp_status borrow(block **out, void *context, const shared_place *place, 
     OXP_TRY(find_segment(&segment, shared, place));
     uint64_t at = place->offset - segment.start;
     if (place->region != IN_HEAP || at > segment.size || size > segment.size - at)
-        return error_new(OXP_E_RUNTIME, "a result of ONNX Runtime is longer than its memory");
+        return error_new(OXP_E_RUNTIME, "a result of the runtime is longer than its memory");
     loan *lent = malloc(sizeof *lent);
     if (!lent)
         return error_memory();

@@ -8,7 +8,7 @@ const LINK_NAMES = {
 
 function whoseFault(report, blame) {
   return {
-    runtime: report.library ? "the runtime's kernel" : 'the recorded runtime',
+    runtime: report.recorded ? 'the recorded runtime' : "the runtime's kernel",
     optimizer: "the runtime's optimizer",
     model: 'the model file',
     precision: 'the lower precision',

@@ -1,0 +1,11 @@
+# Run as a script: writes each Python file in FOLDER to OUTPUT as a C string, named after the file.
+file(GLOB sources ${FOLDER}/*.py)
+list(FILTER sources EXCLUDE REGEX "/__init__.py$")
+set(text "")
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  file(READ ${source} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  string(APPEND text "static const char source_of_${name}[] = {${bytes}0};\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}")
