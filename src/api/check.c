@@ -7,6 +7,7 @@
 #include "base/signature.h"
 #include "check/check.h"
 #include "check/explain/reproducer.h"
+#include "check/sources/scales.h"
 #include "io/tensor_file.h"
 #include "io/test_data.h"
 #include "report/check_report.h"
@@ -22,6 +23,8 @@ typedef struct check_job {
     oxp_model *reference;
     oxp_tensors *saved, *recording;
     text_survey texts[2]; /* of those two */
+    arithmetic arithmetic;
+    scale_table scales;
     check_findings found;
     arena memory;
 } check_job;
@@ -142,6 +145,26 @@ static oxp_status read_inputs_beside(check_job *job, const oxp_options *options)
                                                      : OXP_OK;
 }
 
+/* Beside a framework's values, the declaration is the runtime's too only if one was chosen. */
+static oxp_status read_arithmetic(check_job *job, const oxp_options *options)
+{
+    check_options *to = &job->options;
+    const char *spec = option_text(options, "arithmetic"), *scales = option_text(options, "scales");
+    if (scales && !to->recording)
+        return error_new(OXP_E_ARGUMENT, "--scales is for the integers of a --recording");
+    if (scales) {
+        OXP_TRY(scales_read(&job->scales, scales, to->watcher));
+        to->scales = &job->scales.grids;
+    }
+    if (!spec)
+        return OXP_OK;
+    OXP_TRY(arithmetic_parse(&job->arithmetic, spec));
+    to->arithmetic = &job->arithmetic;
+    if (!to->saved || option_find(options, "engine") || option_find(options, "ort-provider"))
+        to->engine_arithmetic = to->arithmetic;
+    return OXP_OK;
+}
+
 static oxp_status read_job(check_job *job, const oxp_options *options, const oxp_model *model)
 {
     check_options *to = &job->options;
@@ -149,6 +172,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
                            "against steps recording reproducer samples atol rtol decimal "
+                           "arithmetic scales "
                            "allow-unchecked max-memory search-time pictures partial-report "));
     OXP_TRY(option_int(&samples, options, "samples", 1, MOST_SAMPLES));
     OXP_TRY(option_size(&to->max_memory, options, "max-memory"));
@@ -160,6 +184,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     OXP_TRY(read_inputs_beside(job, options));
     OXP_TRY(text_digits_restore(job->saved, true, &job->texts[0], model, &job->setup));
     OXP_TRY(text_digits_restore(job->recording, false, &job->texts[1], model, &job->setup));
+    OXP_TRY(read_arithmetic(job, options));
     if (samples > 1 && (to->saved || to->recording))
         return error_new(OXP_E_ARGUMENT, "--samples makes up inputs, for which %s has no values",
                          to->saved ? to->against_name : to->recording_name);
@@ -194,6 +219,7 @@ static void job_free(check_job *job)
     tensor_set_free(job->recording);
     arena_free(&job->texts[0].memory);
     arena_free(&job->texts[1].memory);
+    scales_free(&job->scales);
     run_setup_free(&job->setup);
     arena_free(&job->memory);
 }
@@ -214,6 +240,8 @@ static oxp_status confirm_reproducer(finding *f, check_job *again, const check_o
 
                              original->simulator, &again->setup.inputs,
                              .against_name = f->reproducer, .recording_name = f->reproducer};
+    options.arithmetic = original->arithmetic;
+    options.engine_arithmetic = original->engine_arithmetic;
     if (shown->file_is_wrong) {
         OXP_TRY(read_tensors(&again->saved, f->reproducer, again->reference, again, false));
         options.saved = again->saved;

@@ -23,6 +23,9 @@ typedef struct check_options {
     const oxp_model *reference;   /* or NULL */
     const oxp_tensors *recording; /* or NULL */
     const char *against_name, *recording_name;
+    /* As declared, or NULL: of the recording or the framework, and of the runtime. */
+    const arithmetic *arithmetic, *engine_arithmetic;
+    const str_map *scales; /* by the name of a recorded tensor: its quant_grid; or NULL */
     fixed_tolerance tolerance;
     bool keep_evidence;    /* for reproducers, also where that costs a simulation */
     size_t max_memory;     /* 0: no limit */

@@ -280,6 +280,15 @@ oxp_status checker_needs_inputs(const checker *c, const char *name)
                      name, c->sample.generated == 1 ? "an input was" : "inputs were");
 }
 
+oxp_status checker_take_engine_arithmetic(checker *c)
+{
+    const arithmetic *declared = c->options->engine_arithmetic;
+    c->rounding = declared ? *declared : engine_arithmetic(c->referee.runtime);
+    if (c->rounding.int8)
+        c->rounding.weights = DT_INT8;
+    return findings_judged_at(c->found, &c->rounding, declared ? "declared" : "engine");
+}
+
 static oxp_status keep_draws(void *context, const oxp_node *node, node_result *result)
 {
     for (size_t i = 0; !node->graph->parent && node_is_random(node) && i < result->count; i++)

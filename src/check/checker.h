@@ -55,6 +55,8 @@ OXP_CHECKED oxp_status checker_declined(checker *c, const oxp_node *node, const 
 OXP_CHECKED oxp_status checker_declared_type(checker *c, const oxp_value *value,
                                              const oxp_tensor *tensor);
 
+/* Sets c->rounding: as declared, or else as the engine says. */
+OXP_CHECKED oxp_status checker_take_engine_arithmetic(checker *c);
 /* Draws once for each random node, so that every later simulation repeats that draw. */
 OXP_CHECKED oxp_status checker_fix_draws(checker *c);
 /* The error for saved values that do not match inputs which we made up. */

@@ -53,6 +53,16 @@ void findings_free(check_findings *found)
     *found = (check_findings){0};
 }
 
+oxp_status findings_judged_at(check_findings *found, const arithmetic *model, const char *source)
+{
+    arithmetic_text spec = arithmetic_spec(model);
+    if (!*spec.text)
+        return OXP_OK;
+    found->arithmetic_source = source;
+    found->arithmetic = arena_printf(&found->memory, "%s", spec.text);
+    return found->arithmetic ? OXP_OK : error_memory();
+}
+
 oxp_status finding_new(finding **out, check_findings *found, const window *w, size_t sample)
 {
     OXP_TRY(ARENA_NEW(out, &found->memory, 1));

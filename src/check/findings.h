@@ -120,6 +120,7 @@ typedef struct check_findings {
     const char *tested;     /* the runtime or the recording, or NULL */
     const char *against;    /* the reference's name, or NULL */
     const char *arithmetic; /* that the other side was judged at; NULL for the file's own types */
+    const char *arithmetic_source; /* "declared", "inferred" or "engine" */
     /* The smallest relative fault that would have shown, where that is largest; 0 if not known. */
     double sensitivity;
     const oxp_value *bluntest;
@@ -148,6 +149,10 @@ void findings_free(check_findings *found);
 void findings_forget_sample(check_findings *found);
 OXP_CHECKED oxp_status findings_sample_failed(check_findings *found, size_t sample,
                                               const oxp_graph *graph, const frame *inputs);
+
+/* Says which arithmetic a link was judged at, unless that is float32. */
+OXP_CHECKED oxp_status findings_judged_at(check_findings *found, const arithmetic *model,
+                                          const char *source);
 
 /* A new finding about the nodes of `w`; fill it in, then add it. */
 OXP_CHECKED oxp_status finding_new(finding **out, check_findings *found, const window *w,

@@ -9,6 +9,11 @@ static const cli_flag flags[] = {
     {"recording", "DUMP",
      "tensors dumped from any other runtime or chip, in place of ONNX Runtime: "
      ".npz, Polygraphy .json, or a folder of .npy or raw files"},
+    {"arithmetic", "SPEC",
+     "how the runtime, recording or framework computes: float32 (infer nothing), tf32, float16, "
+     "bfloat16 or int8, then any of weights=TYPE, sums=TYPE, functions=ERROR, with commas between"},
+    {"scales", "FILE",
+     "the scales and zero points of a recording that holds integers: a QDQ model, or JSON by name"},
     {"reproducer", "DIR",
      "write the smallest model that still fails, with its inputs and right outputs"},
     {"samples", "N", "check N generated inputs, with other sizes for the symbolic dimensions"},

@@ -22,6 +22,12 @@ static const char *const operators_with[TRAIT_COUNT] = {
         "Tile DepthToSpace SpaceToDepth Crop",
     [TRAIT_COMMUTES] = "Add Mul Max Min Sum And Or",
     [TRAIT_SCATTERS] = "Scatter ScatterElements ScatterND",
+    [TRAIT_TRANSCENDENTAL] =
+        "Exp Log Sigmoid Tanh Erf Softmax LogSoftmax Softplus Gelu Swish Mish Elu Selu Celu Sin "
+        "Cos "
+        "Tan Sinh Cosh Atan ReduceLogSumExp LSTM GRU RNN Attention SwiGLU GeGLU ms:Gelu "
+        "ms:FastGelu "
+        "ms:BiasGelu ms:QuickGelu ms:Attention ms:MultiHeadAttention ms:GroupQueryAttention",
 };
 
 /* NULL for a domain that no list names. */
@@ -48,6 +54,15 @@ bool node_among(const oxp_node *node, const char *operators)
 bool node_has_trait(const oxp_node *node, op_trait trait)
 {
     return node_among(node, operators_with[trait]);
+}
+
+size_t product_factors(const oxp_node *node)
+{
+    if (!node_has_trait(node, TRAIT_PRODUCT))
+        return 0;
+    return node_among(node, "Attention LSTM GRU RNN ms:MultiHeadAttention ms:GroupQueryAttention")
+               ? 3
+               : 2;
 }
 
 const oxp_graph *node_body_at(const oxp_node *node, size_t at)

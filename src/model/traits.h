@@ -20,10 +20,14 @@ typedef enum op_trait {
     TRAIT_MOVES,           /* each element of a result is one of the first input's */
     TRAIT_COMMUTES,        /* its two inputs may change places */
     TRAIT_SCATTERS,
+    TRAIT_TRANSCENDENTAL, /* computed from exp, log or their kin, which chips approximate */
     TRAIT_COUNT
 } op_trait;
 
 bool node_has_trait(const oxp_node *node, op_trait trait);
+
+/* How many of its first inputs are multiplied with one another; 0 for what is no product. */
+size_t product_factors(const oxp_node *node);
 
 /* Whether it has a subgraph or a function's body. */
 bool node_has_body(const oxp_node *node);

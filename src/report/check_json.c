@@ -131,6 +131,7 @@ static size_t put_coverage(json_at at, const check_findings *found)
 static void put_sharpness(json_at root, const check_findings *found)
 {
     put_text(root, "arithmetic", found->arithmetic);
+    put_text(root, "arithmetic_source", found->arithmetic_source);
     json_at sensitivity = put_object(root, "sensitivity");
     put_measure(sensitivity, "relative", found->bluntest ? found->sensitivity : NAN);
     put_node(sensitivity, "node", found->bluntest ? found->bluntest->producer : NULL);

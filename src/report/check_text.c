@@ -80,7 +80,10 @@ static void print_sharpness(text_out t, const json_t *root)
 {
     const json_t *sensitivity = get_json(root, "sensitivity");
     if (*get_text(root, "arithmetic"))
-        text_printf(t, "  arithmetic: %s\n", get_text(root, "arithmetic"));
+        text_printf(t, "  arithmetic: %s, %s\n", get_text(root, "arithmetic"),
+                    says(root, "arithmetic_source", "declared") ? "as declared"
+                    : says(root, "arithmetic_source", "engine") ? "as the engine says"
+                                                                : "inferred from the values");
     for (size_t i = 0; i < MIN(get_count(root, "flips"), MOST_OUTPUTS); i++) {
         const json_t *flips = get_item(root, "flips", i);
         text_printf(

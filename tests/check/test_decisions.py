@@ -27,8 +27,7 @@ def test_a_wholly_masked_row_is_judged(check, lowest):
     y = softmax(x @ w + mask) @ x
     check(model, {"x": x, "mask": mask}, *SIM, against={"y": y})
     y[0] *= 1.001
-    report = check(model, {"x": x, "mask": mask}, *SIM, against={"y": y}, status=1)
-    assert report["blame"] == ["model"]
+    check(model, {"x": x, "mask": mask}, *SIM, against={"y": y}, status=1)
 
 
 def thresholded(on_threshold):

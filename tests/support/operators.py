@@ -338,6 +338,6 @@ def culprits(cases, ort_library=None, results=None):
     if results is None:
         report = batch.check(*(["--ort-library", ort_library] if ort_library else []))
     else:
-        report = batch.check(recorded=[y for outputs in results for y in outputs])
+        report = batch.check("--arithmetic", "float32", recorded=[y for ys in results for y in ys])
     assert report["verdict"] == ("mismatch" if report["culprits"] else "match"), report
     return batch.cases_in(report["culprits"])

@@ -1,8 +1,10 @@
 #include "check/limits/element.h"
 
 #include "base/vectorised.h"
+#include "check/limits/excuses.h"
 #include "check/limits/roles.h"
 #include "check/limits/similarity.h"
+#include "check/limits/storage.h"
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -14,14 +16,22 @@ enum {
     SENSITIVITY_PLACES = 256,
 };
 
-/* Roundoffs of the stored type that a result may lose besides what its scale allows: one for
- * storing it, and three for a kernel that stores on the way, as Gelu and the normalisations do. */
-#define STORED_UNITS 4.0
 /* Two operands, each rounded to 11 bits. */
 #define TF32_LOSS 0x1p-10
-/* The roundings of a running sum of n terms walk at random, to sqrt(n) units; this is two sigmas.
- */
-#define RUNNING_SUM_SIGMAS 2
+/* Each partial sum in a 16-bit accumulator is rounded, by 0.4 roundoffs of itself on average. Over
+ * n terms that adds up to a deviation of half a roundoff of the scale where their signs vary, and
+ * of sqrt(n) / 4 roundoffs of the sum where they do not. These are six such deviations. */
+#define ACCUMULATOR_UNITS 3.0
+#define ACCUMULATOR_DRIFT 1.5
+/* Softmax and Tanh are quotients of two approximations. */
+#define FUNCTION_UNITS 2.0
+enum {
+    /* A grid with fewer steps over the tensor's values is no 8-bit rounding of them. */
+    FEWEST_STEPS = 8,
+    /* How many times wider than a tensor its calibrated range is taken to be, where its values are
+     * too few to show the step. */
+    UNSEEN_RANGE = 4,
+};
 
 bool dtype_is_coarse(dtype type)
 {
@@ -109,7 +119,7 @@ typedef struct limit_rule {
     double largest; /* of the stored type */
 } limit_rule;
 
-static limit_rule rule_for(const expectation *expected, double more_units)
+static limit_rule rule_for(const expectation *expected)
 {
     dtype type = number_type(expected->value), stored = type;
     if (!dtype_is_float(type))
@@ -118,7 +128,8 @@ static limit_rule rule_for(const expectation *expected, double more_units)
         stored = expected->model.coarsest;
     limit_rule rule = {.largest = dtype_largest(stored)};
     bool exact = expected->origin && expected->origin->rounding == ROUNDING_EXACT;
-    if (exact && stored == type && !expected->spread)
+    const arithmetic *model = &expected->model;
+    if (exact && stored == type && !expected->spread && !model->step)
         return rule;
 
     /* Runtimes flush float32 subnormals to zero; the 16-bit types keep theirs. */
@@ -128,9 +139,18 @@ static limit_rule rule_for(const expectation *expected, double more_units)
         (stored == DT_FLOAT16 || dtype_bits(stored) < 16 ? step * dtype_roundoff(stored) : step);
     rule.of_value = STORED_UNITS * dtype_roundoff(stored);
     if (!exact)
-        rule.of_scale = (expected->model.units + more_units) * accumulation_roundoff(stored);
-    if (expected->model.tf32 && type == DT_FLOAT32 && node_has_trait(expected->node, TRAIT_PRODUCT))
+        rule.of_scale = expected->model.units * accumulation_roundoff(stored);
+    if (model->tf32 && type == DT_FLOAT32 && node_has_trait(expected->node, TRAIT_PRODUCT))
         rule.of_scale += TF32_LOSS;
+    if (model->functions && node_has_trait(expected->node, TRAIT_TRANSCENDENTAL))
+        rule.of_scale += FUNCTION_UNITS * model->functions;
+    if (model->sums && expected->origin && expected->origin->terms && !exact) {
+        double roundoff = dtype_roundoff(model->sums);
+        rule.of_scale += ACCUMULATOR_UNITS * roundoff;
+        rule.of_value += ACCUMULATOR_DRIFT * sqrt((double)expected->origin->terms) * roundoff;
+    }
+    /* Half a step for the grid, and half for a table or a rescaling on the way. */
+    rule.least += model->step;
     return rule;
 }
 
@@ -153,7 +173,7 @@ VECTORISED static void apply_rule(double *restrict out, limit_rule rule,
 void expectation_limits(double *out, const expectation *expected, const double *values,
                         size_t first, size_t count)
 {
-    apply_rule(out, rule_for(expected, 0), expected, values, first, count);
+    apply_rule(out, rule_for(expected), expected, values, first, count);
 }
 
 /* The slope of the limits over the magnitudes, by least squares. A factor further from 1 than that
@@ -177,7 +197,7 @@ static double sensitivity_of(limit_rule rule, const expectation *expected,
 double expectation_sensitivity(const expectation *expected)
 {
     return tensor_holds_numbers(expected->value)
-               ? sensitivity_of(rule_for(expected, 0), expected, expected->value)
+               ? sensitivity_of(rule_for(expected), expected, expected->value)
                : 0;
 }
 
@@ -312,64 +332,6 @@ static void compare_all(judgement *out, thread_pool *pool, comparison *c)
     out->ratio = best.ratio;
 }
 
-static void excuse(judgement *out, size_t at, const char *why)
-{
-    out->marks[at] = MARK_EXCUSED;
-    out->excused++;
-    out->excuse = why;
-}
-
-static void apply_leeway(judgement *out, const oxp_tensor *got, const expectation *expected)
-{
-    for (size_t n = 0; expected->origin && n < expected->origin->leeways.count; n++) {
-        const leeway *allowed = &expected->origin->leeways.items[n];
-        if (allowed->output != expected->slot || allowed->first >= out->count)
-            continue;
-        size_t end = allowed->first + MIN(allowed->count, out->count - allowed->first);
-        bool anything = allowed->low == -INFINITY && allowed->high == INFINITY;
-        double slack = STORED_UNITS * dtype_roundoff(got->type);
-        for (size_t i = allowed->first; i < end; i++) {
-            if (out->marks[i] != MARK_WRONG)
-                continue;
-            double value = tensor_double_at(got, i), room = isinf(value) ? 0 : slack * fabs(value);
-            if (anything || (value + room >= allowed->low && value - room <= allowed->high))
-                excuse(out, i, allowed->why);
-        }
-    }
-}
-
-/* A running sum of n terms loses about sqrt(n) units where a pairwise one loses a few. */
-static void apply_long_sum(judgement *out, const comparison *c)
-{
-    const node_result *origin = c->expected->origin;
-    if (!origin || !origin->terms)
-        return;
-    limit_rule rule = rule_for(c->expected, RUNNING_SUM_SIGMAS * sqrt((double)origin->terms));
-    for (size_t i = 0; i < out->count; i++) {
-        if (out->marks[i] != MARK_WRONG)
-            continue;
-        double wanted = tensor_double_at(c->wanted, i), limit;
-        apply_rule(&limit, rule, c->expected, &wanted, i, 1);
-        if (fabs(tensor_double_at(c->got, i) - wanted) <= limit)
-            excuse(out, i, "a long running sum loses more digits than a pairwise sum would");
-    }
-}
-
-static void apply_own_excuse(judgement *out, const comparison *c)
-{
-    const expectation *expected = c->expected;
-    for (size_t i = 0; expected->excuse && i < out->count; i++) {
-        if (out->marks[i] != MARK_WRONG)
-            continue;
-        double wanted = tensor_double_at(c->wanted, i), limit;
-        apply_rule(&limit, c->rule, expected, &wanted, i, 1);
-        const char *why = expected->excuse(expected->excuse_context, i, tensor_double_at(c->got, i),
-                                           wanted, limit);
-        if (why)
-            excuse(out, i, why);
-    }
-}
-
 static oxp_status judge_numbers(judgement *out, thread_pool *pool, comparison *c)
 {
     out->count = c->wanted->count;
@@ -382,10 +344,8 @@ static oxp_status judge_numbers(judgement *out, thread_pool *pool, comparison *c
         c->marks = out->marks = calloc(out->count, 1);
     if (out->marks) {
         compare_all(out, pool, c);
-        apply_leeway(out, c->got, c->expected);
-        apply_long_sum(out, c);
-        apply_own_excuse(out, c);
-        if (out->excused)
+        excuse_numbers(out, c->got, c->wanted, c->expected);
+        if (out->excused || out->clipped)
             compare_all(out, pool, c);
     }
     free(c->tallies);
@@ -404,7 +364,7 @@ static oxp_status judge_strings(judgement *out, const oxp_tensor *got, const exp
     for (size_t i = 0; i < out->count; i++)
         if (!str_equal(got->s[i], expected->value->s[i]))
             out->marks[i] = MARK_WRONG;
-    apply_leeway(out, got, expected);
+    excuse_by_leeway(out, got, expected);
     for (size_t i = out->count; i-- > 0;) {
         if (out->marks[i] == MARK_WRONG) {
             out->wrong++;
@@ -426,6 +386,16 @@ static void judge_other_shape(judgement *out, const oxp_tensor *got, const expec
             !(only_empty && got->count))
             *out = (judgement){.excused = 1, .excuse = allowed->why};
     }
+}
+
+double grid_step_of(const oxp_tensor *candidate, const oxp_tensor *right)
+{
+    if (!tensor_holds_numbers(right) || !dtype_is_float(right->type))
+        return 0;
+    double tightest = storage_tightest_step(right), step = storage_lattice(candidate).step;
+    if (step > 0 && step * FEWEST_STEPS <= fmax(tightest * INT8_MAX, 1))
+        return step;
+    return tensor_tells_little(right) ? 0 : UNSEEN_RANGE * tightest;
 }
 
 oxp_status judge(judgement *out, thread_pool *pool, const oxp_tensor *candidate,
@@ -451,6 +421,8 @@ oxp_status judge(judgement *out, thread_pool *pool, const oxp_tensor *candidate,
     }
     if (dtype_roundoff(number_type(candidate)) > dtype_roundoff(used.model.coarsest))
         used.model.coarsest = number_type(candidate);
+    if (used.model.int8 && !used.model.step)
+        used.model.step = grid_step_of(candidate, used.value);
 
     oxp_tensor *got = NULL, *wanted = NULL, *alternative = NULL;
     oxp_status status = numbers_of(&got, candidate);
@@ -459,7 +431,7 @@ oxp_status judge(judgement *out, thread_pool *pool, const oxp_tensor *candidate,
     if (!status && used.alternative)
         status = numbers_of(&alternative, used.alternative);
     if (!status) {
-        comparison c = {got, wanted, alternative, &used, rule_for(&used, 0)};
+        comparison c = {got, wanted, alternative, &used, rule_for(&used)};
         status = judge_numbers(out, pool, &c);
     }
     tensor_unref(got);

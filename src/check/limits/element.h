@@ -36,6 +36,7 @@ typedef struct flip_count {
 typedef struct judgement {
     bool misshapen; /* another kind or shape: no element was compared */
     size_t count, wrong, excused;
+    size_t clipped; /* by the ends of an 8-bit grid; they are marked as excused */
     const char *excuse;
     /* The element that is furthest past its limit, or nearest to it. */
     size_t worst;
@@ -57,6 +58,9 @@ void expectation_limits(double *out, const expectation *expected, const double *
 
 /* The smallest factor, less 1, that would take the larger elements past their limits. */
 double expectation_sensitivity(const expectation *expected);
+
+/* The step of the 8-bit grid that `candidate` lies on, or else a likely one. */
+double grid_step_of(const oxp_tensor *candidate, const oxp_tensor *right);
 
 size_t count_numbers(const oxp_tensor *t);
 /* The tensor itself, or one float64 vector of all the numbers in a container or a complex tensor.

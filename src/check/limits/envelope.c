@@ -28,7 +28,14 @@ enum {
  * a small factor. A quarter of the elements cannot all have had weak draws, nor can six be this
  * far short. */
 #define HOPELESS_RATIO 1e3
+/* The norm of a right result's error may be this many times that of a sample's: the made-up errors
+ * are independent, and those of trained weights are not. Where few elements dominate, the samples'
+ * norms vary, and so many of their standard deviations are added. */
+#define NORM_FACTOR 1.6
+#define NORM_SIGMAS 2.0
 enum {
+    MOST_HALVINGS = 8,
+    SAMPLES_FOR_NORM = 2,
     SAMPLES_FOR_MOST = 3,
     SAMPLES_FOR_ALL = 6,
     MANY_ELEMENTS = 32,
@@ -239,6 +246,79 @@ static bool is_hopeless(const envelope *e, const judgement *j)
             (e->samples >= SAMPLES_FOR_ALL && j->ratio > HOPELESS_RATIO));
 }
 
+double envelope_excess(const envelope *e, const oxp_value *value, const oxp_tensor *candidate,
+                       const judgement *j)
+{
+    const envelope_target *target = envelope_find(e, value);
+    const oxp_tensor *right = target->right;
+    if (!target->distances || !tensor_holds_numbers(right) || !dtype_is_float(right->type) ||
+        !same_structure(candidate, right))
+        return NAN;
+    double squares = 0;
+    for (size_t i = 0; i < right->count; i++) {
+        double error = tensor_double_at(candidate, i) - tensor_double_at(right, i);
+        if (isfinite(error) && !(j && j->marks && j->marks[i] == MARK_EXCUSED))
+            squares += error * error;
+    }
+    double step = e->model.step   ? e->model.step
+                  : e->model.int8 ? grid_step_of(candidate, right)
+                                  : 0;
+    double mean = target->distance_sum / (double)target->distances;
+    return sqrt(squares / (mean * mean + (double)right->count * step * step / 12));
+}
+
+static bool exceeds_norm(const envelope *e, const envelope_target *target,
+                         const oxp_tensor *candidate, const judgement *j, double factor)
+{
+    double count = (double)target->distances, mean = target->distance_sum / count;
+    double variation = sqrt(fmax(target->distance_squares / count / (mean * mean) - 1, 0));
+    return envelope_excess(e, target->value, candidate, j) >
+           factor * (1 + (e->samples >= MOST_SAMPLES ? NORM_SIGMAS * variation : 0));
+}
+
+oxp_status envelope_accepts_norm(bool *out, envelope *e, const oxp_value *value,
+                                 const oxp_tensor *candidate, const judgement *j, double factor)
+{
+    const envelope_target *target = envelope_find(e, value);
+    OXP_TRY(spread_survey(e));
+    while (e->varies && e->samples < MOST_SAMPLES &&
+           (e->samples < SAMPLES_FOR_NORM || exceeds_norm(e, target, candidate, j, factor)))
+        OXP_TRY(spread_draw_sample(e));
+    *out = !exceeds_norm(e, target, candidate, j, factor);
+    return OXP_OK;
+}
+
+/* Judges again with narrower and narrower spreads, to show the elements that lie furthest out. */
+static oxp_status show_excess(judgement *out, const envelope *e, const envelope_target *target,
+                              const oxp_tensor *candidate)
+{
+    size_t count = target->right->count;
+    double *spread = malloc(count * sizeof *spread);
+    oxp_status status = spread ? OXP_OK : error_memory();
+    expectation expected = envelope_expects(e, target);
+    expected.spread = spread;
+    for (int halvings = 1; !status && judgement_passes(out) && halvings <= MOST_HALVINGS;
+         halvings++) {
+        for (size_t i = 0; i < count; i++)
+            spread[i] = ldexp(target->spread[i], -halvings);
+        judgement_free(out);
+        status = judge(out, sim_pool(e->referee->sim), candidate, &expected);
+    }
+    free(spread);
+    return status;
+}
+
+/* An element's limit must leave room for the worst of many, which in 8 bits is much. The norm of a
+ * tensor's error varies far less, so it has a limit of its own there. */
+static oxp_status hold_to_norm(judgement *j, envelope *e, const envelope_target *target,
+                               const oxp_tensor *candidate)
+{
+    bool fits = true;
+    if (e->samples && (e->model.int8 || e->model.weights == DT_INT8))
+        OXP_TRY(envelope_accepts_norm(&fits, e, target->value, candidate, j, NORM_FACTOR));
+    return fits ? OXP_OK : show_excess(j, e, target, candidate);
+}
+
 oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
                           const oxp_tensor *candidate, const oxp_tensor *alternative)
 {
@@ -252,7 +332,7 @@ oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
         if (e->coarse || e->referee->roles.quantised || !arithmetic_is_float32(&e->model))
             out->flips.in_float32 = 0;
         if (judgement_passes(out))
-            return OXP_OK;
+            return hold_to_norm(out, e, target, candidate);
         oxp_status status = spread_survey(e);
         if (!status && is_hopeless(e, out))
             return OXP_OK;

@@ -15,6 +15,9 @@ typedef struct envelope_target {
     oxp_tensor *right;
     node_result origin; /* its producer's bounds; empty when the region does not compute it */
     double *spread;     /* with every decision held */
+    /* The norms of the samples' distances from the right value. */
+    size_t distances;
+    double distance_sum, distance_squares, last_distance;
     leap_list leaps;
     bool guessed; /* the last candidate owed too much to flips that no run showed */
 } envelope_target;
@@ -74,6 +77,14 @@ OXP_CHECKED oxp_status envelope_learn(envelope *e, const oxp_value *value,
 
 /* Whether a node of the region chooses by data that rounding can move. */
 bool envelope_decides_at(const envelope *e, const oxp_node *node, const frame *scope);
+/* The norm of the candidate's error over the samples' mean one, or NaN without samples. It leaves
+ * out what `j` excuses, if given. */
+double envelope_excess(const envelope *e, const oxp_value *value, const oxp_tensor *candidate,
+                       const judgement *j);
+/* Whether that is at most `factor`, or more where the samples' norms vary. */
+OXP_CHECKED oxp_status envelope_accepts_norm(bool *out, envelope *e, const oxp_value *value,
+                                             const oxp_tensor *candidate, const judgement *j,
+                                             double factor);
 /* See expectation_sensitivity. */
 double envelope_sensitivity(const envelope *e, const oxp_value *value);
 /* The median of limit / |value| over the elements that are not zero. */

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "check/limits/similarity.h"
+#include "check/limits/storage.h"
 #include <float.h>
 #include <string.h>
 
@@ -16,12 +17,17 @@ enum {
 /* A whole number is taken to be exact while its type has four bits to spare below the point; past
  * that, more than one fraction in 16 would be whole by chance. */
 #define SPARE_FRACTIONS 16
+/* Of a step: draws have an rms of 0.76, and rounding to a grid has one of 0.29. */
+#define STEP_SHARE 0.38
+/* A calibrated range is about twice as wide as one input needs. */
+#define CALIBRATED_RANGE 2.0
 
 typedef struct noise_job {
     const oxp_tensor *from;
     oxp_tensor *to;
     const double *scale; /* or NULL: the value's own magnitude */
     double of_scale, of_value, least;
+    double bias;          /* a relative error that all elements share */
     double largest_whole; /* whole numbers up to this are taken to be exact */
     bool zero_is_exact;
     bool by_value; /* equal numbers get equal errors */
@@ -49,10 +55,10 @@ static void shake_floats(void *context, size_t begin, size_t end, size_t worker)
             continue;
         /* Never near zero, so that few samples are enough to show an element's spread. */
         double draw = ((double)(bits & 0x7f) + 128) * (bits & 0x80 ? 0x1p-8 : -0x1p-8);
-        double size = job->of_scale * (job->scale ? fabs(job->scale[i]) : magnitude) +
-                      job->of_value * magnitude + job->least;
+        double scale = job->scale ? fabs(job->scale[i]) : magnitude;
+        double size = job->of_scale * scale + job->of_value * magnitude + job->least;
         if (fabs(size) <= DBL_MAX)
-            values[i] += draw * size;
+            values[i] += draw * size + job->bias * magnitude;
     }
 }
 
@@ -80,6 +86,7 @@ static oxp_status shake(oxp_tensor **out, const noise_source *source, const oxp_
     OXP_TRY(tensor_new(out, sim_cache(source->sim), from->type, FORM_WIDE, from->rank, from->dims));
     job->to = *out;
     job->seed = rng_mix(rng_mix(source->seed) + value->id);
+    job->bias *= job->seed & 1 ? 1 : -1;
     job->nibbles = roles_have(source->roles, value, ROLE_NIBBLES);
     pool_for(sim_pool(source->sim), from->count, GRAIN,
              dtype_is_float(from->type) ? shake_floats : shake_integers, job);
@@ -127,6 +134,41 @@ static void spare_whole_numbers(noise_job *job, dtype type)
     job->zero_is_exact = true;
 }
 
+/* Biases are kept in 32 bits, and a normalisation's parameters are folded first. */
+static bool is_quantised_constant(const oxp_value *value)
+{
+    for (size_t i = 0; i < value->uses.count; i++) {
+        const value_use *use = &value->uses.items[i];
+        if (use->slot < product_factors(use->node) || node_among(use->node, "Add Sub Mul Gather"))
+            return true;
+    }
+    return false;
+}
+
+/* The type that the candidate may have rounded this input of floats to, or DT_UNKNOWN. */
+static dtype rounded_to(const noise_source *source, const oxp_value *value,
+                        const oxp_tensor *tensor)
+{
+    const arithmetic *model = &source->model;
+    bool data = roles_have(source->roles, value, ROLE_DATA);
+    if (data ? model->int8 && !storage_lattice(tensor).step && !tensor_tells_little(tensor)
+             : model->weights == DT_INT8 && is_quantised_constant(value))
+        return DT_INT8;
+    dtype type = model->converted && dtype_is_coarse(tensor->type) ? tensor->type : DT_UNKNOWN;
+    dtype others[] = {model->coarsest, !data ? model->weights
+                                       : model->copies && storage_fits(tensor, model->copies)
+                                           ? model->copies
+                                           : DT_UNKNOWN};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        type = dtype_roundoff(others[i]) > dtype_roundoff(type) ? others[i] : type;
+    return type;
+}
+
+static void charge_grid(noise_job *job, const noise_source *source, double range)
+{
+    job->least += source->strength * STEP_SHARE * range * storage_tightest_step(job->from);
+}
+
 bool noise_touches_input(const noise_source *source, const oxp_value *value,
                          const oxp_tensor *tensor)
 {
@@ -134,8 +176,7 @@ bool noise_touches_input(const noise_source *source, const oxp_value *value,
         return false;
     if (!dtype_is_float(tensor->type))
         return source->model.converted && is_quantised(source, value, tensor);
-    return dtype_is_coarse(source->model.coarsest) ||
-           (source->model.converted && dtype_is_coarse(tensor->type));
+    return rounded_to(source, value, tensor) != DT_UNKNOWN;
 }
 
 oxp_status noise_on_input(oxp_tensor **out, const noise_source *source, const oxp_value *value,
@@ -143,7 +184,12 @@ oxp_status noise_on_input(oxp_tensor **out, const noise_source *source, const ox
 {
     noise_job job = {.from = tensor};
     if (dtype_is_float(tensor->type)) {
-        charge_storing(&job, source, tensor->type);
+        dtype type = rounded_to(source, value, tensor);
+        if (type == DT_INT8)
+            charge_grid(&job, source,
+                        roles_have(source->roles, value, ROLE_DATA) ? CALIBRATED_RANGE : 1);
+        else
+            charge_storing(&job, source, type);
         /* Among fractions a 1 is no mask, but what rounding has left of a saturated value. */
         job.largest_whole =
             !roles_have(source->roles, value, ROLE_DATA) || tensor_tells_little(tensor);
@@ -152,6 +198,25 @@ oxp_status noise_on_input(oxp_tensor **out, const noise_source *source, const ox
             !source->model.converted || !roles_have(source->roles, value, ROLE_DATA);
     }
     return shake(out, source, value, &job);
+}
+
+/* As the limits of element.c allow them, at about twice their typical size. */
+static void charge_shortcuts(noise_job *job, const noise_source *source, const oxp_node *node,
+                             const node_result *result)
+{
+    const arithmetic *model = &source->model;
+    if (model->sums && result->terms) {
+        double roundoff = source->strength * dtype_roundoff(model->sums);
+        job->of_scale += roundoff;
+        job->of_value += roundoff * sqrt((double)result->terms) / 2;
+    }
+    /* A polynomial errs alike for like arguments, so averaging does not remove all of it. */
+    if (model->functions && node_has_trait(node, TRAIT_TRANSCENDENTAL)) {
+        job->of_scale += source->strength * model->functions / 2;
+        job->bias = source->strength * model->functions / 4;
+    }
+    if (model->int8 && roles_computes(source->roles, node) && !tensor_tells_little(job->from))
+        charge_grid(job, source, CALIBRATED_RANGE);
 }
 
 static bool plan_float_noise(noise_job *job, const noise_source *source, const oxp_node *node,
@@ -164,7 +229,11 @@ static bool plan_float_noise(noise_job *job, const noise_source *source, const o
         if (!narrows && !(node_is(node, "Constant") &&
                           noise_touches_input(source, node_output(node, slot), job->from)))
             return false;
-        charge_storing(job, source, type);
+        dtype kept = narrows ? type : rounded_to(source, node_output(node, slot), job->from);
+        if (kept == DT_INT8)
+            charge_grid(job, source, 1);
+        else
+            charge_storing(job, source, kept);
         spare_whole_numbers(job, type);
         if (roles_computes(source->roles, node) && !tensor_tells_little(job->from))
             job->largest_whole = 0;
@@ -176,6 +245,7 @@ static bool plan_float_noise(noise_job *job, const noise_source *source, const o
     if (source->model.tf32 && type == DT_FLOAT32 && node_has_trait(node, TRAIT_PRODUCT))
         job->of_scale += source->strength * 0x1p-10 / sqrt((double)MAX(result->terms, 1));
     charge_storing(job, source, type);
+    charge_shortcuts(job, source, node, result);
     if (node_among(node, "Add Sub Mul Div Neg Sum Pow Mod Range CumSum ReduceSum"))
         spare_whole_numbers(job, type);
     /* Every runtime rounds these alike, so a row that a mask of -1e9 has swallowed stays level. */

@@ -15,6 +15,7 @@ enum {
 
 oxp_status spread_widen(envelope_target *target, const oxp_tensor *sample, double factor)
 {
+    double squares = 0;
     oxp_tensor *right = NULL, *other = NULL;
     oxp_status status = numbers_of(&right, target->right);
     if (!status)
@@ -30,10 +31,13 @@ oxp_status spread_widen(envelope_target *target, const oxp_tensor *sample, doubl
         tensor_read_doubles(y, other, first, count);
         for (size_t i = 0; i < count; i++) {
             double distance = factor * fabs(x[i] - y[i]);
-            if (distance > spread[i] && distance <= DBL_MAX)
-                spread[i] = distance;
+            if (!(distance <= DBL_MAX))
+                continue;
+            spread[i] = MAX(spread[i], distance);
+            squares += distance * distance;
         }
     }
+    target->last_distance = sqrt(squares) / factor;
     tensor_unref(right);
     tensor_unref(other);
     return status;
@@ -85,7 +89,15 @@ static oxp_status take_sample(void *context, const oxp_value *value, const oxp_t
     /* Noise on quantised values has one strength only. */
     bool quantised = run->source.model.converted && run->source.roles->quantised;
     double factor = SPREAD_FACTOR / (quantised ? 2 : fabs(run->source.strength));
-    return spread_widen(target, tensor, dtype_is_integer(tensor->type) && !quantised ? 1 : factor);
+    /* Errors on a grid are drawn at their true size, and the others at about twice that. */
+    factor *= run->source.model.int8 || run->source.model.weights == DT_INT8 ? 2 : 1;
+    OXP_TRY(
+        spread_widen(target, tensor, dtype_is_integer(tensor->type) && !quantised ? 1 : factor));
+    double distance = target->last_distance / fabs(run->source.strength);
+    target->distances++;
+    target->distance_sum += distance;
+    target->distance_squares += distance * distance;
+    return OXP_OK;
 }
 
 static oxp_status shake_inputs(frame *shaken, envelope *e, const noise_source *source)

@@ -373,6 +373,8 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
 static oxp_status settle(sweep *s, oxp_value *value, catalog_entry *entry, region_verdict *verdict)
 {
     OXP_TRY(region_compare(verdict, s, value, entry));
+    if (!verdict->agrees && !verdict->judgement.misshapen && s->policy->profile)
+        OXP_TRY(s->policy->look_again(s->policy->profile, verdict, value, true));
     if (verdict->agrees)
         return sweep_accept(s, value, entry, verdict);
     bool placed = false;

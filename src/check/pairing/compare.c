@@ -71,7 +71,7 @@ static bool stays_paired(void *context, const oxp_value *value)
  * values, and held to the same limits. */
 static oxp_status judge_unreplaced(region_verdict *v, const sweep *s, oxp_value *value)
 {
-    envelope wider = {&s->c->referee, s->policy->model, {0}, &s->paired};
+    envelope wider = {&s->c->referee, v->envelope.model, {0}, &s->paired};
     value_list roots = {0};
     undoing u = {s, &roots};
     oxp_status status = window_inputs(&roots, &wider.memory, &v->envelope.window);
@@ -182,6 +182,8 @@ oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
         return OXP_OK;
     OXP_TRY(envelope_add_targets(e, &value, 1));
     OXP_TRY(envelope_simulate(e));
+    if (s->policy->profile)
+        OXP_TRY(s->policy->choose_arithmetic(s->policy->profile, e, value, out->theirs));
     expectation plain = envelope_expects(e, envelope_find(e, value));
     bool exact_there;
     OXP_TRY(is_exact_there(&exact_there, s, entry, &e->memory));
@@ -197,6 +199,8 @@ oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
     out->proves_nothing = out->agrees && envelope_is_void(e, value);
     if (!out->agrees && !out->judgement.misshapen)
         OXP_TRY(judge_unreplaced(out, s, value));
+    if (!out->agrees && !out->judgement.misshapen && s->policy->profile)
+        OXP_TRY(s->policy->look_again(s->policy->profile, out, value, false));
     bool open = !out->agrees || out->proves_nothing;
     return open && s->policy->other ? judge_from_other_side(out, s, value, entry) : OXP_OK;
 }

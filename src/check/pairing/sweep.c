@@ -11,6 +11,7 @@ enum {
 #define SAME_ROUNDOFFS 16
 #define WIDEST_ROUNDOFFS 64
 #define WIDEST_FLOAT32_GAP 1e-3
+#define HALF_UNRELATED_GAP 0.3 /* two independent normal tensors have a gap of 0.6 */
 /* An 8-bit tensor lies a few hundredths from its original, and an unrelated one 0.6. */
 #define SAME_QUANTISED_GAP 0.1
 #define WIDEST_QUANTISED_GAP 0.3
@@ -48,6 +49,8 @@ static double float32_gap(const sweep *s)
 
 double sweep_same_gap(const sweep *s)
 {
+    if (s->policy->roundoff)
+        return SAME_ROUNDOFFS * s->policy->roundoff;
     if (s->policy->quantised)
         return SAME_QUANTISED_GAP;
     if (s->coarse)
@@ -65,6 +68,8 @@ static double suspicious_gap(const sweep *s)
 
 double sweep_widest_gap(const sweep *s)
 {
+    if (s->policy->roundoff)
+        return MIN(WIDEST_ROUNDOFFS * s->policy->roundoff, HALF_UNRELATED_GAP);
     return s->policy->quantised ? WIDEST_QUANTISED_GAP
            : s->coarse          ? WIDEST_ROUNDOFFS * dtype_roundoff(s->coarse)
                                 : WIDEST_FLOAT32_GAP;

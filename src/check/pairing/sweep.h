@@ -24,6 +24,8 @@ typedef struct sweep_pair {
     quant_grid grid;    /* that `own` is quantised on; or no step */
 } sweep_pair;
 
+typedef struct region_verdict region_verdict;
+
 /* How to treat the other side. Each source fills it in once. */
 typedef struct pairing_policy {
     checker *c;
@@ -45,6 +47,16 @@ typedef struct pairing_policy {
     oxp_status (*conclude)(void *context, sweep_pair *const *pairs, size_t count);
     void *context;
     bool same_grids; /* both models are quantised, and alike: their integers compare as they are */
+    /* For a recording or a framework, whose arithmetic is known region by region; else all 0. */
+    double roundoff; /* about what a node there may lose, if more than in float32 */
+    /* Sets the model of a region's envelope, before `theirs` is judged by it. */
+    oxp_status (*choose_arithmetic)(void *profile, envelope *e, const oxp_value *value,
+                                    const oxp_tensor *theirs);
+    /* May find that a region which has failed agrees after all. It is asked once more, and may
+     * then guess, when the entry is `certain` to be the value's counterpart. */
+    oxp_status (*look_again)(void *profile, region_verdict *verdict, oxp_value *value,
+                             bool certain);
+    void *profile;
 } pairing_policy;
 
 OXP_CHECKED oxp_status sweep_model(size_t *faults, const pairing_policy *policy);
@@ -105,12 +117,12 @@ OXP_CHECKED oxp_status sweep_body(size_t *faults, oxp_tensor **outputs,
                                   const frame *scope);
 
 /* compare.c: a region of the model against an entry. */
-typedef struct region_verdict {
+struct region_verdict {
     envelope envelope;
     judgement judgement;
     oxp_tensor *theirs; /* the entry, as it was judged */
     bool agrees, exact, proves_nothing;
-} region_verdict;
+};
 
 /* The caller frees the verdict, after a failure too. */
 OXP_CHECKED oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,

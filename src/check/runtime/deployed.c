@@ -219,7 +219,7 @@ static oxp_status check_runtime(checker *c, frame *exposed)
     oxp_status failure = in_windows ? OXP_OK : run_deployed(c);
     if (failure && !runtime_failed(failure))
         return failure;
-    c->rounding = engine_arithmetic(c->referee.runtime);
+    OXP_TRY(checker_take_engine_arithmetic(c));
     c->sample.whole.model = c->rounding;
     footprint sizes;
     oxp_status status = replay_model(exposed, &sizes, c);

@@ -46,7 +46,8 @@ static oxp_status explain_output(checker *c, oxp_value *output)
         return OXP_OK;
     if (!tensor_is_finite(got) && tensor_is_finite(right))
         return accuse_magnifier(c, output);
-    bool coarse = c->sample.whole.coarse || c->referee.roles.quantised || c->rounding.tf32;
+    bool coarse = c->sample.whole.coarse || c->referee.roles.quantised ||
+                  !arithmetic_is_float32(&c->rounding);
     if (coarse || (shape_equal(got, right) && !(estimate_relative_rms(got, right) >= FAR_APART)))
         return OXP_OK;
     /* The mean of centred data is all rounding, and its own node's limit says so. */

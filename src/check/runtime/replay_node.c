@@ -195,9 +195,9 @@ static oxp_status settle_output(bool *cut, replayed_node *t, size_t slot, judgem
 static oxp_status blurred_by_inputs(bool *out, replayed_node *t, size_t slot)
 {
     arithmetic model = t->c->rounding;
-    model.coarsest = coarse_input(t);
+    model = arithmetic_with(model, &(arithmetic){.coarsest = coarse_input(t)});
     *out = false;
-    if (!model.coarsest || node_has_body(t->node))
+    if (!(model.coarsest || model.weights || model.int8) || node_has_body(t->node))
         return OXP_OK;
     oxp_value *value = node_output(t->node, slot);
     envelope e = {&t->c->referee, model, window_of_node(t->node), t->seen};

@@ -4,50 +4,22 @@
 #include "check/limits/similarity.h"
 #include "check/pairing/sweep.h"
 #include "check/sharpness.h"
+#include "check/sources/profile.h"
 #include "check/sources/saved.h"
+#include "check/sources/saved_arithmetic.h"
 #include "check/sources/sources.h"
 
 typedef struct framework_link {
     checker *c;
-    envelope own; /* used when the framework's rounding is not the runtime's */
-    envelope *whole;
-    frame wanted; /* the outputs that can be judged */
+    saved_envelopes limits;
+    envelope *whole; /* the one that `wrong` was judged by */
+    profile profile; /* of the steps */
+    frame wanted;    /* the outputs that can be judged */
     oxp_value *wrong;
     judgement judgement;
-    bool chose_otherwise; /* than the framework, where the specification leaves a choice */
-    bool steps_agree;     /* the sweep reached every output, and each step was right */
+    bool accused;     /* a step chose or rounded otherwise than the framework's, and is a culprit */
+    bool steps_agree; /* the sweep reached every output, and each step was right */
 } framework_link;
-
-static bool has_lower_precision(const checker *c)
-{
-    return c->referee.roles.quantised || c->sample.whole.coarse;
-}
-
-static oxp_status choose_envelope(framework_link *link)
-{
-    checker *c = link->c;
-    arithmetic model = arithmetic_of_runtime();
-    model.converted = has_lower_precision(c);
-    const value_list *outputs = &c->model->graph->outputs;
-    for (size_t i = 0; i < outputs->count; i++) {
-        const oxp_tensor *saved = frame_own(&c->sample.expected, outputs->items[i]);
-        const oxp_tensor *right = envelope_find(&c->sample.whole, outputs->items[i])->right;
-        if (saved && dtype_is_coarse(saved->type) && !dtype_is_coarse(right->type))
-            model.coarsest = saved->type;
-    }
-    link->whole = &c->sample.whole;
-    if (!model.converted && !model.coarsest && !c->rounding.tf32)
-        return OXP_OK;
-    if (model.coarsest)
-        OXP_TRY(findings_note(c->found, NULL,
-                              "the saved outputs are %s, so they were judged at that "
-                              "precision",
-                              dtype_name(model.coarsest)));
-    link->own = (envelope){&c->referee, model, c->sample.whole.window, &c->sample.inputs};
-    link->whole = &link->own;
-    OXP_TRY(envelope_add_targets(&link->own, outputs->items, outputs->count));
-    return envelope_simulate(&link->own);
-}
 
 /* Marks the nodes behind an output, and tells whether a comparison of it means anything. */
 static oxp_status cover_output(bool *judgeable, checker *c, oxp_value *output)
@@ -77,17 +49,18 @@ static oxp_status judge_output(framework_link *link, oxp_value *output)
 {
     checker *c = link->c;
     const oxp_tensor *saved = frame_own(&c->sample.expected, output);
-    const oxp_tensor *simulated = envelope_find(link->whole, output)->right;
+    envelope *whole = saved_envelope_for(&link->limits, output);
+    const oxp_tensor *simulated = envelope_find(whole, output)->right;
     OXP_TRY(frame_put(&link->wanted, output, saved));
     /* Where the specification leaves a choice, the runtime's is as good as the simulator's. */
     bool has_choice = c->deployment.deviated && !c->found->culprits.count;
     judgement j;
-    OXP_TRY(envelope_judge(&j, link->whole, output, saved,
+    OXP_TRY(envelope_judge(&j, whole, output, saved,
                            has_choice ? frame_own(&c->sample.candidate, output) : NULL));
     oxp_status status = OXP_OK;
     if (!judgement_passes(&j))
         status = checker_disagrees(c, output, simulated, saved, &j);
-    else if (envelope_is_void(link->whole, output) && output->producer && !c->options->steps)
+    else if (envelope_is_void(whole, output) && output->producer && !c->options->steps)
         status =
             coverage_unchecked(c->found, output->producer,
                                "rounding alone could explain any value of \"%.*s\"; compare layer "
@@ -102,6 +75,7 @@ static oxp_status judge_output(framework_link *link, oxp_value *output)
     if (judgement_passes(&j) || link->wrong) {
         judgement_free(&j);
     } else {
+        link->whole = whole;
         link->wrong = output;
         link->judgement = j;
     }
@@ -177,6 +151,10 @@ static oxp_status place_by_cure(framework_link *link)
     OXP_TRY(checker_append(
         c, f, "the file computes something else than the framework did: in \"%.*s\" %s",
         STR_ARG(link->wrong->name), error));
+    bool cheap;
+    OXP_TRY(saved_blame_arithmetic(&cheap, c, link->whole, &link->wanted, link->wrong));
+    if (cheap)
+        return OXP_OK;
     OXP_TRY(name_sole_suspect(f, c, link->wrong));
     if (f->nodes.count)
         return findings_add_culprit(c->found, f);
@@ -204,7 +182,10 @@ static oxp_status accuse_choice(checker *c, const sweep_pair *pair)
 static oxp_status see_pairs(void *context, sweep_pair *const *pairs, size_t count)
 {
     framework_link *link = context;
-    size_t outputs = 0, differing = 0;
+    size_t outputs = 0, faults = link->c->found->faults;
+    OXP_TRY(profile_conclude(&link->profile, pairs, count));
+    size_t differing = link->c->found->faults - faults;
+    link->accused |= differing > 0;
     for (size_t i = 0; i < count; i++) {
         outputs += frame_own(&link->wanted, pairs[i]->value) != NULL;
         differing += pairs[i]->differs;
@@ -212,7 +193,7 @@ static oxp_status see_pairs(void *context, sweep_pair *const *pairs, size_t coun
     link->steps_agree = link->c->options->steps && !differing && outputs >= link->wanted.count;
     for (size_t i = 0; link->steps_agree && link->wrong && i < count; i++)
         if (pairs[i]->choice) {
-            link->chose_otherwise = true;
+            link->accused = true;
             OXP_TRY(accuse_choice(link->c, pairs[i]));
         }
     return OXP_OK;
@@ -235,14 +216,14 @@ static oxp_status sweep_steps(size_t *faults, framework_link *link)
     tensor_catalog catalog = {0};
     pairing_policy policy = {c,
                              &catalog,
-                             link->whole->model,
+                             saved_model(c),
                              "reference",
                              BLAME_MODEL,
                              .lists_steps = c->options->steps != NULL,
-                             .quantised = c->referee.roles.quantised,
                              .conclude = see_pairs,
                              .context = link};
     oxp_status status = saved_fill_catalog(&policy, &link->wanted);
+    profile_open(&link->profile, &policy);
     if (!status)
         status = sweep_model(faults, &policy);
     catalog_release(&catalog);
@@ -268,19 +249,38 @@ static oxp_status distrust_empty_outputs(checker *c)
                  : OXP_OK;
 }
 
-static oxp_status compare(framework_link *link)
+static oxp_status judge_outputs(framework_link *link, arithmetic model)
 {
     checker *c = link->c;
     const value_list *outputs = &c->model->graph->outputs;
-    OXP_TRY(saved_pair_outputs(c));
-    OXP_TRY(choose_envelope(link));
-    link->whole->model.in_order = true;
+    OXP_TRY(saved_envelopes_open(&link->limits, c, model));
     for (size_t i = 0; i < outputs->count; i++) {
         bool judgeable;
         OXP_TRY(cover_output(&judgeable, c, outputs->items[i]));
         if (judgeable)
             OXP_TRY(judge_output(link, outputs->items[i]));
     }
+    return OXP_OK;
+}
+
+/* The steps have shown an arithmetic that the outputs alone could not. */
+static oxp_status judge_outputs_again(framework_link *link)
+{
+    checker *c = link->c;
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; !c->found->faults && i < outputs->count; i++)
+        OXP_TRY(pointer_put(&c->sample.memory, &c->sample.disagrees, outputs->items[i], NULL));
+    judgement_free(&link->judgement);
+    saved_envelopes_free(&link->limits);
+    link->wrong = NULL;
+    return judge_outputs(link, link->profile.base);
+}
+
+static oxp_status compare(framework_link *link)
+{
+    checker *c = link->c;
+    OXP_TRY(saved_pair_outputs(c));
+    OXP_TRY(judge_outputs(link, saved_model(c)));
     if (link->wrong && c->sample.generated)
         return checker_needs_inputs(c, c->options->against_name);
     if (!link->wrong && !c->options->steps)
@@ -288,7 +288,11 @@ static oxp_status compare(framework_link *link)
     size_t faults = 0;
     if (saved_has_steps(c))
         OXP_TRY(sweep_steps(&faults, link));
-    if (!link->wrong || faults || link->chose_otherwise)
+    if (!link->wrong || faults || link->accused)
+        return OXP_OK;
+    if (arithmetic_roundoff(&link->profile.base) > arithmetic_roundoff(&link->whole->model))
+        OXP_TRY(judge_outputs_again(link));
+    if (!link->wrong)
         return OXP_OK;
     return link->steps_agree ? pardon_outputs(c) : place_by_cure(link);
 }
@@ -296,13 +300,14 @@ static oxp_status compare(framework_link *link)
 oxp_status link_framework(checker *c)
 {
     OXP_TRY(checker_simulate(c));
-    framework_link link = {.c = c, .whole = &c->sample.whole};
+    framework_link link = {.c = c};
     /* A node that cannot run may be the victim of a fault before it, which the steps can show. */
     oxp_status status = c->sample.simulated ? compare(&link)
                         : c->options->steps ? sweep_steps(&(size_t){0}, &link)
                                             : OXP_OK;
     judgement_free(&link.judgement);
     frame_clear(&link.wanted);
-    envelope_free(&link.own);
+    saved_envelopes_free(&link.limits);
+    profile_free(&link.profile);
     return status;
 }

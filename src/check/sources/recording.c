@@ -1,6 +1,7 @@
 /* Another runtime's or a chip's dump against the simulator. */
 #include "check/pairing/sweep.h"
 
+#include "check/sources/profile.h"
 #include "check/sources/sources.h"
 #include "io/tensor_file.h"
 #include <string.h>
@@ -19,10 +20,12 @@ typedef struct recording_link {
     str_map by_key;        /* our values, under the spellings that dumps use */
     pointer_map source_of; /* by entry: its tensor in the recording */
     pointer_map adapted;   /* entries */
-    frame sizes;           /* our tensors, while raw files need their sizes */
-    size_t turned;         /* tensors that were taken as channels-last */
+    frame sizes;   /* our tensors, while raw files need their sizes, and integers our types */
+    size_t turned; /* tensors that were taken as channels-last */
     bool polled;
     layout_poll poll;
+    profile profile;
+    VEC(oxp_tensor *) converted;
     arena memory;
 } recording_link;
 
@@ -114,6 +117,11 @@ static oxp_status channels_first(oxp_tensor **out, const oxp_tensor *dumped, con
     return status;
 }
 
+static bool is_raw(const oxp_tensor *t)
+{
+    return t->kind == KIND_TENSOR && t->type == DT_UNKNOWN;
+}
+
 static oxp_status give_type(oxp_tensor **out, str name, const oxp_tensor *raw,
                             const oxp_tensor *own)
 {
@@ -147,22 +155,26 @@ static int layout_vote(bool raw, const oxp_tensor *dumped, const oxp_tensor *tur
     return raw ? 0 : shaped_so - shape_equal(dumped, own);
 }
 
+static bool was_raw(const recording_link *link, const catalog_entry *entry)
+{
+    return is_raw(((const named_tensor *)pointer_get(&link->source_of, entry))->tensor);
+}
+
 static oxp_status take_vote(void *context, const oxp_value *value, const oxp_tensor *own)
 {
     recording_link *link = context;
-    const named_tensor *dumped =
-        pointer_get(&link->source_of, pointer_get(&link->catalog.ties, value));
+    const catalog_entry *entry = pointer_get(&link->catalog.ties, value);
     /* A Transpose that was skipped looks just like another layout. */
     if (!tensor_holds_numbers(own) || own->rank < 3 || node_is(value->producer, "Transpose"))
         return OXP_OK;
-    bool raw = dumped->tensor->kind == KIND_TENSOR && dumped->tensor->type == DT_UNKNOWN;
-    oxp_tensor *typed = raw ? NULL : tensor_ref(dumped->tensor), *turned = NULL;
+    bool raw = is_raw(entry->tensor);
+    oxp_tensor *typed = raw ? NULL : tensor_ref(entry->tensor), *turned = NULL;
     if (raw)
-        OXP_TRY(give_type(&typed, dumped->name, dumped->tensor, own));
+        OXP_TRY(give_type(&typed, entry->name, entry->tensor, own));
     oxp_status status = OXP_OK;
     if (tensor_holds_numbers(typed) && typed->count == own->count)
         status = channels_first(&turned, typed, own);
-    int vote = turned ? layout_vote(raw, typed, turned, own) : 0;
+    int vote = turned ? layout_vote(was_raw(link, entry), typed, turned, own) : 0;
     link->poll.all[own->rank] += vote;
     link->poll.convolved[own->rank] += node_among(value->producer, "Conv ConvTranspose") ? vote : 0;
     tensor_unref(typed);
@@ -218,7 +230,7 @@ static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *o
     next = NULL;
     if (own->rank >= 3)
         OXP_TRY(channels_first(&next, entry->tensor, own));
-    int vote = next ? layout_vote(raw, entry->tensor, next, own) : -1;
+    int vote = next ? layout_vote(was_raw(link, entry), entry->tensor, next, own) : -1;
     bool turn = vote > 0;
     oxp_status status =
         entry->tied && !entry->paired ? is_channels_last(&turn, link, vote, own->rank) : OXP_OK;
@@ -232,24 +244,8 @@ static oxp_status adapt(void *context, catalog_entry *entry, const oxp_tensor *o
     return OXP_OK;
 }
 
-/* Whether a float32 tensor of some size holds only what float16 can. */
-static bool looks_half(const oxp_tensor *t)
+static oxp_status add_loose(recording_link *link, const named_tensor *dumped, const oxp_tensor *t)
 {
-    if (t->kind != KIND_TENSOR || t->type != DT_FLOAT32 || t->count < PROBES)
-        return t->type == DT_FLOAT16;
-    fingerprint print = fingerprint_of(t);
-    size_t fractions = 0;
-    for (size_t k = 0; k < PROBES; k++) {
-        if (dtype_round(DT_FLOAT16, print.values[k]) != print.values[k])
-            return false;
-        fractions += dtype_round(DT_BFLOAT16, print.values[k]) != print.values[k];
-    }
-    return fractions >= PROBES / 4;
-}
-
-static oxp_status add_loose(recording_link *link, const named_tensor *dumped)
-{
-    const oxp_tensor *t = dumped->tensor;
     catalog_entry *entry;
     oxp_tensor *other = NULL;
     int64_t count = (int64_t)(t->count / sizeof(float));
@@ -310,24 +306,74 @@ static oxp_status take_input(recording_link *link, const oxp_value *input, catal
     return status;
 }
 
-static oxp_status fill_catalog(dtype *coarsest, recording_link *link)
+static bool is_small_integers(const oxp_tensor *t)
+{
+    return tensor_holds_numbers(t) && dtype_is_integer(t->type) && t->type != DT_BOOL &&
+           dtype_bits(t->type) <= 16;
+}
+
+static const quant_grid *grid_of(const recording_link *link, str name, const oxp_value *value)
+{
+    const str_map *scales = link->c->options->scales;
+    const quant_grid *grid = scales ? map_get(scales, name) : NULL;
+    return grid || !scales || !value ? grid : map_get(scales, value->name);
+}
+
+static oxp_status keep(recording_link *link, oxp_tensor *made)
+{
+    oxp_status status = VEC_PUSH(&link->memory, &link->converted, made);
+    if (status)
+        tensor_unref(made);
+    return status;
+}
+
+/* A dumped tensor with a type, and in real numbers where the file has those. */
+static oxp_status readable(const oxp_tensor **out, recording_link *link, const named_tensor *dumped,
+                           const oxp_value *value)
+{
+    const quant_grid *grid = grid_of(link, dumped->name, value);
+    const oxp_tensor *own = frame_get(&link->sizes, value), *t = *out = dumped->tensor;
+    bool wants_reals = own ? tensor_holds_numbers(own) && dtype_is_float(own->type) : !value;
+    oxp_tensor *made;
+    if (is_raw(t) && tensor_holds_numbers(own) && value->producer) {
+        dtype small = grid && grid->type ? grid->type : grid && grid->zero > 0 ? DT_UINT8 : DT_INT8;
+        OXP_TRY(grid && wants_reals && t->count == dtype_stored_size(small, own->count)
+                    ? tensor_from_raw(&made, t, small, own->rank, own->dims)
+                    : give_type(&made, dumped->name, t, own));
+        OXP_TRY(keep(link, made));
+        *out = t = made;
+    }
+    if (grid && value && wants_reals)
+        OXP_TRY(pointer_put(&link->profile.memory, &link->profile.step_of, value, &grid->step));
+    if (!wants_reals || !is_small_integers(t))
+        return OXP_OK;
+    if (!grid)
+        return !own || tensor_tells_little(own)
+                   ? OXP_OK
+                   : error_new(OXP_E_ARGUMENT,
+                               "%s: \"%.*s\" holds %s where the model has real numbers: give its "
+                               "scale and zero point with --scales",
+                               link->c->options->recording_name, STR_ARG(dumped->name),
+                               dtype_name(t->type));
+    OXP_TRY(grid_to_reals(&made, *grid, t));
+    OXP_TRY(keep(link, made));
+    *out = made;
+    return OXP_OK;
+}
+
+static oxp_status fill_catalog(recording_link *link)
 {
     const oxp_tensors *dump = link->c->options->recording;
     str_map by_node = {0};
-    size_t halves = 0, floats = 0;
     OXP_TRY(index_names(link, &by_node));
     for (size_t i = 0; i < dump->entries.count; i++) {
         const named_tensor *dumped = &dump->entries.items[i];
-        const oxp_tensor *t = dumped->tensor;
         oxp_value *value;
         OXP_TRY(find_named(&value, link, &by_node, dumped->name));
-        if (!(value && !value->producer)) {
-            halves += looks_half(t);
-            floats += dtype_is_float(t->type) && t->count >= PROBES;
-            *coarsest = t->type == DT_BFLOAT16 ? DT_BFLOAT16 : *coarsest;
-        }
+        const oxp_tensor *t;
+        OXP_TRY(readable(&t, link, dumped, value));
         if (!value || pointer_get(&link->catalog.ties, value)) {
-            OXP_TRY(add_loose(link, dumped));
+            OXP_TRY(add_loose(link, dumped, t));
             continue;
         }
         catalog_entry *entry;
@@ -336,13 +382,7 @@ static oxp_status fill_catalog(dtype *coarsest, recording_link *link)
         OXP_TRY(value->producer || value->is_output ? catalog_tie(&link->catalog, value, entry)
                                                     : OXP_OK);
         OXP_TRY(value->producer ? OXP_OK : take_input(link, value, entry));
-        /* A raw file's type shows only beside the size of its tensor. */
-        const oxp_tensor *own = t->type == DT_UNKNOWN ? frame_own(&link->sizes, value) : NULL;
-        halves += own && own->type == DT_FLOAT32 && t->count == 2 * own->count;
-        floats += own && dtype_is_float(own->type);
     }
-    if (!*coarsest && 2 * halves > floats)
-        *coarsest = DT_FLOAT16;
     return OXP_OK;
 }
 
@@ -382,6 +422,8 @@ static oxp_status conclude(void *context, sweep_pair *const *pairs, size_t count
                          "by name or by value%s",
                          c->options->recording_name, c->options->recording->entries.count,
                          c->sample.generated ? "; give its inputs with -i" : "");
+    OXP_TRY(profile_conclude(&link->profile, pairs, count));
+    c->sample.whole.model = link->profile.base;
     OXP_TRY(list_unpaired(link));
     if (c->found->unpaired.count)
         OXP_TRY(findings_note(c->found, NULL,
@@ -406,33 +448,28 @@ static oxp_status compare(recording_link *link)
     const oxp_tensors *dump = c->options->recording;
     bool raw = false;
     for (size_t i = 0; i < dump->entries.count; i++)
-        raw |= dump->entries.items[i].tensor->kind == KIND_TENSOR &&
-               !dump->entries.items[i].tensor->type;
+        raw |= c->options->scales || is_small_integers(dump->entries.items[i].tensor) ||
+               is_raw(dump->entries.items[i].tensor);
     oxp_status status =
         raw ? referee_simulate_all(&link->sizes, &c->referee, &c->sample.whole.window) : OXP_OK;
     if (!simulator_declined(status))
         OXP_TRY(status);
     oxp_error_free(status);
 
-    arithmetic model = arithmetic_of_runtime();
-    OXP_TRY(fill_catalog(&model.coarsest, link));
+    arithmetic model = profile_declared(c);
+    OXP_TRY(fill_catalog(link));
     frame_clear(&link->sizes);
-    if (model.coarsest)
-        OXP_TRY(findings_note(c->found, NULL,
-                              "the recording is %s, so it was judged at that precision",
-                              dtype_name(model.coarsest)));
-    c->sample.whole.model = model;
     pairing_policy policy = {c,
                              &link->catalog,
                              model,
                              "recording",
                              BLAME_RUNTIME,
                              .catalog_is_tested = true,
-                             .quantised = c->referee.roles.quantised,
                              .adapt = adapt,
                              .conclude = conclude,
                              .context = link};
     size_t faults;
+    profile_open(&link->profile, &policy);
     return sweep_model(&faults, &policy);
 }
 
@@ -442,6 +479,9 @@ oxp_status link_recording(checker *c)
     oxp_status status = compare(&link);
     frame_clear(&link.sizes);
     catalog_release(&link.catalog);
+    profile_free(&link.profile);
+    for (size_t i = 0; i < link.converted.count; i++)
+        tensor_unref(link.converted.items[i]);
     arena_free(&link.memory);
     return status;
 }

@@ -98,11 +98,25 @@ PAIR_LOOP(floored_floats, double, double, floored_remainder(a, b))
 PAIR_LOOP(truncated_integers, int64_t, int64_t, integer_remainder(p, i, a, b, false))
 PAIR_LOOP(floored_integers, int64_t, int64_t, integer_remainder(p, i, a, b, true))
 
+/* As a - b * trunc(a / b), a remainder loses as much as `a` is large. */
+PAIR_LOOP(first_sizes, double, double, fabs(a) + 0 * b)
+
+static void remainder_floats(const pairs *p)
+{
+    if (p->scale)
+        first_sizes(&(pairs){p->scale, p->a, p->b, p->count});
+    if (node_int(p->call->node, "fmod", 0))
+        truncated_floats(p);
+    else
+        floored_floats(p);
+}
+
 static oxp_status modulo(op_call *call)
 {
-    if (node_int(call->node, "fmod", 0))
-        return map_inputs(call, (binary){truncated_floats, truncated_integers});
-    return map_inputs(call, (binary){floored_floats, floored_integers});
+    bool truncates = node_int(call->node, "fmod", 0);
+    return map_inputs(call,
+                      (binary){remainder_floats, truncates ? truncated_integers : floored_integers,
+                               .scaled = true});
 }
 
 /* Element i of Pow's exponents, whose type is the context. */
@@ -254,7 +268,7 @@ const op_def arithmetic_ops[] = {
     {"Max", maximum, ROUNDING_EXACT},
     {"Mean", mean, ROUNDING_SCALED},
     {"Min", minimum, ROUNDING_EXACT},
-    {"Mod", modulo, ROUNDING_RESULT, OP_IN_PLACE},
+    {"Mod", modulo, ROUNDING_SCALED, OP_IN_PLACE},
     {"Mul", multiply, ROUNDING_RESULT, OP_IN_PLACE},
     {"Pow", power, ROUNDING_SCALED, OP_IN_PLACE},
     {"Sub", subtract, ROUNDING_SCALED, OP_IN_PLACE},

@@ -291,8 +291,13 @@ static void weigh(double *weights, const footprint *f, double coordinate)
 static void weigh_error(pass *p, size_t at, const footprint *f, double coordinate, double error)
 {
     double shift = fmin(0.5, fmax(BOUND_WIDTH * error, 0x1p-30));
-    weigh(&p->below[at], f, coordinate - shift);
-    weigh(&p->above[at], f, coordinate + shift);
+    /* Past the ends a line is level, but runtimes clamp the coordinate to just inside them. */
+    bool level = f->how->filter == FILTER_LINEAR && f->stretch == 1;
+    double last = (double)f->length - 1;
+    bool after = level && coordinate > last && coordinate < last + 1;
+    bool before = level && coordinate < 0 && coordinate > -1;
+    weigh(&p->below[at], f, (after ? last : coordinate) - shift);
+    weigh(&p->above[at], f, (before ? 0 : coordinate) + shift);
     for (size_t t = at; t < at + f->width; t++) {
         /* A weight is itself a difference of numbers near 1, however small it comes out. A tap
          * without one counts just enough to pass on an infinity. */
