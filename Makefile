@@ -32,6 +32,7 @@ export ORT_TELEMETRY_DISABLED := 1
 .PHONY: build configure setup demo test test-c test-python test-slow test-gpu test-sanitize lint format \
         test-threads test-memory fuzz sanitized bench wheel install clean help system system-dev \
         check-quick lint-quick
+.PHONY: wheels test-wheels system-wheels
 .NOTPARALLEL:
 
 build: configure ## the command and the library, in build/
@@ -108,11 +109,18 @@ bench: setup ## every benchmark in bench/, beside its peer
 wheel: system .venv/wheel.installed ## a wheel with its libraries bundled, in dist/
 	$(BIN)/python tools/build_wheel.py dist
 
+wheels: system-wheels .venv/wheel.installed ## wheels for x86-64 and aarch64 that need only glibc 2.28
+	$(BIN)/python tools/build_wheel.py dist x86_64
+	$(BIN)/python tools/build_wheel.py dist aarch64
+
+test-wheels: setup wheels ## those two on that glibc, and the C tests on aarch64, under QEMU
+	$(BIN)/python -m pytest -q tests/project/portable_wheels.py
+
 install: build ## into PREFIX (default /usr/local)
 	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
 
 clean: ## remove what was built; .venv, .deps and .cache stay
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan dist
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan build-x86_64 build-aarch64 dist
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -125,6 +133,9 @@ system:
 
 system-dev:
 	@tools/install_system_packages.sh requirements/system.txt requirements/system-dev.txt
+
+system-wheels:
+	@tools/install_system_packages.sh requirements/system.txt requirements/system-wheels.txt
 
 $(BIN)/pip: | system
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

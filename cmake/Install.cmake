@@ -29,7 +29,7 @@ else()
   install(FILES LICENSE TYPE DOC)
 endif()
 
-# The command writes its own man page and completions, so a cross build goes without them.
+# The command writes its own man page and completions, so a cross build needs an emulator for them.
 function(install_printed folder name)
   set(path ${PROJECT_BINARY_DIR}/share/${name})
   add_custom_command(OUTPUT ${path} DEPENDS onnxprobe_cli
@@ -39,7 +39,7 @@ function(install_printed folder name)
   install(FILES ${path} DESTINATION ${share_root}${folder})
 endfunction()
 
-if(NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   install_printed(${CMAKE_INSTALL_MANDIR}/man1 onnxprobe.1 help --man)
   install_printed(${CMAKE_INSTALL_DATADIR}/bash-completion/completions onnxprobe completion bash)
   install_printed(${CMAKE_INSTALL_DATADIR}/zsh/site-functions _onnxprobe completion zsh)

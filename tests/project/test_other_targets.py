@@ -21,12 +21,13 @@ def output_of(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def test_the_portable_kernels_build_for_aarch64(tmp_path):
+def test_the_kernels_build_for_aarch64(tmp_path):
     sources = sorted(ROOT.glob("src/sim/kernels/*.c"))
     linked = tmp_path / "kernels.o"
     output_of("aarch64-linux-gnu-gcc", *FLAGS, "-O2", "-r", "-o", linked, *sources)
     symbols = output_of("aarch64-linux-gnu-nm", linked)
     assert re.search(r" [DR] kernels_portable$", symbols, re.MULTILINE)
+    assert re.search(r" [DR] kernels_neon$", symbols, re.MULTILINE)
     assert "avx" not in symbols
 
 

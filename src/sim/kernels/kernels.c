@@ -9,6 +9,8 @@ const kernel_set *kernels_of_tier(cpu_tier tier)
 #ifdef __x86_64__
         [TIER_AVX2] = &kernels_avx2,
         [TIER_AVX512] = &kernels_avx512,
+#elif defined(__aarch64__)
+        [TIER_NEON] = &kernels_neon,
 #endif
     };
     return sets[tier];

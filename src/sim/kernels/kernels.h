@@ -86,7 +86,7 @@ typedef struct kernel_set {
 
 #define STENCIL_STEP 32
 
-extern const kernel_set kernels_portable, kernels_avx2, kernels_avx512;
+extern const kernel_set kernels_portable, kernels_avx2, kernels_avx512, kernels_neon;
 
 /* `tier` must not be above tier_best(NULL). */
 const kernel_set *kernels_of_tier(cpu_tier tier);

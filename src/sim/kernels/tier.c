@@ -4,6 +4,10 @@
 
 const char *tier_name(cpu_tier tier)
 {
+#ifdef __aarch64__
+    if (tier == TIER_NEON)
+        return "neon";
+#endif
     static const char *const names[TIER_COUNT] = {"portable", "avx2", "avx512"};
     return names[tier];
 }
@@ -18,6 +22,8 @@ static cpu_tier tier_of_cpu(void)
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("bmi2"))
         return TIER_AVX512;
     return TIER_AVX2;
+#elif defined(__aarch64__)
+    return TIER_NEON;
 #else
     return TIER_PORTABLE;
 #endif

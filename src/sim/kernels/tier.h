@@ -6,7 +6,8 @@ typedef enum cpu_tier {
     TIER_PORTABLE,
     TIER_AVX2,   /* with FMA */
     TIER_AVX512, /* F, DQ and VL */
-    TIER_COUNT
+    TIER_COUNT,
+    TIER_NEON = TIER_AVX2 /* the same step on aarch64, and its last */
 } cpu_tier;
 
 const char *tier_name(cpu_tier tier);
