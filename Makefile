@@ -13,6 +13,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 OLD_ORT := .deps/ort-1.24.2
 OLD_ONNX := .deps/onnx-1.21
+OPTIMUM := .deps/optimum
 PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal -q $(PYTEST_FLAGS)
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 CONFIGURE = cmake -S . -DOXP_TESTS=ON -DCMAKE_C_COMPILER_LAUNCHER=$$(command -v ccache) $(CMAKE_FLAGS)
@@ -57,7 +58,7 @@ test-c: setup
 test-python: setup
 	$(PYTEST) -m "not slow"
 
-test-slow: setup ## the tests on large and downloaded models, and of the packages
+test-slow: setup $(OPTIMUM) ## the tests on large and downloaded models, and of the packages
 	PYTHONPATH=tests $(BIN)/python -m support.zoo
 	$(PYTEST) -m slow
 
@@ -152,7 +153,8 @@ $(BIN)/pip: | system
 # The older releases lie apart from .venv, and appear only once they are whole.
 $(OLD_ORT): RELEASE := onnxruntime==1.24.2
 $(OLD_ONNX): RELEASE := onnx==1.21.0
-$(OLD_ORT) $(OLD_ONNX): | $(BIN)/pip
+$(OPTIMUM): RELEASE := --requirement requirements/optimum.txt
+$(OLD_ORT) $(OLD_ONNX) $(OPTIMUM): | $(BIN)/pip
 	rm -rf $@.unfinished
 	$(PIP) install --quiet --no-deps --target $@.unfinished $(RELEASE)
 	mv $@.unfinished $@
