@@ -103,7 +103,7 @@ format: system-dev .venv/dev.installed ## reformat the C and Python sources
 	$(SOURCES) '*.c' '*.h' | xargs clang-format -i
 	$(BIN)/ruff format
 
-bench: setup ## every benchmark in bench/, beside its peer
+bench: setup .deps/peers ## every benchmark in bench/, beside its peer
 	cmake --build $(BUILD) --parallel $(JOBS)
 	@set -e; for script in bench/bench_*.py; do echo "== $$script"; $(BIN)/python $$script; done
 
@@ -154,7 +154,8 @@ $(BIN)/pip: | system
 $(OLD_ORT): RELEASE := onnxruntime==1.24.2
 $(OLD_ONNX): RELEASE := onnx==1.21.0
 $(OPTIMUM): RELEASE := --requirement requirements/optimum.txt
-$(OLD_ORT) $(OLD_ONNX) $(OPTIMUM): | $(BIN)/pip
+.deps/peers: RELEASE := --requirement requirements/peers.txt
+$(OLD_ORT) $(OLD_ONNX) $(OPTIMUM) .deps/peers: | $(BIN)/pip
 	rm -rf $@.unfinished
 	$(PIP) install --quiet --no-deps --target $@.unfinished $(RELEASE)
 	mv $@.unfinished $@

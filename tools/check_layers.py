@@ -14,6 +14,7 @@ ROWS = [
     "sim edit align inputs",
     "engine",
     "check trace eval diff",
+    "fix",
     "report",
     "api",
     "cli",
@@ -22,6 +23,7 @@ ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders.
 # The same inside a folder. "" is the folder's own headers; its own .c files may use all its rooms.
 ROOMS = {
     "check": [["limits"], [""], ["explain"], ["pairing", "runtime"], ["precision"], ["sources"]],
+    "fix": [[""], ["mixed", "quantised"], ["cures"]],
     "engine": [[""], ["remote"], ["ort", "external"]],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

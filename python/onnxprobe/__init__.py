@@ -9,6 +9,8 @@ from ._check import check as check
 from ._diff import DiffReport as DiffReport
 from ._diff import diff as diff
 from ._evaluate import evaluate as evaluate
+from ._fix import ConvertReport as ConvertReport
+from ._fix import convert as convert
 from ._graph import Node as Node
 from ._graph import Tensor as Tensor
 from ._image import load_image as load_image

@@ -30,10 +30,7 @@ static oxp_status finish(oxp_editor *e, const oxp_options *options)
 static oxp_status check_options(oxp_options *out, const oxp_options *options,
                                 const oxp_model *original)
 {
-    out->watcher = options->watcher;
-    for (size_t i = 0; i < options->entries.count; i++)
-        if (words_have(CHECK_KEYS, str_of(options->entries.items[i].key)))
-            OXP_TRY(VEC_PUSH(&out->memory, &out->entries, options->entries.items[i]));
+    OXP_TRY(options_pick(out, options, CHECK_KEYS));
     option against =
         original ? (option){.model = original} : *option_find(options, "verify-against");
     against.key = "against";

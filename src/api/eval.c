@@ -1,49 +1,19 @@
+#include "api/eval.h"
+
 #include "api/input_forms.h"
 #include "api/job.h"
 #include "base/file.h"
 #include "base/shell.h"
 #include "base/words.h"
 #include "eval/parts.h"
-#include "io/unicode.h"
 #include "model/validate.h"
 #include "report/eval_report.h"
 #include <onnxprobe/eval.h>
 #include <string.h>
 
-#define EVAL_KEYS                                                                         \
-    "data labels classes label-offset against output task batch max-drop max-error head " \
-    "min-score categories blank pictures "
-/* Those that `check` needs to repeat one sample's run. */
-#define REPEATED_KEYS ENGINE_KEYS IMAGE_KEYS "input shape dim "
+#define EVAL_KEYS DATA_KEYS "against output pictures "
 #define LARGEST_BATCH 65536
-#define DEFAULT_LIMIT 0.01
 #define DEFAULT_MIN_SCORE 0.25 /* Ultralytics' default for predictions */
-
-typedef struct evaluation {
-    run_setup setup;
-    oxp_model *loaded_reference;
-    eval_job job;
-} evaluation;
-
-static oxp_status read_percentage(double *out, const oxp_options *options, const char *key,
-                                  const monitor *watcher)
-{
-    const option *entry = option_find(options, key);
-    *out = DEFAULT_LIMIT;
-    if (!entry)
-        return OXP_OK;
-    str text = str_of(entry->text);
-    bool marked = str_has_suffix(text, "%");
-    double percent;
-    if (!str_to_double(&percent, text_trimmed((str){text.data, text.size - marked})) ||
-        !(percent >= 0 && percent <= 100))
-        return error_new(OXP_E_ARGUMENT, "--%s takes a percentage such as 0.5%%, not \"%.*s\"", key,
-                         STR_ARG(text));
-    if (!marked && percent > 0 && percent < 1)
-        monitor_warn(watcher, "--%s %g is read as %g%%, not as a fraction", key, percent, percent);
-    *out = percent / 100;
-    return OXP_OK;
-}
 
 static data_source source_of(const oxp_options *options, const char *key)
 {
@@ -98,8 +68,8 @@ static oxp_status read_task(eval_options *o, const oxp_options *options)
 
 /* Every part of a job would repeat what there is to say of its files, so only the step that makes
  * the report `warns`. */
-static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_options *options,
-                          bool warns)
+oxp_status evaluation_read(evaluation *e, const oxp_model *model, const oxp_options *options,
+                           bool warns)
 {
     const monitor *watcher = warns ? options_monitor(options) : NULL;
     eval_options *o = &e->job.options;
@@ -112,8 +82,8 @@ static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_optio
     OXP_TRY(option_int(&o->data.label_offset, options, "label-offset", INT32_MIN, INT32_MAX));
     OXP_TRY(option_int(&batch, options, "batch", 1, LARGEST_BATCH));
     OXP_TRY(read_task(o, options));
-    OXP_TRY(read_percentage(&o->max_drop, options, "max-drop", watcher));
-    OXP_TRY(read_percentage(&o->max_error, options, "max-error", watcher));
+    OXP_TRY(option_percentage(&o->max_drop, options, "max-drop", watcher));
+    OXP_TRY(option_percentage(&o->max_error, options, "max-error", watcher));
     OXP_TRY(image_options_read(&o->images, options));
     OXP_TRY(run_setup_read(&e->setup, options, model));
     OXP_TRY(read_reference(e, options, watcher));
@@ -129,11 +99,16 @@ static oxp_status prepare(evaluation *e, const oxp_model *model, const oxp_optio
     return OXP_OK;
 }
 
-static oxp_status finish(evaluation *e, oxp_status status)
+void evaluation_free(evaluation *e)
 {
     eval_job_free(&e->job);
     model_free(e->loaded_reference);
     run_setup_free(&e->setup);
+}
+
+static oxp_status finish(evaluation *e, oxp_status status)
+{
+    evaluation_free(e);
     return status;
 }
 
@@ -213,7 +188,7 @@ oxp_status oxp_eval(oxp_report **out, const oxp_model *model, const oxp_options 
     job_files files;
     oxp_status status = job_begin(&files, model, options);
     if (!status)
-        status = prepare(&e, model, options, true);
+        status = evaluation_read(&e, model, options, true);
     if (!status && !e.job.data.labelled && !e.job.data.transcribed && !e.job.data.boxes.present)
         status = eval_require_reference(&e.job);
     if (!status)
@@ -228,7 +203,7 @@ oxp_status oxp_eval_plan(size_t *samples, size_t *batch, const oxp_model *model,
 {
     OXP_TRY(model_require_unchanged(model));
     evaluation e = {0};
-    oxp_status status = prepare(&e, model, options, false);
+    oxp_status status = evaluation_read(&e, model, options, false);
     *samples = e.job.data.samples.count;
     *batch = e.job.batch;
     return finish(&e, status);
@@ -256,7 +231,7 @@ oxp_status oxp_eval_part(oxp_tensors **out, const oxp_model *model, size_t first
     job_files files;
     oxp_status status = job_begin(&files, model, options);
     if (!status)
-        status = prepare(&e, model, options, false);
+        status = evaluation_read(&e, model, options, false);
     if (!status)
         status = run_part(*out, &e.job, first, count);
     return job_end_with_tensors(&files, out, finish(&e, status));
@@ -271,7 +246,7 @@ oxp_status oxp_eval_merge(oxp_report **out, const oxp_model *model, const oxp_te
     job_files files;
     oxp_status status = job_begin(&files, model, options);
     if (!status)
-        status = prepare(&e, model, options, true);
+        status = evaluation_read(&e, model, options, true);
     if (!status)
         status = eval_parts_join(&all, &e.job, parts, count);
     if (!status)

@@ -1,11 +1,14 @@
 #include "api/options.h"
 #include "base/words.h"
+#include "io/unicode.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#define DEFAULT_LIMIT 0.01
 
 oxp_status oxp_options_new(oxp_options **out)
 {
@@ -108,6 +111,15 @@ oxp_status options_accept(const oxp_options *options, const char *keys)
     return OXP_OK;
 }
 
+oxp_status options_pick(oxp_options *out, const oxp_options *options, const char *keys)
+{
+    out->watcher = options->watcher;
+    for (size_t i = 0; i < options->entries.count; i++)
+        if (words_have(keys, str_of(options->entries.items[i].key)))
+            OXP_TRY(VEC_PUSH(&out->memory, &out->entries, options->entries.items[i]));
+    return OXP_OK;
+}
+
 const option *option_find(const oxp_options *options, const char *key)
 {
     for (size_t i = options ? options->entries.count : 0; i-- > 0;)
@@ -189,6 +201,26 @@ oxp_status option_double(double *out, const oxp_options *options, const char *ke
     if (low > -1e300)
         return refuse_value(entry, "a number of at least %g", low);
     return refuse_value(entry, "a number");
+}
+
+oxp_status option_percentage(double *out, const oxp_options *options, const char *key,
+                             const monitor *watcher)
+{
+    const option *entry = option_find(options, key);
+    *out = DEFAULT_LIMIT;
+    if (!entry)
+        return OXP_OK;
+    str text = str_of(entry->text);
+    bool marked = str_has_suffix(text, "%");
+    double percent;
+    if (!str_to_double(&percent, text_trimmed((str){text.data, text.size - marked})) ||
+        !(percent >= 0 && percent <= 100))
+        return error_new(OXP_E_ARGUMENT, "--%s takes a percentage such as 0.5%%, not \"%.*s\"", key,
+                         STR_ARG(text));
+    if (!marked && percent > 0 && percent < 1)
+        monitor_warn(watcher, "--%s %g is read as %g%%, not as a fraction", key, percent, percent);
+    *out = percent / 100;
+    return OXP_OK;
 }
 
 /* Takes "K", "MB", "GiB" and the like off the end. Each is a power of 1024. */

@@ -32,6 +32,10 @@ struct oxp_options {
 OXP_CHECKED oxp_status options_accept(const oxp_options *options, const char *keys);
 const monitor *options_monitor(const oxp_options *options);
 
+/* Appends the entries with one of these keys, which it borrows, and takes over the callbacks. Start
+ * from {0}, and free out->memory. */
+OXP_CHECKED oxp_status options_pick(oxp_options *out, const oxp_options *options, const char *keys);
+
 /* The last entry with this key, or NULL. */
 const option *option_find(const oxp_options *options, const char *key);
 /* The entry with this key that follows `after`, which is NULL for the first. */
@@ -44,6 +48,9 @@ OXP_CHECKED oxp_status option_int(int64_t *out, const oxp_options *options, cons
                                   int64_t low, int64_t high);
 OXP_CHECKED oxp_status option_double(double *out, const oxp_options *options, const char *key,
                                      double low, double high);
+/* A fraction, from "0.5%". It is 1% when the key is absent. */
+OXP_CHECKED oxp_status option_percentage(double *out, const oxp_options *options, const char *key,
+                                         const monitor *watcher);
 /* Bytes, from "512M" or "1.5G". */
 OXP_CHECKED oxp_status option_size(size_t *out, const oxp_options *options, const char *key);
 /* The position of the value among the space-separated `choices`. */

@@ -62,6 +62,9 @@ void editor_free(oxp_editor *e);
 /* Brings the whole model in order, and works out which declared types are stale. */
 OXP_CHECKED oxp_status editor_settle(oxp_editor *e);
 
+/* For changes that leave each declared type true: none of them will be dropped as stale. */
+void editor_trust_annotations(oxp_editor *e);
+
 typedef struct edit_policy {
     bool allow_unknown;
     /* Whether an operator outside the standard domains is known. May be NULL. */

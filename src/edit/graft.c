@@ -136,8 +136,8 @@ static oxp_status copy_node(grafter *g, oxp_graph *into, const oxp_node *origina
     oxp_node *node;
     oxp_value *value;
     str stem;
-    OXP_TRY(stem_for(&stem, g, original->name.size ? original->name : original->op_type,
-                     original->name.size));
+    str name = g->part == g->e->model ? original->label : original->name;
+    OXP_TRY(stem_for(&stem, g, name.size ? name : original->op_type, name.size));
     OXP_TRY(editor_new_node(&node, g->e, into, stem, ""));
     node->op_type = original->op_type;
     node->domain = original->domain;
@@ -334,4 +334,43 @@ oxp_status edit_replace_with(node_list *out, oxp_editor *e, const node_list *nod
     oxp_status status = replace_all(&g, nodes);
     arena_free(&g.scratch);
     return status;
+}
+
+static oxp_status inline_call(grafter *g, oxp_node *call)
+{
+    oxp_value **targets;
+    OXP_TRY(ARENA_NEW(&targets, &g->scratch, call->outputs.count));
+    g->prefix = call->label;
+    for (size_t i = 0; i < call->inputs.count; i++)
+        pair(g, call->body->inputs.items[i], call->inputs.items[i]);
+    for (size_t i = 0; i < call->outputs.count; i++)
+        if ((targets[i] = call->outputs.items[i]))
+            targets[i]->producer = NULL;
+    editor_drop_node(g->e, call);
+    return splice(g, call->graph, call->body, targets);
+}
+
+static oxp_status inline_calls(oxp_editor *e, oxp_graph *graph, void *context)
+{
+    (void)e;
+    for (size_t i = 0, count = graph->nodes.count; i < count && !graph->function; i++)
+        if (graph->nodes.items[i]->body)
+            OXP_TRY(inline_call(context, graph->nodes.items[i]));
+    return OXP_OK;
+}
+
+oxp_status edit_inline_functions(oxp_editor *e)
+{
+    node_list made = {0};
+    grafter g = {e, e->model, .made = &made};
+    oxp_value **unused;
+    oxp_status status = start_copy(&unused, &g);
+    if (!status)
+        status = editor_each_graph(e, inline_calls, &g);
+    arena_free(&g.scratch);
+    OXP_TRY(status);
+    e->model->functions.count = 0;
+    editor_note_change(e, e->model->graph);
+    editor_trust_annotations(e);
+    return editor_settle(e);
 }

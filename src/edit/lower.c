@@ -1,98 +1,17 @@
 /* Vendors' operators as standard ones. */
 #include "edit/steps.h"
 
+#include "edit/compose.h"
 #include "model/adaptive.h"
 
-/* Adds nodes in the place of one. The first failure sticks, and later calls give NULL. */
-typedef struct lowering {
-    oxp_editor *e;
-    oxp_node *original;
-    node_list *made;
-    oxp_node *last;
-    oxp_status status;
-} lowering;
-
-static str stem_of(const lowering *l)
-{
-    return l->original->name.size ? l->original->name : l->original->outputs.items[0]->name;
-}
-
-static oxp_status add_node(lowering *l, const char *op_type, oxp_value *const *inputs, size_t count)
-{
-    oxp_graph *graph = l->original->graph;
-    oxp_value *output;
-    const char *suffix = arena_printf(EDITOR_MEMORY(l->e), "/%s", op_type);
-    if (!suffix)
-        return error_memory();
-    OXP_TRY(editor_new_node(&l->last, l->e, graph, stem_of(l), suffix));
-    OXP_TRY(editor_new_value(&output, l->e, graph, l->last->name, "_output"));
-    l->last->op_type = str_of(op_type);
-    for (size_t i = 0; i < count; i++)
-        OXP_TRY(node_add_input(l->last, inputs[i]));
-    OXP_TRY(node_add_output(l->last, output));
-    OXP_TRY(node_bind(l->last));
-    return VEC_PUSH(EDITOR_MEMORY(l->e), l->made, l->last);
-}
-
-static oxp_value *apply_to_all(lowering *l, const char *op_type, oxp_value *const *inputs,
-                               size_t count)
-{
-    if (!l->status)
-        l->status = add_node(l, op_type, inputs, count);
-    return l->status ? NULL : node_output(l->last, 0);
-}
-
-/* `b` is NULL for an operator with one input. */
-static oxp_value *apply(lowering *l, const char *op_type, oxp_value *a, oxp_value *b)
-{
-    return apply_to_all(l, op_type, (oxp_value *[]){a, b}, b ? 2 : 1);
-}
-
-/* Of the node that was added last. */
-static void set_ints(lowering *l, const char *name, int rank, const int64_t *values, int64_t count)
-{
-    oxp_tensor *list = NULL;
-    if (!l->status)
-        l->status = tensor_view(&list, NULL, values, DT_INT64, FORM_WIDE, rank, &count);
-    if (!l->status)
-        l->status = edit_set_attr_tensor(l->e, l->last, str_of(name), list);
-    tensor_unref(list);
-}
-
-static void set_text(lowering *l, const char *name, const char *text)
-{
-    if (!l->status)
-        l->status = edit_set_attr_text(l->e, l->last, str_of(name), text);
-}
-
-/* Its elements are for the caller to set, through *tensor. */
-static oxp_value *new_constant(oxp_tensor **tensor, lowering *l, dtype type, int rank,
-                               const int64_t *dims)
-{
-    oxp_value *value = NULL;
-    if (l->status || (l->status = tensor_new(tensor, NULL, type, FORM_WIDE, rank, dims)))
-        return NULL;
-    l->status =
-        editor_new_constant(&value, l->e, l->original->graph, stem_of(l), "/constant", *tensor);
-    tensor_unref(*tensor);
-    return l->status ? NULL : value;
-}
-
 /* `first`, `first + 1` and so on: a column of `count`, or a scalar when that is 0. */
-static oxp_value *integers(lowering *l, int64_t first, int64_t count)
+static oxp_value *integers(composer *l, int64_t first, int64_t count)
 {
     oxp_tensor *t = NULL;
-    oxp_value *value = new_constant(&t, l, DT_INT64, count ? 2 : 0, (int64_t[]){count, 1});
+    oxp_value *value = compose_blank(&t, l, DT_INT64, count ? 2 : 0, (int64_t[]){count, 1});
     for (size_t i = 0; value && i < t->count; i++)
         t->i[i] = first + (int64_t)i;
     return value;
-}
-
-static oxp_value *cast(lowering *l, oxp_value *x, dtype type)
-{
-    oxp_value *y = apply(l, "Cast", x, NULL);
-    set_ints(l, "to", 0, (int64_t[]){type}, 1);
-    return y;
 }
 
 /* What is known of the pool's input. A size of -1 is found at run time. */
@@ -103,12 +22,12 @@ typedef struct pool_input {
 } pool_input;
 
 /* Row j averages window j; `transposed` gives the columns that job. */
-static oxp_value *fixed_matrix(lowering *l, dtype type, int64_t size, int64_t parts,
+static oxp_value *fixed_matrix(composer *l, dtype type, int64_t size, int64_t parts,
                                bool transposed)
 {
     oxp_tensor *t = NULL;
     int64_t dims[] = {transposed ? size : parts, transposed ? parts : size};
-    oxp_value *value = new_constant(&t, l, type, 2, dims);
+    oxp_value *value = compose_blank(&t, l, type, 2, dims);
     for (int64_t j = 0; value && j < parts; j++) {
         adaptive_window w = adaptive_window_at(j, parts, size);
         double weight = dtype_round(type, 1 / (double)(w.end - w.start));
@@ -120,42 +39,42 @@ static oxp_value *fixed_matrix(lowering *l, dtype type, int64_t size, int64_t pa
 }
 
 /* The same matrix, computed by the graph from the input's size along `axis`, which is negative. */
-static oxp_value *computed_matrix(lowering *l, oxp_value *x, dtype type, int axis, int64_t parts,
+static oxp_value *computed_matrix(composer *l, oxp_value *x, dtype type, int axis, int64_t parts,
                                   bool transposed)
 {
-    if (!l->status && graph_opset(l->original->graph, str_of("")) < (type ? 11 : 15))
+    if (!l->status && graph_opset(l->graph, str_of("")) < (type ? 11 : 15))
         l->status = edit_refused("its input's %s is not known, which needs opset %d; give the "
                                  "model's inputs fixed sizes with --set-shape",
                                  type ? "size" : "type", type ? 11 : 15);
-    oxp_value *shape = apply(l, "Shape", x, NULL);
-    oxp_value *size = apply(l, "Gather", shape, integers(l, axis, 0));
+    oxp_value *shape = compose(l, "Shape", x, NULL);
+    oxp_value *size = compose(l, "Gather", shape, integers(l, axis, 0));
     oxp_value *count = integers(l, parts, 0);
-    oxp_value *start = apply(l, "Div", apply(l, "Mul", integers(l, 0, parts), size), count);
-    oxp_value *reach = apply(l, "Mul", integers(l, 1, parts), size);
-    oxp_value *end = apply(l, "Div", apply(l, "Add", reach, integers(l, parts - 1, 0)), count);
+    oxp_value *start = compose(l, "Div", compose(l, "Mul", integers(l, 0, parts), size), count);
+    oxp_value *reach = compose(l, "Mul", integers(l, 1, parts), size);
+    oxp_value *end = compose(l, "Div", compose(l, "Add", reach, integers(l, parts - 1, 0)), count);
     oxp_value *zero = integers(l, 0, 0), *one = integers(l, 1, 0);
-    oxp_value *position = apply_to_all(l, "Range", (oxp_value *[]){zero, size, one}, 3);
-    oxp_value *started = apply(l, "Not", apply(l, "Less", position, start), NULL);
-    oxp_value *inside = apply(l, "And", started, apply(l, "Less", position, end));
+    oxp_value *position = compose_all(l, "Range", (oxp_value *[]){zero, size, one}, 3);
+    oxp_value *started = compose(l, "Not", compose(l, "Less", position, start), NULL);
+    oxp_value *inside = compose(l, "And", started, compose(l, "Less", position, end));
     dtype wide = type && type != DT_FLOAT64 ? DT_FLOAT32 : DT_FLOAT64;
-    oxp_value *length = cast(l, apply(l, "Sub", end, start), wide);
-    oxp_value *matrix = apply(l, "Div", cast(l, inside, wide), length);
+    oxp_value *length = compose_cast(l, compose(l, "Sub", end, start), wide);
+    oxp_value *matrix = compose(l, "Div", compose_cast(l, inside, wide), length);
     if (type != wide)
-        matrix = type ? cast(l, matrix, type) : apply(l, "CastLike", matrix, x);
-    return transposed ? apply(l, "Transpose", matrix, NULL) : matrix;
+        matrix = type ? compose_cast(l, matrix, type) : compose(l, "CastLike", matrix, x);
+    return transposed ? compose(l, "Transpose", matrix, NULL) : matrix;
 }
 
-static oxp_value *swap_with_last(lowering *l, oxp_value *x, int rank, int axis)
+static oxp_value *swap_with_last(composer *l, oxp_value *x, int rank, int axis)
 {
     int64_t perm[MAX_RANK];
     for (int i = 0; i < rank; i++)
         perm[i] = i == rank + axis ? rank - 1 : i == rank - 1 ? rank + axis : i;
-    oxp_value *y = apply(l, "Transpose", x, NULL);
-    set_ints(l, "perm", 1, perm, rank);
+    oxp_value *y = compose(l, "Transpose", x, NULL);
+    compose_set_ints(l, "perm", 1, perm, rank);
     return y;
 }
 
-static oxp_value *average_axis(lowering *l, oxp_value *x, const pool_input *input, int axis,
+static oxp_value *average_axis(composer *l, oxp_value *x, const pool_input *input, int axis,
                                int64_t parts)
 {
     int64_t size = input->dims[input->rank + axis];
@@ -164,15 +83,15 @@ static oxp_value *average_axis(lowering *l, oxp_value *x, const pool_input *inpu
                             ? fixed_matrix(l, input->type, size, parts, !from_left)
                             : computed_matrix(l, x, input->type, axis, parts, !from_left);
     if (from_left)
-        return apply(l, "MatMul", matrix, x);
+        return compose(l, "MatMul", matrix, x);
     if (axis == -1)
-        return apply(l, "MatMul", x, matrix);
-    oxp_value *product = apply(l, "MatMul", swap_with_last(l, x, input->rank, axis), matrix);
+        return compose(l, "MatMul", x, matrix);
+    oxp_value *product = compose(l, "MatMul", swap_with_last(l, x, input->rank, axis), matrix);
     return swap_with_last(l, product, input->rank, axis);
 }
 
 /* Where the sizes divide, the windows are those of an ordinary pool. */
-static bool try_plain_pool(lowering *l, oxp_value *x, const pool_input *input,
+static bool try_plain_pool(composer *l, oxp_value *x, const pool_input *input,
                            const adaptive_sizes *sizes)
 {
     int64_t kernel[MAX_RANK];
@@ -186,10 +105,10 @@ static bool try_plain_pool(lowering *l, oxp_value *x, const pool_input *input,
     /* Runtimes have no float64 pools. */
     if (input->rank != sizes->axes + 2 || !(global || divides) || input->type == DT_FLOAT64)
         return false;
-    apply(l, global ? "GlobalAveragePool" : "AveragePool", x, NULL);
+    compose(l, global ? "GlobalAveragePool" : "AveragePool", x, NULL);
     if (!global) {
-        set_ints(l, "kernel_shape", 1, kernel, sizes->axes);
-        set_ints(l, "strides", 1, kernel, sizes->axes);
+        compose_set_ints(l, "kernel_shape", 1, kernel, sizes->axes);
+        compose_set_ints(l, "strides", 1, kernel, sizes->axes);
     }
     return true;
 }
@@ -201,19 +120,18 @@ static const value_type *known_type(const oxp_editor *e, const oxp_value *value)
     return state->measured ? state->measured : state->stale ? &unknown : &value->type;
 }
 
-static oxp_status lower_pool(lowering *l, oxp_value *x)
+static oxp_status lower_pool(composer *l, const oxp_node *node, oxp_value *x)
 {
     const value_type *type = known_type(l->e, x);
     adaptive_sizes sizes;
-    OXP_TRY(adaptive_sizes_of(&sizes, l->original, type->rank,
-                              value_constant(node_input(l->original, 1))));
+    OXP_TRY(adaptive_sizes_of(&sizes, node, type->rank, value_constant(node_input(node, 1))));
     pool_input input = {type->dtype, type->rank >= 0 ? type->rank : sizes.axes + 2};
     if (input.type && !dtype_is_float(input.type))
         return edit_refused("its input is %s, not a floating type", dtype_name(input.type));
     /* A size that is only declared may be stale, and one in a subgraph may vary by the trip. */
     bool measured =
         !x->graph->parent && !x->graph->function && (x->is_input || VALUE_STATE(l->e, x)->measured);
-    bool computable = graph_opset(l->original->graph, str_of("")) >= 11;
+    bool computable = graph_opset(l->graph, str_of("")) >= 11;
     for (int i = 0; i < input.rank; i++)
         input.dims[i] = type->rank >= 0 && (measured || !computable) ? type->dims[i].size : -1;
     if (!try_plain_pool(l, x, &input, &sizes))
@@ -222,21 +140,21 @@ static oxp_status lower_pool(lowering *l, oxp_value *x)
     return l->status;
 }
 
-static oxp_value *scales_from_attr(lowering *l, const oxp_attr *scales, int rank)
+static oxp_value *scales_from_attr(composer *l, const oxp_attr *scales, int rank)
 {
     oxp_tensor *t = NULL;
     size_t leading = scales->count + 2 == (size_t)rank ? 2 : 0;
-    oxp_value *value = new_constant(&t, l, DT_FLOAT32, 1, (int64_t[]){leading + scales->count});
+    oxp_value *value = compose_blank(&t, l, DT_FLOAT32, 1, (int64_t[]){leading + scales->count});
     for (size_t i = 0; value && i < t->count; i++)
         t->f[i] = i < leading ? 1 : scales->floats[i - leading];
     return value;
 }
 
 /* Resize wants a value for every axis, where a vendor's node may give only the spatial ones. */
-static oxp_value *with_leading_axes(lowering *l, oxp_value *x, oxp_value *factors, bool sizes)
+static oxp_value *with_leading_axes(composer *l, oxp_value *x, oxp_value *factors, bool sizes)
 {
     oxp_tensor *t = NULL;
-    oxp_value *leading = new_constant(&t, l, sizes ? DT_INT64 : DT_FLOAT32, 1, (int64_t[]){2});
+    oxp_value *leading = compose_blank(&t, l, sizes ? DT_INT64 : DT_FLOAT32, 1, (int64_t[]){2});
     for (size_t i = 0; leading && i < 2; i++) {
         if (sizes)
             t->i[i] = (int64_t)i;
@@ -244,15 +162,14 @@ static oxp_value *with_leading_axes(lowering *l, oxp_value *x, oxp_value *factor
             t->f[i] = 1;
     }
     if (sizes)
-        leading = apply(l, "Gather", apply(l, "Shape", x, NULL), leading);
-    oxp_value *all = apply(l, "Concat", leading, factors);
-    set_text(l, "axis", "0");
+        leading = compose(l, "Gather", compose(l, "Shape", x, NULL), leading);
+    oxp_value *all = compose(l, "Concat", leading, factors);
+    compose_set_text(l, "axis", "0");
     return all;
 }
 
-static oxp_status lower_upsample(lowering *l, oxp_value *x)
+static oxp_status lower_upsample(composer *l, const oxp_node *node, oxp_value *x)
 {
-    const oxp_node *node = l->original;
     int opset = graph_opset(node->graph, str_of("")), rank = known_type(l->e, x)->rank;
     if (opset < 11)
         return edit_refused("its interpolation needs Resize from opset 11, but the model has %d",
@@ -279,26 +196,25 @@ static oxp_status lower_upsample(lowering *l, oxp_value *x)
                                 STR_ARG(factors->name));
         sizes = dtype_is_integer(element);
         if (element != (sizes ? DT_INT64 : DT_FLOAT32))
-            factors = cast(l, factors, sizes ? DT_INT64 : DT_FLOAT32);
+            factors = compose_cast(l, factors, sizes ? DT_INT64 : DT_FLOAT32);
         if (count + 2 == rank)
             factors = with_leading_axes(l, x, factors, sizes);
     } else {
         factors = scales_from_attr(l, scales, rank);
     }
     oxp_tensor *unused;
-    oxp_value *empty = opset < 13 ? new_constant(&unused, l, DT_FLOAT32, 1, (int64_t[]){0}) : NULL;
-    OXP_TRY(l->status);
-    OXP_TRY(add_node(l, "Resize", (oxp_value *[]){x, empty, sizes ? empty : factors, factors},
-                     sizes ? 4 : 3));
+    oxp_value *empty = opset < 13 ? compose_blank(&unused, l, DT_FLOAT32, 1, (int64_t[]){0}) : NULL;
+    compose_all(l, "Resize", (oxp_value *[]){x, empty, sizes ? empty : factors, factors},
+                sizes ? 4 : 3);
     str mode = node_string(node, "mode", "nearest");
     bool nearest = str_is(mode, "nearest");
-    set_text(l, "mode", nearest ? "nearest" : "linear");
+    compose_set_text(l, "mode", nearest ? "nearest" : "linear");
     if (nearest)
-        set_text(l, "nearest_mode", "floor");
-    set_text(l, "coordinate_transformation_mode",
-             !nearest && node_int(node, "align_corners", 0) ? "align_corners"
-             : nearest || str_is(mode, "linear")            ? "asymmetric"
-                                                            : "half_pixel");
+        compose_set_text(l, "nearest_mode", "floor");
+    compose_set_text(l, "coordinate_transformation_mode",
+                     !nearest && node_int(node, "align_corners", 0) ? "align_corners"
+                     : nearest || str_is(mode, "linear")            ? "asymmetric"
+                                                                    : "half_pixel");
     return l->status;
 }
 
@@ -311,10 +227,11 @@ bool edit_can_lower(const oxp_node *node)
 
 oxp_status edit_lower(node_list *out, oxp_editor *e, oxp_node *node)
 {
-    lowering l = {e, node, out};
+    composer l = {e, node->graph, node->name.size ? node->name : node->outputs.items[0]->name, out};
     size_t before = out->count;
     oxp_value *x = node_input(node, 0);
-    oxp_status status = node_is(node, "Upsample") ? lower_upsample(&l, x) : lower_pool(&l, x);
+    oxp_status status =
+        node_is(node, "Upsample") ? lower_upsample(&l, node, x) : lower_pool(&l, node, x);
     if (status) {
         while (out->count > before)
             editor_drop_node(e, out->items[--out->count]);

@@ -134,6 +134,12 @@ static oxp_status clear_inner_annotations(oxp_editor *e, oxp_graph *graph, void 
     return OXP_OK;
 }
 
+void editor_trust_annotations(oxp_editor *e)
+{
+    for (size_t i = 0; i < e->values.count; i++)
+        e->values.items[i].pinned = true;
+}
+
 oxp_status editor_settle(oxp_editor *e)
 {
     if (!e->unsettled)

@@ -26,6 +26,9 @@ OXP_CHECKED oxp_status edit_insert_after(oxp_node **out, oxp_editor *e, oxp_node
 OXP_CHECKED oxp_status edit_replace_with(node_list *out, oxp_editor *e, const node_list *nodes,
                                          const oxp_model *part);
 
+/* Puts each call's body in its place, and drops the functions. A node's label becomes its name. */
+OXP_CHECKED oxp_status edit_inline_functions(oxp_editor *e);
+
 /* Puts a branch of an If in its place, and appends its nodes to `out`, which may be NULL. A
  * condition that is an input of the model becomes a weight. The names in `kept`, or NULL, survive.
  */
@@ -47,6 +50,8 @@ OXP_CHECKED oxp_status edit_rename(oxp_editor *e, str old_name, str new_name);
 OXP_CHECKED oxp_status edit_rewire(oxp_editor *e, str old_name, str new_name);
 OXP_CHECKED oxp_status edit_set_weight(oxp_editor *e, str name, const oxp_tensor *tensor,
                                        const monitor *watcher);
+/* The same for this value, with the tensor as it is. */
+OXP_CHECKED oxp_status edit_set_constant(oxp_editor *e, oxp_value *value, const oxp_tensor *tensor);
 /* `shape` is such as "1,3,H,W". */
 OXP_CHECKED oxp_status edit_set_shape(oxp_editor *e, str name, str shape);
 

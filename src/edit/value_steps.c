@@ -57,7 +57,7 @@ oxp_status edit_rewire(oxp_editor *e, str old_name, str new_name)
     return OXP_OK;
 }
 
-static oxp_status replace_constant(oxp_editor *e, oxp_value *value, const oxp_tensor *tensor)
+oxp_status edit_set_constant(oxp_editor *e, oxp_value *value, const oxp_tensor *tensor)
 {
     oxp_node *producer = value->producer;
     if (producer && !node_is(producer, "Constant"))
@@ -96,7 +96,7 @@ static oxp_status replace_weight(oxp_editor *e, oxp_value *value, const oxp_tens
     bool by_default = (tensor->type == DT_FLOAT64 && dtype_is_float(type)) ||
                       (tensor->type == DT_INT64 && dtype_is_integer(type));
     if (!by_default || type == tensor->type)
-        return replace_constant(e, value, tensor);
+        return edit_set_constant(e, value, tensor);
     oxp_tensor *converted;
     OXP_TRY(tensor_convert(&converted, tensor, type));
     oxp_status status = OXP_OK;
@@ -107,7 +107,7 @@ static oxp_status replace_weight(oxp_editor *e, oxp_value *value, const oxp_tens
     if (!status) {
         monitor_warn(watcher, "the new values of \"%.*s\" are converted from %s to %s",
                      STR_ARG(value->name), dtype_name(tensor->type), dtype_name(type));
-        status = replace_constant(e, value, converted);
+        status = edit_set_constant(e, value, converted);
     }
     tensor_unref(converted);
     return status;

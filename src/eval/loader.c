@@ -164,3 +164,34 @@ void loader_stop(loader *l)
         block_cache_free(l->cache);
     arena_free(&l->memory);
 }
+
+static oxp_status add_inputs(oxp_tensors *given, const eval_job *job, sample_group *group)
+{
+    oxp_status problem = group->problems[0];
+    group->problems[0] = OXP_OK;
+    OXP_TRY(problem);
+    const eval_side *side = &job->sides[CANDIDATE];
+    for (size_t i = 0; i < side->inputs.count; i++) {
+        oxp_tensor *batch;
+        OXP_TRY(batch_of(&batch, NULL, group_tensors(group, job, CANDIDATE, i), 1,
+                         MAX(side->fixed_batch, 1)));
+        oxp_status status = tensor_set_add(given, side->inputs.items[i]->name, batch);
+        tensor_unref(batch);
+        OXP_TRY(status);
+    }
+    const oxp_tensors *shared = job->options.inputs.given;
+    for (size_t i = 0; i < shared->entries.count; i++)
+        OXP_TRY(
+            tensor_set_add(given, shared->entries.items[i].name, shared->entries.items[i].tensor));
+    return OXP_OK;
+}
+
+oxp_status eval_sample_inputs(oxp_tensors *given, const eval_job *job, size_t index)
+{
+    loader l = {0};
+    oxp_status status = loader_start(&l, job, index, index + 1);
+    if (!status && loader_next(&l))
+        status = add_inputs(given, job, &l.ready);
+    loader_stop(&l);
+    return status;
+}

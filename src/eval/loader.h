@@ -31,6 +31,9 @@ OXP_CHECKED oxp_status loader_start(loader *l, const eval_job *job, size_t first
 const sample_group *loader_next(loader *l);
 void loader_stop(loader *l);
 
+/* Adds what one sample gives to the candidate's inputs, with those that all samples share. */
+OXP_CHECKED oxp_status eval_sample_inputs(oxp_tensors *given, const eval_job *job, size_t index);
+
 /* What the group's samples give to one input of one side; NULL for those with a problem. */
 oxp_tensor **group_tensors(const sample_group *group, const eval_job *job, int side, size_t input);
 
