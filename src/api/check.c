@@ -5,6 +5,7 @@
 #include "api/text_digits.h"
 #include "base/file.h"
 #include "base/signature.h"
+#include "base/spill.h"
 #include "check/check.h"
 #include "check/explain/reproducer.h"
 #include "check/sources/scales.h"
@@ -188,12 +189,6 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     if (samples > 1 && (to->saved || to->recording))
         return error_new(OXP_E_ARGUMENT, "--samples makes up inputs, for which %s has no values",
                          to->saved ? to->against_name : to->recording_name);
-    if (to->max_memory && (to->reference || to->recording || to->steps))
-        return error_new(
-            OXP_E_ARGUMENT,
-            "--max-memory cannot be kept to against %s, where all tensors are held "
-            "to be paired: leave it out, or check a part made with `onnxprobe extract`",
-            to->reference ? "another model" : "recorded tensors");
     const engine_options *how = &job->setup.engine;
     to->pictures = option_switch(options, "pictures");
     to->samples = (size_t)samples;
@@ -330,6 +325,11 @@ static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model
         return report_so_far(out, job);
     }
     OXP_TRY(stopped);
+    if (spill_obstacle())
+        OXP_TRY(findings_note(&job->found, NULL,
+                              "--max-memory could not move tensors out of memory, since %s; set "
+                              "TMPDIR to a folder on a disk",
+                              spill_obstacle()));
     preprocess_finding other_input;
     OXP_TRY(preprocess_suspect(&other_input, &job->found, &job->options, &job->setup, options));
     const char *folder = option_text(options, "reproducer");
@@ -356,6 +356,8 @@ oxp_status oxp_check(oxp_report **out, const oxp_model *model, const oxp_options
     check_job job = {0};
     job_files files;
     oxp_status status = job_begin(&files, model, options);
+    if (!status && !files.spill)
+        status = spill_begin(&files.spill, 0);
     if (!status)
         status = check(out, &job, model, options);
     job_free(&job);

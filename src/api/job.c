@@ -1,5 +1,6 @@
 #include "api/job.h"
 
+#include "base/spill.h"
 #include "model/save.h"
 #include "report/report.h"
 
@@ -21,6 +22,9 @@ oxp_status job_reads_tensors(const oxp_tensors *tensors)
 oxp_status job_begin(job_files *files, const oxp_model *model, const oxp_options *options)
 {
     job_files_begin(files);
+    size_t budget = 0;
+    OXP_TRY(options ? option_size(&budget, options, "max-memory") : OXP_OK);
+    OXP_TRY(budget ? spill_begin(&files->spill, budget) : OXP_OK);
     OXP_TRY(job_reads_model(model));
     for (size_t i = 0; options && i < options->entries.count; i++) {
         OXP_TRY(job_reads_model(options->entries.items[i].model));
@@ -47,6 +51,7 @@ oxp_status job_end(job_files *files, oxp_report **report, oxp_status status)
     }
     for (size_t i = 0; report && *report && !status && i < files->read.count; i++)
         status = VEC_PUSH(&(*report)->memory, &(*report)->read, files->read.items[i].facts);
+    spill_end(files->spill);
     job_files_end(files);
     if (status && report) {
         oxp_report_free(*report);

@@ -1,4 +1,5 @@
-/* What every public function does around its work, to keep the user's files safe. */
+/* What every public function does around its work, to keep the user's files safe, and to keep to
+ * --max-memory. */
 #ifndef OXP_API_JOB_H
 #define OXP_API_JOB_H
 

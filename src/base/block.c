@@ -1,9 +1,11 @@
 #include "base/block.h"
 
 #include "base/checked.h"
+#include "base/spill.h"
 #include "os/memory.h"
 #include "os/thread.h"
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     ALIGNMENT = 64,
@@ -127,6 +129,11 @@ static void allocate(large_block *b)
 
 oxp_status block_new(block **out, block_cache *cache, size_t size)
 {
+    return spill_wants(size) ? spill_block(out, cache, size) : block_in_memory(out, cache, size);
+}
+
+oxp_status block_in_memory(block **out, block_cache *cache, size_t size)
+{
     large_block *b = size < SIZE_MAX / 4 ? calloc(1, sizeof *b) : NULL;
     if (!b)
         return error_memory();
@@ -143,6 +150,35 @@ oxp_status block_new(block **out, block_cache *cache, size_t size)
     }
     *out = &b->base;
     return OXP_OK;
+}
+
+/* The first ALIGNMENT bytes tell which block it is, if any. */
+void *bulk_new(size_t count, size_t size)
+{
+    size_t bytes;
+    if (!checked_size(&bytes, count, size) || bytes > SIZE_MAX / 4)
+        return NULL;
+    block *b = NULL;
+    char *memory = NULL;
+    if (!spill_wants(bytes)) {
+        memory = memory_has_room(bytes) ? calloc(1, ALIGNMENT + bytes) : NULL;
+    } else {
+        oxp_error_free(spill_block(&b, NULL, ALIGNMENT + bytes));
+        memory = b ? memset(b->data, 0, b->size) : NULL;
+    }
+    if (!memory)
+        return NULL;
+    *(block **)memory = b;
+    return memory + ALIGNMENT;
+}
+
+void bulk_free(void *array)
+{
+    block **start = array ? (block **)((char *)array - ALIGNMENT) : NULL;
+    if (start && *start)
+        block_unref(*start);
+    else
+        free((void *)start);
 }
 
 oxp_status block_wrap(block **out, void *data, size_t size, void (*release)(block *), void *context)

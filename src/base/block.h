@@ -20,13 +20,18 @@ typedef struct block_cache block_cache;
 OXP_CHECKED oxp_status block_cache_new(block_cache **out);
 void block_cache_free(block_cache *cache);
 
-/* Not zeroed, aligned to 64 bytes. `cache` may be NULL. */
+/* Not zeroed, aligned to 64 bytes. `cache` may be NULL. Only the first may spill (spill.h). */
 OXP_CHECKED oxp_status block_new(block **out, block_cache *cache, size_t size);
+OXP_CHECKED oxp_status block_in_memory(block **out, block_cache *cache, size_t size);
 /* `release` may be NULL. On failure it is not called. */
 OXP_CHECKED oxp_status block_wrap(block **out, void *data, size_t size, void (*release)(block *),
                                   void *context);
 block *block_ref(block *b); /* both accept NULL */
 void block_unref(block *b);
+
+/* calloc and free for an array with an item for each element of a tensor, which may spill too. */
+void *bulk_new(size_t count, size_t size);
+void bulk_free(void *array);
 
 /* block_file.c */
 

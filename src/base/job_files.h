@@ -21,6 +21,7 @@ typedef struct job_files {
     VEC(read_file_note) read;
     VEC(read_file_note) streams; /* what was read from pipes, which give it only once */
     size_t read_failures;
+    struct spill *spill; /* that the job began and ends, or NULL */
     arena memory;
 } job_files;
 

@@ -20,7 +20,8 @@ static const cli_flag flags[] = {
     {"allow-unchecked", NULL,
      "exit 0 when no fault was found, though some nodes could not be checked"},
     {"search-time", "SECONDS", "for trying cures and ranking layers (default: 10)"},
-    {"max-memory", "SIZE", "work through a large model in windows, to peak near SIZE, such as 1G"},
+    {"max-memory", "SIZE",
+     "keep tensors on disk and work in windows, to peak below SIZE, such as 1G"},
     CLI_HTML_FLAG,
     {0},
 };

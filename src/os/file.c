@@ -2,10 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 static os_kind kind_of(mode_t mode)
@@ -104,6 +108,23 @@ bool os_name_file(os_file file, const char *path)
     return linkat(AT_FDCWD, os_path_of_file(file).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
+os_file os_create_scratch(const char *folder)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/.onnxprobe-XXXXXX", folder);
+    os_file file = mkostemp(path, O_CLOEXEC);
+    if (file >= 0)
+        unlink(path);
+    return file;
+}
+
+bool os_lies_in_memory(os_file file)
+{
+    struct statfs system;
+    return fstatfs(file, &system) == 0 &&
+           (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+}
+
 bool os_close(os_file file)
 {
     return file < 0 || close(file) == 0;
@@ -157,6 +178,20 @@ bool os_sync(os_file file)
 bool os_resize(os_file file, uint64_t size)
 {
     return ftruncate(file, (off_t)size) == 0;
+}
+
+bool os_reserve(os_file file, uint64_t offset, uint64_t size)
+{
+    /* A request that fails would first fill the disk, for other programs too. */
+    struct statfs system;
+    if (fstatfs(file, &system) == 0 && size / (uint64_t)system.f_bsize >= system.f_bavail) {
+        errno = ENOSPC;
+        return false;
+    }
+    do
+        errno = posix_fallocate(file, (off_t)offset, (off_t)size);
+    while (errno == EINTR);
+    return errno == 0;
 }
 
 void os_discard(os_file file, uint64_t offset, uint64_t size)

@@ -49,6 +49,9 @@ os_file os_memory_file(const char *label);
 os_file os_create_unnamed(const char *folder);
 /* Gives that file its first name, which must be new. */
 bool os_name_file(os_file file, const char *path);
+/* A file in `folder` that has lost its name at once, on any file system. */
+os_file os_create_scratch(const char *folder);
+bool os_lies_in_memory(os_file file);
 bool os_close(os_file file); /* accepts none */
 
 /* A path under which this process can open `file` again. */
@@ -65,6 +68,8 @@ bool os_write(os_file file, const void *bytes, size_t size);
 bool os_write_at(os_file file, const void *bytes, size_t size, uint64_t offset);
 bool os_sync(os_file file);
 bool os_resize(os_file file, uint64_t size);
+/* Makes the file hold these bytes, with room on the disk for them. */
+bool os_reserve(os_file file, uint64_t offset, uint64_t size);
 /* Gives back the room of these bytes, where the file system can. */
 void os_discard(os_file file, uint64_t offset, uint64_t size);
 void os_set_permissions(os_file file, unsigned permissions);

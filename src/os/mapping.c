@@ -9,22 +9,64 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* As many as Linux lets a process have, unless it is told otherwise. */
+#define MOST_MAPPINGS 65536
+
+/* Evicting memory that is no file's would zero it, so a mapping leaves this list before it ends. */
+static struct {
+    pthread_mutex_t lock;
+    size_t count;
+    struct {
+        const void *start;
+        size_t size;
+    } items[MOST_MAPPINGS];
+} mapped;
+
+static void unlist(const void *memory)
+{
+    pthread_mutex_lock(&mapped.lock);
+    for (size_t i = mapped.count; i-- > 0;) {
+        if (mapped.items[i].start == memory) {
+            mapped.items[i] = mapped.items[--mapped.count];
+            break;
+        }
+    }
+    pthread_mutex_unlock(&mapped.lock);
+}
+
 void *os_map(os_file file, uint64_t offset, size_t size, os_map_mode mode)
 {
     int access = mode == OS_MAP_SHARED_WRITABLE ? PROT_READ | PROT_WRITE : PROT_READ;
     int sharing = mode == OS_MAP_PRIVATE ? MAP_PRIVATE : MAP_SHARED;
     void *memory = mmap(NULL, size, access, sharing, file, (off_t)offset);
-    return memory == MAP_FAILED ? NULL : memory;
+    if (memory == MAP_FAILED)
+        return NULL;
+    pthread_mutex_lock(&mapped.lock);
+    if (mapped.count < MOST_MAPPINGS) {
+        mapped.items[mapped.count].start = memory;
+        mapped.items[mapped.count++].size = size;
+    }
+    pthread_mutex_unlock(&mapped.lock);
+    return memory;
 }
 
 void os_unmap(const void *memory, size_t size)
 {
+    unlist(memory);
     munmap((void *)memory, size);
 }
 
 void os_evict(const void *memory, size_t size)
 {
     madvise((void *)memory, size, MADV_DONTNEED);
+}
+
+void os_evict_all(void)
+{
+    pthread_mutex_lock(&mapped.lock);
+    for (size_t i = 0; i < mapped.count; i++)
+        os_evict(mapped.items[i].start, mapped.items[i].size);
+    pthread_mutex_unlock(&mapped.lock);
 }
 
 bool os_mapping_make_own(void *memory, size_t size)
@@ -38,14 +80,12 @@ bool os_mapping_make_own(void *memory, size_t size)
         memcpy((char *)copy + done, (char *)memory + done, step);
         os_evict((char *)memory + done, step);
     }
+    unlist(memory);
     if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, memory) != MAP_FAILED)
         return true;
     munmap(copy, size);
     return false;
 }
-
-/* As many as Linux lets a process have, unless it is told otherwise. */
-#define MOST_GUARDED 65536
 
 struct os_mapping {
     _Atomic(const char *) start; /* NULL in a free slot */
@@ -54,14 +94,14 @@ struct os_mapping {
 };
 
 /* A signal's handler belongs to the process, and takes no lock. */
-static os_mapping guarded[MOST_GUARDED];
+static os_mapping guarded[MOST_MAPPINGS];
 static atomic_size_t next_slot, failures;
 static struct sigaction earlier;
 static size_t page_size;
 
 static bool fill_with_zeros(const void *address)
 {
-    for (os_mapping *m = guarded; m < guarded + MOST_GUARDED; m++) {
+    for (os_mapping *m = guarded; m < guarded + MOST_MAPPINGS; m++) {
         const char *start = m->start;
         size_t size = m->size, at = (uintptr_t)address - (uintptr_t)start;
         if (at >= size || !start || start != m->start)
@@ -103,8 +143,8 @@ os_mapping *os_mapping_guard(const void *memory, size_t size)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, catch_bus_errors);
-    for (size_t tries = 0; tries < MOST_GUARDED; tries++) {
-        os_mapping *m = &guarded[next_slot++ % MOST_GUARDED];
+    for (size_t tries = 0; tries < MOST_MAPPINGS; tries++) {
+        os_mapping *m = &guarded[next_slot++ % MOST_MAPPINGS];
         const char *none = NULL;
         if (!atomic_compare_exchange_strong(&m->start, &none, memory))
             continue;

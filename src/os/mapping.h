@@ -15,6 +15,8 @@ void *os_map(os_file file, uint64_t offset, size_t size, os_map_mode mode);
 void os_unmap(const void *memory, size_t size);
 /* Lets the system drop these pages of a mapping; they are read again on their next use. */
 void os_evict(const void *memory, size_t size);
+/* The same for all that os_map has mapped. What was written to them stays in their files. */
+void os_evict_all(void);
 /* Puts a copy in the place of a read-only mapping, so that its file no longer matters. */
 bool os_mapping_make_own(void *memory, size_t size);
 

@@ -1,12 +1,14 @@
 #include "os/memory.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define SMALLEST_CHECKED ((size_t)64 << 20)
 #define CGROUP "/sys/fs/cgroup/"
@@ -54,6 +56,20 @@ bool memory_has_room(size_t size)
         if (size > swap && size - swap > rooms[i])
             return false;
     return true;
+}
+
+size_t os_resident_file_bytes(void)
+{
+    char line[128] = "", *at = line;
+    int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    (void)!read(file, line, sizeof line - 1);
+    close(file);
+    size_t pages = 0;
+    for (int field = 0; field < 3; field++) /* all, resident, and those of files */
+        pages = strtoull(at, &at, 10);
+    return pages * (size_t)sysconf(_SC_PAGESIZE);
 }
 
 void *os_allocate_aligned(size_t alignment, size_t size)

@@ -12,6 +12,9 @@
  */
 bool memory_has_room(size_t size);
 
+/* How much of this process's resident memory is pages of files. */
+size_t os_resident_file_bytes(void);
+
 /* For free(); NULL on failure. An `alignment` of OS_HUGE_PAGE asks for huge pages too. */
 void *os_allocate_aligned(size_t alignment, size_t size);
 size_t os_allocated_size(void *memory);

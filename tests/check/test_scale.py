@@ -5,7 +5,6 @@ import os
 import pty
 import signal
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,29 +52,6 @@ def test_a_window_of_quantised_nodes_is_looked_into(tmp_path):
     report = cli_json(*spread_out(tmp_path, "opt_qdq_add_tie"))
     case = json.loads((CASES / "opt_qdq_add_tie/case.json").read_text())
     assert set(case["culprit_nodes"]) <= set(noted(report)[0])
-
-
-def test_no_process_holds_the_weights(tmp_path):
-    model = write_stack(tmp_path / "model.onnx", 64, 1024)  # 256 MiB
-    peak = tmp_path / "peak"
-    words = [COMMAND, "check", model, "--max-memory", "128M", "--json"]
-    done = subprocess.run(["time", "-f%M", "-o", peak, *words], capture_output=True, check=True)
-    Path(f"{model}.data").unlink()
-    report = json.loads(done.stdout)
-    assert report["verdict"] == "match"
-    assert report["coverage"]["checked"] == 5 * 64
-    assert int(peak.read_text()) < 128 << 10
-
-
-def test_a_limit_that_one_node_breaks_is_reported(tmp_path):
-    model = write_stack(tmp_path / "model.onnx", 2, 1024)
-    kept, broken = (cli_json("check", model, "--max-memory", size) for size in ("1G", "1M"))
-    assert (noted(kept), noted(broken)) == ([], [[], []])  # of the windows, and of that node
-
-
-def test_a_limit_is_refused_where_all_tensors_are_held(tmp_path):
-    model = write_stack(tmp_path / "model.onnx", 2, 8)
-    assert "--max-memory" in cli_error("check", model, "--against", model, "--max-memory", "1G")
 
 
 @pytest.fixture

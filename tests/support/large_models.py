@@ -42,3 +42,17 @@ def write_stack(path, blocks, width):
             values *= 3 / width**0.5
             data.write(values.data)
     return save(path, model)
+
+
+def write_segmenter(path, height, width, **fault):
+    """Four nodes whose every tensor is [1, 64, height, width]. `fault` goes to the pooling."""
+    rng = np.random.default_rng(0)
+    weights = {"w": rng.normal(0, 1 / 24, (64, 64, 3, 3)).astype("f4")}
+    nodes = [
+        node("Conv", "x w", "c", pads=[1] * 4),
+        node("Relu", "c", "r"),
+        node("AveragePool", "r", "p", kernel_shape=[3, 3], pads=[1] * 4, **fault),
+        node("Add", "p x", "y"),
+    ]
+    shape = [1, 64, height, width]
+    return save(path, make_model(nodes, {"x": shape}, {"y": shape}, weights))

@@ -205,7 +205,7 @@ static oxp_status judge_among(judgement *out, thread_pool *pool, const oxp_tenso
     if (same_structure(candidate, expected.value) || !s->count || candidate->kind != KIND_TENSOR)
         return judge(out, pool, candidate, &expected);
     /* A choice has changed how many elements there are, so one of the leaps stands in. */
-    double *spread = calloc(candidate->count + 1, sizeof *spread);
+    double *spread = bulk_new(candidate->count, sizeof *spread);
     if (!spread)
         return error_memory();
     for (size_t i = 0; i < candidate->count; i++)
@@ -214,7 +214,7 @@ static oxp_status judge_among(judgement *out, thread_pool *pool, const oxp_tenso
                          .excuse_context = s};
     oxp_status status = judge(out, pool, candidate, &other);
     bool passes = judgement_passes(out);
-    free(spread);
+    bulk_free(spread);
     judgement_free(out);
     OXP_TRY(status);
     s->rows = s->elements = MAX(s->elements, 1);

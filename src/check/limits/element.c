@@ -341,7 +341,7 @@ static oxp_status judge_numbers(judgement *out, thread_pool *pool, comparison *c
         return error_memory();
     compare_all(out, pool, c);
     if (out->wrong)
-        c->marks = out->marks = calloc(out->count, 1);
+        c->marks = out->marks = bulk_new(out->count, 1);
     if (out->marks) {
         compare_all(out, pool, c);
         excuse_numbers(out, c->got, c->wanted, c->expected);
@@ -358,7 +358,7 @@ static oxp_status judge_strings(judgement *out, const oxp_tensor *got, const exp
     if (tensor_equal(got, expected->value) ||
         (expected->alternative && tensor_equal(got, expected->alternative)))
         return OXP_OK;
-    out->marks = calloc(out->count, 1);
+    out->marks = bulk_new(out->count, 1);
     if (!out->marks)
         return error_memory();
     for (size_t i = 0; i < out->count; i++)
@@ -442,7 +442,7 @@ oxp_status judge(judgement *out, thread_pool *pool, const oxp_tensor *candidate,
 
 void judgement_free(judgement *j)
 {
-    free(j->marks);
+    bulk_free(j->marks);
     j->marks = NULL;
 }
 

@@ -69,7 +69,7 @@ void envelope_free(envelope *e)
     for (size_t i = 0; i < e->targets.count; i++) {
         tensor_unref(e->targets.items[i]->right);
         node_result_free(&e->targets.items[i]->origin);
-        free(e->targets.items[i]->spread);
+        bulk_free(e->targets.items[i]->spread);
         for (size_t k = 0; k < e->targets.items[i]->leaps.count; k++)
             tensor_unref(e->targets.items[i]->leaps.items[k]);
     }
@@ -293,7 +293,7 @@ static oxp_status show_excess(judgement *out, const envelope *e, const envelope_
                               const oxp_tensor *candidate)
 {
     size_t count = target->right->count;
-    double *spread = malloc(count * sizeof *spread);
+    double *spread = bulk_new(count, sizeof *spread);
     oxp_status status = spread ? OXP_OK : error_memory();
     expectation expected = envelope_expects(e, target);
     expected.spread = spread;
@@ -304,7 +304,7 @@ static oxp_status show_excess(judgement *out, const envelope *e, const envelope_
         judgement_free(out);
         status = judge(out, sim_pool(e->referee->sim), candidate, &expected);
     }
-    free(spread);
+    bulk_free(spread);
     return status;
 }
 

@@ -1,6 +1,8 @@
 #include "check/limits/similarity.h"
 
 #include "base/random.h"
+#include "base/spill.h"
+#include "os/memory.h"
 #include <float.h>
 
 enum {
@@ -15,6 +17,8 @@ bool tensor_holds_numbers(const oxp_tensor *t)
 
 size_t scattered_place(size_t k, size_t most, size_t count)
 {
+    if (count >= OS_HUGE_PAGE)
+        spill_before_jump();
     return count <= most ? k : (size_t)(fmod((double)k * 0.6180339887, 1) * (double)count);
 }
 

@@ -2,7 +2,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     PIECE = 512
@@ -21,7 +20,7 @@ oxp_status spread_widen(envelope_target *target, const oxp_tensor *sample, doubl
     if (!status)
         status = numbers_of(&other, sample);
     if (!status && !target->spread)
-        target->spread = calloc(right->count + 1, sizeof *target->spread);
+        target->spread = bulk_new(right->count, sizeof *target->spread);
     if (!status && !target->spread)
         status = error_memory();
     for (size_t first = 0; !status && first < right->count; first += PIECE) {

@@ -204,8 +204,7 @@ static oxp_status note_overdraft(checker *c, const footprint *sizes)
     if (!limit || sizes->least <= limit)
         return OXP_OK;
     return findings_note(c->found, NULL,
-                         "--max-memory could not be kept to: %.*s, with its weights and the "
-                         "tensors that later nodes read, needs about %zu MiB",
+                         "--max-memory could not be kept to: %.*s needs about %zu MiB at once",
                          STR_ARG(node_label(sizes->fullest)), (sizes->least >> 20) + 1);
 }
 

@@ -1,4 +1,5 @@
 #include "check/runtime/footprint.h"
+#include "base/spill.h"
 #include "model/traits.h"
 
 typedef struct weight_count {
@@ -37,11 +38,11 @@ size_t node_weight_bytes(const oxp_node *node)
 
 /* A float32 tensor that waits is also held in float64, and one that is judged has a float64 result
  * and scale beside it. The runtime packs a copy of a product's weights; a table that is only looked
- * up in stays in its file. */
+ * up in stays in its file. With a disk to spill to, only the runtime's own mapping is left. */
 void footprint_add(footprint *f, const oxp_node *node, size_t made, size_t carried)
 {
     size_t weights = node_is(node, "Gather") ? 0 : node_weight_bytes(node);
-    size_t needed = 3 * carried + 5 * made + 2 * weights;
+    size_t needed = spill_keeps_budget() ? weights : 3 * carried + 5 * made + 2 * weights;
     f->made[node->order] = made;
     f->all_made += made;
     if (needed > f->least) {

@@ -1,4 +1,5 @@
 #include "engine/ort/link.h"
+#include "base/spill.h"
 #include "engine/ort/locate.h"
 #include <string.h>
 
@@ -22,6 +23,8 @@ static oxp_status start_worker(ort_engine *e, buffer *reply, const char *library
     wire_put_int(&request, REQUEST_PROTOCOL, PROTOCOL_VERSION);
     wire_put_bytes(&request, REQUEST_LIBRARY, str_of(library));
     wire_put_int(&request, REQUEST_THREADS, (int64_t)options->threads);
+    if (spill_keeps_budget())
+        wire_put_int(&request, REQUEST_ALLOWANCE, (int64_t)spill_worker_allowance());
     if (options->ort.provider)
         wire_put_bytes(&request, REQUEST_PROVIDER, str_of(options->ort.provider));
     /* Loading the library is no part of the work that the timeout is for. */

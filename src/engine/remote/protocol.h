@@ -60,6 +60,7 @@ enum {
     REQUEST_MODEL_PATH,
     /* ASK_OPEN */
     REQUEST_CUSTOM_OPS, /* repeated */
+    REQUEST_ALLOWANCE,  /* the shared files are on a disk; see evictor.h */
 };
 
 enum {

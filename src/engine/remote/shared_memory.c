@@ -1,4 +1,5 @@
 #include "engine/remote/shared_memory.h"
+#include "base/spill.h"
 #include "os/mapping.h"
 #include <stdlib.h>
 
@@ -33,8 +34,10 @@ oxp_status shared_memory_new(shared_memory **out)
     if (!shared)
         return error_memory();
     shared->references = 1;
-    shared->outbox = os_memory_file("onnxprobe-inputs");
-    shared->heap = os_memory_file("onnxprobe-results");
+    shared->outbox =
+        spill_keeps_budget() ? spill_another_file() : os_memory_file("onnxprobe-inputs");
+    shared->heap =
+        spill_keeps_budget() ? spill_another_file() : os_memory_file("onnxprobe-results");
     if (shared->outbox >= 0 && shared->heap >= 0)
         return OXP_OK;
     oxp_status status = error_errno("cannot make shared memory for the runtime");

@@ -1,4 +1,5 @@
 /* onnxprobe-worker holds ONNX Runtime, so that the runtime's crash or hang is not its caller's. */
+#include "base/evictor.h"
 #include "engine/ort/worker/runtime.h"
 #include "os/clock.h"
 #include "os/mapping.h"
@@ -18,6 +19,7 @@ typedef struct worker {
     VEC(OrtSession *) sessions; /* NULL where one was closed */
     char *outbox;
     size_t outbox_size;
+    evictor evictor;
 } worker;
 
 static oxp_status confused(void)
@@ -44,7 +46,7 @@ static oxp_status open_place(block **out, void *context, const shared_place *pla
     worker *w = context;
     void *memory = NULL;
     if (place->region == IN_HEAP)
-        memory = heap_at(&w->rt.heap, place->offset, size);
+        memory = file_heap_at(&w->rt.heap.shared, place->offset, size);
     else if (place->offset < w->outbox_size && size <= w->outbox_size - place->offset)
         memory = w->outbox + place->offset;
     return memory ? block_wrap(out, memory, size, NULL, NULL) : confused();
@@ -61,6 +63,14 @@ static oxp_status lend(shared_place *out, void *context, const oxp_tensor *tenso
         memcpy(copy, tensor->data, tensor_bytes(tensor));
     heap_free(heap, copy);
     return OXP_OK;
+}
+
+static oxp_status open_runtime(worker *w, buffer *reply, str request)
+{
+    size_t allowance = (size_t)message_int(request, REQUEST_ALLOWANCE, 0);
+    w->rt.heap.shared.on_disk = allowance > 0;
+    OXP_TRY(allowance ? evictor_start(&w->evictor, allowance) : OXP_OK);
+    return runtime_open(&w->rt, reply, request);
 }
 
 static oxp_status prepare(worker *w, buffer *reply, str request)
@@ -167,7 +177,7 @@ static oxp_status serve(worker *w, buffer *reply, str request)
 
     int64_t kind = message_int(request, REQUEST_KIND, 0);
     if (kind == ASK_OPEN)
-        return runtime_open(&w->rt, reply, request);
+        return open_runtime(w, reply, request);
     if (kind == ASK_PREPARE && w->rt.env)
         return prepare(w, reply, request);
     size_t slot = (size_t)message_int(request, REQUEST_SESSION, -1);
@@ -230,7 +240,7 @@ int main(void)
         fputs("no thread could be started\n", stderr);
         return WORKER_STARVED;
     }
-    worker w = {.rt.heap.file = WORKER_HEAP};
+    worker w = {.rt.heap.shared.file = WORKER_HEAP};
     buffer request = {0}, reply = {0};
     for (;;)
         answer_one(&w, &request, &reply);

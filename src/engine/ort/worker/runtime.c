@@ -116,6 +116,10 @@ void exit_starved(size_t size)
 static void *allocator_alloc(OrtAllocator *self, size_t size)
 {
     void *memory = heap_alloc(&((runtime *)self)->heap, size);
+    if (!memory && ((runtime *)self)->heap.shared.on_disk) {
+        fprintf(stderr, "\nthe disk has no room for %zu more bytes; set TMPDIR\n", size);
+        _Exit(WORKER_STARVED);
+    }
     if (!memory)
         exit_starved(size);
     return memory;
