@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import ONNXPROBE, measure
+from common import ONNXPROBE, Command, measure
 from support.helpers import make_model, node, parse_model, save
 from support.model_files import calling
 
@@ -35,7 +35,7 @@ def expansion(folder: Path) -> None:
 
 def interruption(folder: Path) -> None:
     model = save(folder / "product.onnx", parse_model(LARGE_PRODUCT))
-    command = [ONNXPROBE, "run", model, "--engine", "sim"]
+    command: Command = [ONNXPROBE, "run", model, "--engine", "sim"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         time.sleep(3)
         sent = time.perf_counter()
