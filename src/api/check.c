@@ -173,12 +173,15 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
                            "against steps recording reproducer samples atol rtol decimal "
-                           "arithmetic scales "
+                           "arithmetic scales interface "
                            "allow-unchecked max-memory search-time pictures partial-report "));
     OXP_TRY(option_int(&samples, options, "samples", 1, MOST_SAMPLES));
     OXP_TRY(option_size(&to->max_memory, options, "max-memory"));
     OXP_TRY(option_double(&to->search_seconds, options, "search-time", 0, 1e9));
     OXP_TRY(read_tolerance(&to->tolerance, options));
+    int rule = -1;
+    OXP_TRY(option_choice(&rule, options, "interface", "strict loose"));
+    to->interface = (interface_rule)(INTERFACE_STRICT + rule);
     OXP_TRY(run_setup_read(&job->setup, options, model));
     OXP_TRY(read_against(job, options, model));
     OXP_TRY(read_recording(job, options, model));
@@ -285,6 +288,8 @@ static oxp_status write_reproducers(check_job *job, const char *folder)
             return error_memory();
         OXP_TRY(may_hold_reproducer(&job->memory, place));
         OXP_TRY(reproducer_write(place, f->shown));
+        if (f->witness)
+            OXP_TRY(reproducer_write_witness(place, found->model->graph, &f->witness->inputs));
         f->reproducer = place;
         check_job again = {0};
         oxp_status status = confirm_reproducer(f, &again, &job->options);

@@ -1,14 +1,11 @@
 /* A whole check: its samples, its links and its verdict. */
-#include "check/explain/retype.h"
-#include "check/outputs.h"
-#include "check/overflow.h"
+#include "check/judge_sample.h"
 #include "check/ranking.h"
 #include "check/runtime/runtime.h"
-#include "check/samples.h"
-#include "check/sharpness.h"
 #include "check/sources/sources.h"
 #include "check/tolerance.h"
 #include "check/verdict.h"
+#include "check/witnesses.h"
 #include "model/validate.h"
 #include <string.h>
 
@@ -40,57 +37,6 @@ static oxp_status validate(checker *c)
     return OXP_OK;
 }
 
-static oxp_status run_links(checker *c)
-{
-    const check_options *options = c->options;
-    if (options->recording)
-        OXP_TRY(link_recording(c));
-    else if (options->runtime)
-        OXP_TRY(link_runtime(c));
-    if (options->reference)
-        OXP_TRY(link_reference(c));
-    else if (options->saved)
-        OXP_TRY(link_framework(c));
-    return checker_simulate(c);
-}
-
-static oxp_status leave_rest_unchecked(checker *c)
-{
-    const node_list *nodes = &c->model->graph->nodes;
-    str label = node_label(c->sample.stopped);
-    for (size_t i = 0; i < nodes->count; i++)
-        if (c->found->coverage[nodes->items[i]->id].state < NODE_CHECKED)
-            OXP_TRY(coverage_unchecked(c->found, nodes->items[i],
-                                       "the check stopped at %.*s, which nothing could run",
-                                       STR_ARG(label)));
-    return OXP_OK;
-}
-
-static oxp_status judge_sample(checker *c)
-{
-    check_findings *found = c->found;
-    check_sample *sample = &c->sample;
-    const oxp_graph *graph = c->model->graph;
-    sample->shown = found->failed_samples.count == 0;
-    if (sample->shown)
-        findings_forget_sample(found);
-    sample->whole = (envelope){&c->referee, c->rounding, window_of_graph(graph), &sample->inputs};
-    OXP_TRY(envelope_add_targets(&sample->whole, graph->outputs.items, graph->outputs.count));
-
-    OXP_TRY(run_links(c));
-    OXP_TRY(retype_casts(c));
-    OXP_TRY(overflow_review(c));
-    OXP_TRY(outputs_report(c));
-    sharpness_explain_outputs(c);
-    if (sample->stopped)
-        OXP_TRY(leave_rest_unchecked(c));
-    found->samples++;
-    bool failed =
-        tolerance_given(&c->options->tolerance) ? sample->outside_tolerance : found->sample_faults;
-    found->sample_faults = 0;
-    return failed ? findings_sample_failed(found, sample->number, graph, &sample->inputs) : OXP_OK;
-}
-
 static oxp_status name_links(checker *c)
 {
     const check_options *options = c->options;
@@ -105,10 +51,10 @@ static oxp_status name_links(checker *c)
     return OXP_OK;
 }
 
-static oxp_status judge_samples(checker *c, sample_source source)
+static oxp_status judge_samples(checker *c, sample_source source, witness_search *witnesses)
 {
     for (;;) {
-        check_sample next = {.number = c->found->samples};
+        check_sample next = {.number = c->found->samples + c->found->witnesses.count};
         bool done = false;
         oxp_status status = source.next(&done, &next, source.context, c);
         if (status || done) {
@@ -116,18 +62,27 @@ static oxp_status judge_samples(checker *c, sample_source source)
             return status;
         }
         sample_free(&c->sample);
-        frame_clear(&c->referee.draws);
         c->sample = next;
-        OXP_TRY(judge_sample(c));
+        double before = sim_work(c->referee.sim);
+        OXP_TRY(sample_judge(c));
+        if (next.number == 0)
+            OXP_TRY(witnesses_start(witnesses, c, sim_work(c->referee.sim) - before));
     }
 }
 
-static oxp_status check(checker *c)
+static oxp_status check(checker *c, witness_search *witnesses)
 {
+    const check_options *options = c->options;
+    OXP_TRY(ARENA_NEW(&c->domains, &c->referee.memory, c->model->value_count));
     OXP_TRY(validate(c));
     if (c->options->runtime)
         OXP_TRY(runtime_open(c));
-    OXP_TRY(judge_samples(c, samples_drawn(&(drawn_samples){0})));
+    OXP_TRY(judge_samples(c, samples_drawn(&(drawn_samples){0}), witnesses));
+    /* Saved values belong to their inputs, and a fixed tolerance to the inputs that it was set for.
+     */
+    if (!options->saved && !options->recording && !tolerance_given(&options->tolerance))
+        OXP_TRY(judge_samples(c, witnesses_source(witnesses), witnesses));
+    OXP_TRY(reference_conclude(c));
     OXP_TRY(name_links(c));
     OXP_TRY(runtime_conclude(c));
     OXP_TRY(culprits_rank(c));
@@ -143,8 +98,11 @@ oxp_status check_model(check_findings *out, const oxp_model *model, const check_
     checker c = {
         .model = model, .options = options, .found = out, .rounding = arithmetic_of_runtime()};
     oxp_status status = referee_init(&c.referee, model, sim, options->runtime);
+    witness_search witnesses = {0};
     if (!status)
-        status = check(&c);
+        status = check(&c, &witnesses);
+    witnesses_free(&witnesses);
+    reference_close(&c);
     sample_free(&c.sample);
     runtime_close(&c);
     oxp_error_free(c.deployment.refusal);

@@ -13,6 +13,12 @@ typedef struct fixed_tolerance {
     int decimals;
 } fixed_tolerance;
 
+typedef enum interface_rule {
+    INTERFACE_USUAL, /* of all changes, only an output of another shape is a fault */
+    INTERFACE_STRICT,
+    INTERFACE_LOOSE,
+} interface_rule;
+
 typedef struct check_options {
     engine *runtime; /* NULL leaves its link out */
     sim_options simulator;
@@ -27,6 +33,7 @@ typedef struct check_options {
     const arithmetic *arithmetic, *engine_arithmetic;
     const str_map *scales; /* by the name of a recorded tensor: its quant_grid; or NULL */
     fixed_tolerance tolerance;
+    interface_rule interface;
     bool keep_evidence;    /* for reproducers, also where that costs a simulation */
     size_t max_memory;     /* 0: no limit */
     double search_seconds; /* for trying cures and ranking layers */

@@ -14,22 +14,9 @@ oxp_status checker_finding(finding **out, checker *c, const window *w, blame who
     OXP_TRY(roles_working_nodes(&working, &c->sample.memory, &c->referee.roles, w));
     OXP_TRY(finding_new(out, c->found, &working, c->sample.number));
     (*out)->blame = whose;
+    (*out)->witness = c->sample.witness;
     (*out)->tensor = value;
     return OXP_OK;
-}
-
-/* A reproducer runs the real nodes, which take and give integers. */
-static oxp_status quantise_evidence(evidence *shown, checker *c, const oxp_value *output)
-{
-    value_list inputs = {0};
-    OXP_TRY(window_inputs(&inputs, &c->sample.memory, &shown->window));
-    for (size_t i = 0; i < inputs.count; i++)
-        OXP_TRY(grid_put_integers(&shown->inputs, referee_grid(&c->referee, inputs.items[i]),
-                                  inputs.items[i], frame_own(&shown->inputs, inputs.items[i])));
-    OXP_TRY(grid_put_integers(&shown->wrong, referee_grid(&c->referee, output), output,
-                              frame_own(&shown->wrong, output)));
-    return grid_put_integers(&shown->right, referee_grid(&c->referee, output), output,
-                             frame_own(&shown->right, output));
 }
 
 oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame whose,
@@ -45,8 +32,7 @@ oxp_status checker_fault(finding **out, checker *c, const envelope *e, blame who
     OXP_TRY(picture_fault(c->found, *out, picture_subject_in(e, value, wrong, right, j)));
     OXP_TRY(finding_show(*out, c->found, &e->window, e->scope));
     (*out)->shown->file_is_wrong = whose == BLAME_MODEL;
-    OXP_TRY(finding_expect(*out, c->found, value, right, wrong));
-    return c->referee.unrounded ? quantise_evidence((*out)->shown, c, value) : OXP_OK;
+    return finding_expect(*out, c->found, value, right, wrong);
 }
 
 static oxp_status run_in_float32(frame *finer, checker *c, const window *w)
@@ -116,6 +102,7 @@ oxp_status checker_overflow(checker *c, const envelope *e)
     OXP_TRY(checker_finding(&f, c, &alone, BLAME_PRECISION, node_output(e->overflowed, 0)));
     if (!findings_accuse(c->found, e->overflowed))
         OXP_TRY(checker_isolate(c, f, &alone, node_output(e->overflowed, 0), NULL));
+    f->first_inf = true;
     const char *type = dtype_name(e->overflowed_type);
     if (e->overflow_is_nan)
         OXP_TRY(checker_append(c, f, "the first NaN arises here, in %s", type));
@@ -138,6 +125,7 @@ oxp_status checker_layer(layer_finding **out, checker *c, const char *link, cons
     if (!c->sample.shown)
         return OXP_OK;
     check_findings *found = c->found;
+    value = findings_origin(found, value);
     layer_finding *layer = pointer_get(&c->sample.layer_of, value);
     if (!layer || layer->link != link) {
         OXP_TRY(ARENA_NEW(&layer, &found->memory, 1));
@@ -166,7 +154,7 @@ oxp_status checker_disagrees(checker *c, const oxp_value *output, const oxp_tens
 static bool inputs_are_guessed(const checker *c)
 {
     if (!c->sample.generated || (c->sample.number > 0 && c->options->samples) ||
-        c->options->reference)
+        c->sample.witness || c->options->reference)
         return false;
     const value_list *inputs = &c->model->graph->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
@@ -193,7 +181,7 @@ static oxp_status accuse_invalid(checker *c, const oxp_node *node, const frame *
     OXP_TRY(checker_finding(&f, c, &alone, BLAME_MODEL, NULL));
     OXP_TRY(
         checker_append(c, f, "invalid%s: %s", ran ? ", though the runtime runs it" : "", message));
-    if (c->sample.number > 0 && c->options->samples)
+    if ((c->sample.number > 0 && c->options->samples) || c->sample.witness)
         OXP_TRY(checker_append(c, f, "it ran at other sizes, so tracing may have frozen a size"));
     OXP_TRY(finding_show(f, c->found, &alone, scope));
     return findings_add_culprit(c->found, f);

@@ -5,8 +5,21 @@
 #include "check/check.h"
 #include "check/limits/envelope.h"
 
+/* What a sample is for. */
+typedef enum sample_purpose {
+    SAMPLE_ORDINARY,
+    SAMPLE_ZEROS,  /* rounding may cost it anything but a NaN */
+    SAMPLE_OTHER,  /* other sizes, masks or branches: it tests the computation, and measures no cost
+                    */
+    SAMPLE_STRESS, /* the same, and it may well overflow */
+} sample_purpose;
+
 /* One set of inputs, and what became of it. */
 typedef struct check_sample {
+    sample_purpose purpose;
+    witness_finding *witness; /* NULL for an ordinary sample */
+    bool skips_runtime, skips_reference;
+    bool failed, is_padding; /* the latter: it differed, but only at padded positions */
     size_t number;
     frame inputs;
     size_t generated;
@@ -17,6 +30,7 @@ typedef struct check_sample {
     const oxp_node *stopped; /* a node that nothing could run */
     frame candidate;         /* the outputs under test */
     frame expected;          /* what they are reported against */
+    frame unrounded[2]; /* if two files differ: the outputs of each, with the rounding taken out */
     pointer_map layer_of;
     pointer_map disagrees;    /* by output: why */
     size_t outside_tolerance; /* outputs */
@@ -35,11 +49,13 @@ typedef struct checker {
     const check_options *options;
     check_findings *found;
     referee referee;
-    arithmetic rounding;           /* of the runtime */
-    double search_work;            /* see explain/budget.h */
-    double search_spent;           /* seconds */
-    check_sample sample;           /* the present one */
-    struct runtime_state *runtime; /* private to runtime/; NULL without a runtime */
+    arithmetic rounding;               /* of the runtime */
+    double search_work;                /* see explain/budget.h */
+    double search_spent;               /* seconds */
+    check_sample sample;               /* the present one */
+    struct runtime_state *runtime;     /* private to runtime/; NULL without a runtime */
+    struct reference_state *reference; /* private to sources/ */
+    input_domain *domains;             /* by value id */
     deployment deployment;
 } checker;
 

@@ -26,8 +26,44 @@ void findings_forget_sample(check_findings *found)
     found->pictured.count = 0;
 }
 
-oxp_status findings_sample_failed(check_findings *found, size_t sample, const oxp_graph *graph,
-                                  const frame *inputs)
+oxp_status findings_hold(check_findings *found, void (*release)(void *), void *object)
+{
+    oxp_status status = VEC_PUSH(&found->memory, &found->held, (held_object){release, object});
+    if (status)
+        release(object);
+    return status;
+}
+
+void *findings_origin(const check_findings *found, const void *node_or_value)
+{
+    for (size_t i = 0; node_or_value && i < COUNT_OF(found->origins); i++) {
+        void *origin = found->origins[i] ? pointer_get(found->origins[i], node_or_value) : NULL;
+        if (origin)
+            return origin;
+    }
+    return (void *)node_or_value;
+}
+
+static void name_origins(const check_findings *found, node_list *nodes)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < nodes->count; i++) {
+        oxp_node *origin = findings_origin(found, nodes->items[i]);
+        if (!kept || nodes->items[kept - 1] != origin)
+            nodes->items[kept++] = origin;
+    }
+    nodes->count = kept;
+}
+
+static void speak_of_the_files(const check_findings *found, finding *f)
+{
+    name_origins(found, &f->nodes);
+    name_origins(found, &f->reference_nodes);
+    f->tensor = findings_origin(found, f->tensor);
+}
+
+oxp_status findings_shapes(const char **out, check_findings *found, const oxp_graph *graph,
+                           const frame *inputs)
 {
     buffer text = {0};
     for (size_t i = 0; i < graph->inputs.count; i++) {
@@ -36,8 +72,14 @@ oxp_status findings_sample_failed(check_findings *found, size_t sample, const ox
             buffer_printf(&text, "%s%.*s %s", text.size ? ", " : "",
                           STR_ARG(graph->inputs.items[i]->name), SHAPE_OF(input));
     }
+    return finding_text(out, found, &text);
+}
+
+oxp_status findings_sample_failed(check_findings *found, size_t sample, const oxp_graph *graph,
+                                  const frame *inputs)
+{
     failed_sample failed = {sample, NULL};
-    OXP_TRY(finding_text(&failed.shapes, found, &text));
+    OXP_TRY(findings_shapes(&failed.shapes, found, graph, inputs));
     return VEC_PUSH(&found->memory, &found->failed_samples, failed);
 }
 
@@ -49,6 +91,10 @@ void findings_free(check_findings *found)
         frame_clear(&found->kept.items[i]->right);
         frame_clear(&found->kept.items[i]->wrong);
     }
+    for (size_t i = 0; i < found->witnesses.count; i++)
+        frame_clear(&found->witnesses.items[i]->inputs);
+    for (size_t i = found->held.count; i-- > 0;)
+        found->held.items[i].release(found->held.items[i].object);
     arena_free(&found->memory);
     *found = (check_findings){0};
 }
@@ -128,6 +174,7 @@ static oxp_status claim_nodes(bool *any_new, arena *memory, pointer_map *index, 
 oxp_status findings_add_culprit(check_findings *found, finding *f)
 {
     bool is_new;
+    speak_of_the_files(found, f);
     findings_blame(found, f->blame);
     OXP_TRY(claim_nodes(&is_new, &found->memory, &found->culprit_of, f));
     const finding *earlier = is_new ? NULL : pointer_get(&found->culprit_of, f->nodes.items[0]);
@@ -141,6 +188,7 @@ oxp_status findings_add_culprit(check_findings *found, finding *f)
 oxp_status findings_add_note(check_findings *found, finding *f)
 {
     bool is_new;
+    speak_of_the_files(found, f);
     OXP_TRY(claim_nodes(&is_new, &found->memory, &found->note_of, f));
     for (size_t i = 0; !f->nodes.count && i < found->notes.count; i++)
         is_new &= strcmp(found->notes.items[i]->detail, f->detail) != 0;
@@ -203,11 +251,12 @@ oxp_status findings_withdraw(check_findings *found, finding *f)
 
 bool findings_accuse(const check_findings *found, const oxp_node *node)
 {
-    return pointer_get(&found->culprit_of, node) != NULL;
+    return pointer_get(&found->culprit_of, findings_origin(found, node)) != NULL;
 }
 
 static void raise_state(check_findings *found, const oxp_node *node, node_state state)
 {
+    node = findings_origin(found, node);
     if (node->graph->model == found->model && found->coverage[node->id].state < state)
         found->coverage[node->id].state = state;
 }
@@ -224,6 +273,7 @@ void coverage_checked(check_findings *found, const oxp_node *node)
 
 oxp_status coverage_unchecked(check_findings *found, const oxp_node *node, const char *format, ...)
 {
+    node = findings_origin(found, node);
     if (node->graph->model != found->model || found->coverage[node->id].state == NODE_UNCHECKED)
         return OXP_OK;
     found->coverage[node->id].state = NODE_UNCHECKED;

@@ -45,7 +45,8 @@ typedef struct finding {
     node_list nodes;
     node_list reference_nodes;
     blame blame;
-    bool invalid; /* the node breaks the specification, whatever its inputs */
+    bool invalid;   /* the node breaks the specification, whatever its inputs */
+    bool first_inf; /* it is only where an inf or a NaN first shows, for want of true values */
     const char *detail;
     /* Or NULL. Culprits with the same words here are reported as one, which starts with them. */
     const char *cause;
@@ -54,7 +55,8 @@ typedef struct finding {
     const char *fix; /* in words */
     remedy remedy;
     size_t sample;
-    const oxp_value *tensor; /* where it shows, or NULL */
+    const struct witness_finding *witness; /* that showed it, if no sample did */
+    const oxp_value *tensor;               /* where it shows, or NULL */
     /* The reference's names for that tensor, and for those that the nodes started from. */
     str reference_tensor;
     VEC(str) reference_inputs;
@@ -82,6 +84,8 @@ typedef struct layer_finding {
     double own_error;   /* the same as relative rms, or NaN */
     double accumulated; /* relative rms against a whole simulation, or NaN */
     double effect;      /* relative rms of the outputs when only this layer errs, or NaN */
+    const oxp_node *reference_node; /* of a layer in lower precision; or NULL */
+    double clipped;                 /* the share of its elements that lie outside its range */
     bool lower_precision;
     /* Only when pictures are wanted, and then either may be NULL. */
     tensor_picture *picture;
@@ -113,6 +117,26 @@ typedef struct flip_finding {
     size_t flipped, decisions;
 } flip_finding;
 
+/* An input or an output that is not what the other side has. */
+typedef struct interface_change {
+    str name;
+    const char *detail;
+} interface_change;
+
+/* An input that was tried besides the samples. */
+typedef struct witness_finding {
+    const char *why, *shapes;
+    const char *skipped; /* why it could not be judged, or NULL */
+    node_list
+        reached;  /* nodes that it was the first to take another way through, or to show wrong */
+    frame inputs; /* only if it showed a fault */
+} witness_finding;
+
+typedef struct held_object {
+    void (*release)(void *object);
+    void *object;
+} held_object;
+
 typedef struct check_findings {
     const oxp_model *model;
     check_verdict verdict;
@@ -134,6 +158,12 @@ typedef struct check_findings {
     node_coverage *coverage;       /* by node id; `node` is NULL for ids that no call reaches */
     size_t samples;
     VEC(failed_sample) failed_samples;
+    VEC(witness_finding *) witnesses;
+    VEC(interface_change) interface;
+    size_t suspects; /* differences between two files that no input has shown or settled */
+    /* From the nodes and values of unrounded copies to those of the files, which findings name. */
+    const pointer_map *origins[2];
+    VEC(held_object) held;
     VEC(str) unpaired;      /* tensors of a recording that belong to nothing */
     pointer_map culprit_of; /* by node */
     pointer_map note_of;
@@ -145,6 +175,13 @@ typedef struct check_findings {
 
 OXP_CHECKED oxp_status findings_init(check_findings *out, const oxp_model *model);
 void findings_free(check_findings *found);
+/* Releases the object along with the findings, or at once if that fails. */
+OXP_CHECKED oxp_status findings_hold(check_findings *found, void (*release)(void *), void *object);
+/* The file's node or value that this one stands for, which may be itself. */
+void *findings_origin(const check_findings *found, const void *node_or_value);
+/* "x [1,3], mask [1,16]" */
+OXP_CHECKED oxp_status findings_shapes(const char **out, check_findings *found,
+                                       const oxp_graph *graph, const frame *inputs);
 /* Drops the outputs and the layers, to make room for those of another sample. */
 void findings_forget_sample(check_findings *found);
 OXP_CHECKED oxp_status findings_sample_failed(check_findings *found, size_t sample,

@@ -26,6 +26,26 @@ static oxp_status qualify_output(checker *c, const oxp_value *output, const oxp_
                          STR_ARG(output->name), dtype_name(ours->type), dtype_name(theirs->type));
 }
 
+/* Says whether an output that has another shape at least holds the right values. */
+static oxp_status compare_values_too(checker *c, output_finding *output, const oxp_tensor *expected)
+{
+    const oxp_tensor *own = envelope_find(&c->sample.whole, output->value)->right;
+    if (output->agrees || !c->sample.simulated || !tensor_holds_numbers(own) ||
+        !tensor_holds_numbers(expected) || own->count != expected->count ||
+        shape_equal(own, expected))
+        return OXP_OK;
+    oxp_tensor *fitted;
+    bool agrees;
+    OXP_TRY(tensor_reshaped(&fitted, expected, own->rank, own->dims));
+    oxp_status status = envelope_accepts(&agrees, &c->sample.whole, output->value, fitted, NULL);
+    tensor_unref(fitted);
+    OXP_TRY(status);
+    output->detail = arena_printf(&c->found->memory, "%s; %s", output->detail,
+                                  agrees ? "the values agree, so --interface loose passes it"
+                                         : "the values differ too");
+    return output->detail ? OXP_OK : error_memory();
+}
+
 oxp_status outputs_report(checker *c)
 {
     check_findings *found = c->found;
@@ -48,6 +68,7 @@ oxp_status outputs_report(checker *c)
         if (output.compared) {
             output.distance = tensor_distance_between(candidate, expected);
             OXP_TRY(tolerance_apply(c, &output, expected));
+            OXP_TRY(against ? compare_values_too(c, &output, expected) : OXP_OK);
             OXP_TRY(against ? qualify_output(c, value, candidate, expected) : OXP_OK);
         }
         if (!c->sample.shown)

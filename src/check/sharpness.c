@@ -18,17 +18,17 @@ void sharpness_limit(checker *c, const oxp_value *value, double sensitivity)
     sensitivity = fmax(sensitivity, dtype_roundoff(DT_FLOAT32));
     if (sensitivity > c->found->sensitivity && value->producer) {
         c->found->sensitivity = sensitivity;
-        c->found->bluntest = value;
+        c->found->bluntest = findings_origin(c->found, value);
     }
 }
 
 /* Several tensors may show the same flips, so a node keeps the most that any of them shows. */
-static oxp_status count_flips(check_findings *found, const flip_count *flips)
+oxp_status sharpness_count_flips(check_findings *found, const flip_count *flips)
 {
-    flip_finding counted = {flips->node, flips->flipped, flips->decisions};
+    flip_finding counted = {findings_origin(found, flips->node), flips->flipped, flips->decisions};
     for (size_t i = 0; i < found->flips.count; i++) {
         flip_finding *known = &found->flips.items[i];
-        if (known->node == flips->node) {
+        if (known->node == counted.node) {
             *known = counted.flipped > known->flipped ? counted : *known;
             return OXP_OK;
         }
@@ -61,7 +61,7 @@ oxp_status sharpness_record(checker *c, const oxp_value *value, const judgement 
     const flip_count *flips = &j->flips;
     if (!flips->flipped || flips->node->graph->model != c->model)
         return OXP_OK;
-    OXP_TRY(count_flips(c->found, flips));
+    OXP_TRY(sharpness_count_flips(c->found, flips));
     bool too_many = flips->in_float32 >= FEWEST_FLIPS &&
                     flips->in_float32 * DECISIONS_A_FLIP > flips->decisions;
     return too_many && !c->sample.generated ? accuse_flips(c, value, flips) : OXP_OK;

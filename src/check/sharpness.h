@@ -10,5 +10,6 @@ OXP_CHECKED oxp_status sharpness_record(checker *c, const oxp_value *value, cons
 void sharpness_limit(checker *c, const oxp_value *value, double sensitivity);
 /* After outputs_report: gives each output that agrees the cause of its error. */
 void sharpness_explain_outputs(checker *c);
+OXP_CHECKED oxp_status sharpness_count_flips(check_findings *found, const flip_count *flips);
 
 #endif

@@ -17,6 +17,9 @@ static const cli_flag flags[] = {
     {"reproducer", "DIR",
      "write the smallest model that still fails, with its inputs and right outputs"},
     {"samples", "N", "check N generated inputs, with other sizes for the symbolic dimensions"},
+    {"interface", "strict|loose",
+     "strict: any change of the inputs or outputs is a fault; loose: not even another shape with "
+     "the same elements is"},
     {"allow-unchecked", NULL,
      "exit 0 when no fault was found, though some nodes could not be checked"},
     {"search-time", "SECONDS", "for trying cures and ranking layers (default: 10)"},

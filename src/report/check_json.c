@@ -65,6 +65,7 @@ static void put_culprit(json_at at, const finding *f)
     put_remedy(at, &f->remedy);
     put_text(at, "cause", f->cause);
     put_int(at, "sample", (int64_t)f->sample);
+    put_text(at, "witness", f->witness ? f->witness->why : NULL);
     json_at operators = put_array(at, "ops");
     for (size_t i = 0; i < f->nodes.count; i++)
         put_name(operators, NULL, f->nodes.items[i]->op_type);
@@ -101,8 +102,13 @@ static void put_layer(json_at at, const layer_finding *layer)
         put_number(at, "accumulated", layer->accumulated);
     if (!isnan(layer->effect))
         put_number(at, "effect", layer->effect);
-    if (layer->lower_precision)
+    if (layer->lower_precision) {
         put_bool(at, "lower_precision", true);
+        put_node(at, "reference_node", layer->reference_node);
+        put_number(at, "sqnr", -20 * log10(layer->own_error));
+        put_measure(at, "accumulated_sqnr", -20 * log10(layer->accumulated));
+        put_number(at, "clipped", layer->clipped);
+    }
     put_picture(at, layer->picture);
 }
 
@@ -141,6 +147,29 @@ static void put_sharpness(json_at root, const check_findings *found)
         put_node(item, "node", found->flips.items[i].node);
         put_int(item, "flipped", (int64_t)found->flips.items[i].flipped);
         put_int(item, "decisions", (int64_t)found->flips.items[i].decisions);
+    }
+}
+
+static void put_witnesses(json_at root, const check_findings *found)
+{
+    json_at list = put_array(root, "witnesses");
+    for (size_t i = 0; i < found->witnesses.count; i++) {
+        const witness_finding *witness = found->witnesses.items[i];
+        json_at at = put_object(list, NULL);
+        put_text(at, "why", witness->why);
+        put_text(at, "shapes", witness->shapes);
+        put_nodes(at, "reached", &witness->reached);
+        put_text(at, "skipped", witness->skipped);
+    }
+}
+
+static void put_interface(json_at root, const check_findings *found)
+{
+    json_at list = put_array(root, "interface");
+    for (size_t i = 0; i < found->interface.count; i++) {
+        json_at at = put_object(list, NULL);
+        put_name(at, "name", found->interface.items[i].name);
+        put_text(at, "detail", found->interface.items[i].detail);
     }
 }
 
@@ -192,6 +221,8 @@ oxp_status check_report(oxp_report **out, const check_findings *found, const eng
             put_text(blamed, NULL, blame_names[i]);
     put_sharpness(root, found);
     put_lists(root, found);
+    put_witnesses(root, found);
+    put_interface(root, found);
     size_t unchecked = put_coverage(put_object(root, "coverage"), found);
     json_at layers = put_array(root, "layers");
     for (size_t i = 0; i < found->layers.count; i++)
@@ -200,7 +231,7 @@ oxp_status check_report(oxp_report **out, const check_findings *found, const eng
 
     oxp_outcome outcome =
         found->verdict == VERDICT_MISMATCH ? OXP_OUTCOME_DIFFERENT : OXP_OUTCOME_OK;
-    if (found->verdict == VERDICT_INCOMPLETE && !allow_unchecked) {
+    if (found->verdict == VERDICT_INCOMPLETE && (!allow_unchecked || found->suspects)) {
         outcome = OXP_OUTCOME_INCOMPLETE;
         if (unchecked)
             put_printf(root, "error", "%s could not be checked",

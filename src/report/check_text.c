@@ -95,6 +95,20 @@ static void print_sharpness(text_out t, const json_t *root)
                     get_number(sensitivity, "relative"), get_text(sensitivity, "node"));
 }
 
+static void print_interface(text_out t, const json_t *root)
+{
+    size_t count = get_count(root, "interface");
+    for (size_t i = 0; i < MIN(count, MOST_OUTPUTS); i++) {
+        const json_t *change = get_item(root, "interface", i);
+        text_styled(t, STYLE_WARNING, "  interface: ");
+        text_printf(t, "%s%s%s\n", get_text(change, "name"), *get_text(change, "name") ? ": " : "",
+                    get_text(change, "detail"));
+    }
+    if (count > MOST_OUTPUTS)
+        text_printf(t, "  interface: %zu more changes; --json lists them all\n",
+                    count - MOST_OUTPUTS);
+}
+
 static void print_count(text_out t, const json_t *root)
 {
     const json_t *coverage = get_json(root, "coverage");
@@ -111,8 +125,13 @@ static void print_count(text_out t, const json_t *root)
     if (get_count(coverage, "not_executed"))
         text_printf(t, "; %s more not executed",
                     text_count((int64_t)get_count(coverage, "not_executed")).text);
+    size_t tried = 0;
+    for (size_t i = 0; i < get_count(root, "witnesses"); i++)
+        tried += !*get_text(get_item(root, "witnesses", i), "skipped");
     if (get_int(root, "samples") > 1)
         text_printf(t, "; %s", text_plural(get_int(root, "samples"), "sample").text);
+    if (tried)
+        text_printf(t, "; %s tried", text_plural((int64_t)tried, "more input").text);
     text_printf(t, "\n");
 }
 
@@ -177,10 +196,12 @@ static void print_culprit(text_out t, const json_t *root, const json_t *culprit)
         text_list(t, get_json(culprit, "passes"), ", ", 0);
         text_printf(t, ")");
     }
-    if (get_int(root, "samples") > 1)
+    if (get_int(root, "samples") > 1 && !*get_text(culprit, "witness"))
         text_printf(t, ", first in sample %d", (int)get_int(culprit, "sample"));
     text_printf(t, "\n");
     print_origin(t, culprit);
+    if (*get_text(culprit, "witness"))
+        text_printf(t, "    it shows with %s\n", get_text(culprit, "witness"));
     print_points(t, get_text(culprit, "detail"));
     if (get_count(culprit, "reference_nodes")) {
         text_printf(t, "    in the reference: ");
@@ -294,14 +315,18 @@ static void print_ranking(text_out t, const json_t *root)
     }
     if (!count)
         return;
-    text_printf(t, "\nthe layers that lose most, as shares of the norm\n");
-    table rows = table_start(t, "  ", "llrr");
-    table_heading(&rows, "node\top\town error\teffect on the outputs");
+    text_printf(t, "\nthe layers that lose most\n");
+    table rows = table_start(t, "  ", "llrrrr");
+    table_heading(&rows, "layer\top\tSQNR\tso far\tclipped\teffect on the outputs");
     for (size_t i = 0; i < count; i++) {
         double effect = get_number(top[i], "effect");
-        table_cell(&rows, STYLE_NAME, "%s", get_text(top[i], "node"));
+        table_cell(
+            &rows, STYLE_NAME, "%s",
+            get_text(top[i], *get_text(top[i], "reference_node") ? "reference_node" : "node"));
         table_cell(&rows, STYLE_PLAIN, "%s", get_text(top[i], "op"));
-        table_cell(&rows, STYLE_PLAIN, "%s", text_number(get_number(top[i], "own_error")).text);
+        table_cell(&rows, STYLE_PLAIN, "%.0f dB", get_number(top[i], "sqnr"));
+        table_cell(&rows, STYLE_PLAIN, "%.0f dB", get_number(top[i], "accumulated_sqnr"));
+        table_cell(&rows, STYLE_PLAIN, "%.2g%%", 100 * get_number(top[i], "clipped"));
         table_cell(&rows, STYLE_PLAIN, "%s",
                    isnan(effect) ? "not measured" : text_number(effect).text);
     }
@@ -314,6 +339,7 @@ void check_print(buffer *out, const json_t *root, bool colour)
     print_heading(t, root);
     print_verdict(t, root);
     print_sharpness(t, root);
+    print_interface(t, root);
     print_traps(t, root);
     print_count(t, root);
     print_culprits(t, root);

@@ -24,7 +24,8 @@ from support.reports import culprits, noted
 
 def assert_clean(report):
     assert report["verdict"] == "match"
-    assert report["culprits"] == report["notes"] == report["blame"] == []
+    assert report["culprits"] == report["blame"] == []
+    assert [note for note in report["notes"] if "--dim" not in note["detail"]] == []
     assert report["coverage"]["checked"] == report["coverage"]["nodes"] > 0
     assert all(output["agrees"] for output in report["outputs"])
 

@@ -211,7 +211,7 @@ def test_two_models_share_their_random_draws(against):
 def test_the_fault_shows_only_at_another_size(against):
     right = graph("s = Shape x end=1; n = Cast s to=1; y = Div x n", shape=("N", 40))
     frozen = graph("y = Div x one", NUMBERS, shape=("N", 40))
-    against(frozen, right, status=0)
+    assert culprits(against(frozen, right)) == [["y"]]
     report = against(frozen, right, "--samples", 3)
     assert culprits(report) == [["y"]]
     assert 0 not in [sample["sample"] for sample in report["failed_samples"]]

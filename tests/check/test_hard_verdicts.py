@@ -11,38 +11,7 @@ FOLDER = ROOT / "tests/verdicts"
 EXIT_STATUS = {"match": 0, "mismatch": 1, "incomplete": 2}
 MOST_BYSTANDERS = 2
 
-# The cases that `check` still gets wrong. One that comes right fails until it is taken off.
-STILL_WRONG = [
-    "attention_mask_as_length",
-    "blame_in_body",
-    "blame_size_derived",
-    "cache_branch_never_flipped",
-    "dropped_output",
-    "dynamic_quantisation_mixes_batch",
-    "float16_detector_order",
-    "float16_epsilon_to_zero",
-    "float16_overflow_in_norm",
-    "float_against_quantised",
-    "mild_equalisation",
-    "nbits_honest",
-    "outputs_dynamic_wrong_activation",
-    "qdq_recalibrated",
-    "qdq_weight_scaled",
-    "qdq_zero_point_lost",
-    "qoperator_argmax",
-    "quantised_mask_qdq",
-    "reordered_outputs",
-    "two_faults_pardoned",
-    "unexcited_relu6",
-    "unexcited_weight_rows",
-    "untaken_branch",
-]
-
-
-def cases():
-    wrong = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a wrong verdict")
-    names = sorted(path.parent.name for path in FOLDER.glob("*/case.json"))
-    return [pytest.param(name, marks=[wrong] if name in STILL_WRONG else []) for name in names]
+CASES = sorted(path.parent.name for path in FOLDER.glob("*/case.json"))
 
 
 def assert_right_nodes(report, call):
@@ -70,7 +39,7 @@ def findings_as_text(report):
     return json.dumps([report[key] for key in keys if report.get(key)])
 
 
-@pytest.mark.parametrize("name", cases())
+@pytest.mark.parametrize("name", CASES)
 def test_verdict(name, request):
     case = json.loads((FOLDER / name / "case.json").read_text())
     if "VNNI" in case.get("needs", ""):

@@ -49,6 +49,7 @@ def write_files(folder):
         ),
         "pixels.onnx": graph("p = GlobalAveragePool x; y = Flatten p", shape=(1, 3, 8, 8)),
         "x.npz": X,
+        "then.npz": X | {"c": np.array(True)},
         "dump.npz": {"h": X["x"] @ WEIGHTS["w"], "stray": random_array(7)} | run_ort(other, X),
         "data.npy": random_array(200, 16),
         "labels.npy": run_ort(right, {"x": random_array(200, 16)})["y"].argmax(1),
@@ -65,7 +66,7 @@ def write_files(folder):
 # Each with its exit status.
 CALLS = [
     (0, "check right.onnx --html page.html"),
-    (0, "check branches.onnx"),
+    (0, "check branches.onnx -i then.npz"),
     (0, "check half.onnx -i x.npz --against right.onnx"),
     (1, "check other.onnx -i x.npz --against right.onnx --html page.html"),
     (1, "check right.onnx -i x.npz --recording dump.npz"),

@@ -60,3 +60,18 @@ oxp_status reproducer_write(const char *folder, const evidence *shown)
     arena_free(&memory);
     return status;
 }
+
+oxp_status reproducer_write_witness(const char *folder, const oxp_graph *graph, const frame *inputs)
+{
+    arena memory = {0};
+    value_list fed = {0};
+    const char *path = arena_printf(&memory, "%s/witness.npz", folder);
+    oxp_status status = path ? OXP_OK : error_memory();
+    for (size_t i = 0; !status && i < graph->inputs.count; i++)
+        if (frame_own(inputs, graph->inputs.items[i]))
+            status = VEC_PUSH(&memory, &fed, graph->inputs.items[i]);
+    if (!status)
+        status = write_tensors(path, ROLE_INPUT, &fed, inputs);
+    arena_free(&memory);
+    return status;
+}

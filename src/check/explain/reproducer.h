@@ -6,5 +6,8 @@
 
 /* Writes `folder`/model.onnx, with its inputs and right outputs in `folder`/test_data_set_0. */
 OXP_CHECKED oxp_status reproducer_write(const char *folder, const evidence *shown);
+/* Writes `folder`/witness.npz: the inputs of the whole model that showed the fault. */
+OXP_CHECKED oxp_status reproducer_write_witness(const char *folder, const oxp_graph *graph,
+                                                const frame *inputs);
 
 #endif

@@ -46,17 +46,6 @@ quant_grid grid_of_reals(const oxp_value *value, const frame *scope)
                  : (quant_grid){0};
 }
 
-oxp_status grid_reread(oxp_tensor **out, quant_grid from, quant_grid to, const oxp_tensor *reals)
-{
-    OXP_TRY(tensor_new(out, NULL, reals->type, FORM_WIDE, reals->rank, reals->dims));
-    double *values = (*out)->f;
-    tensor_read_doubles(values, reals, 0, reals->count);
-    for (size_t i = 0; i < reals->count; i++)
-        values[i] = (values[i] / from.step + from.zero - to.zero) * to.step;
-    dtype_round_all(reals->type, values, reals->count);
-    return OXP_OK;
-}
-
 oxp_status grid_to_reals(oxp_tensor **out, quant_grid q, const oxp_tensor *integers)
 {
     OXP_TRY(tensor_new(out, NULL, DT_FLOAT32, FORM_WIDE, integers->rank, integers->dims));
@@ -88,16 +77,4 @@ oxp_status grid_to_integers(oxp_tensor **out, quant_grid q, const oxp_tensor *re
         (*out)->i[i] = steps < low ? low : MIN(steps, high);
     }
     return OXP_OK;
-}
-
-oxp_status grid_put_integers(frame *to, quant_grid q, const oxp_value *value,
-                             const oxp_tensor *tensor)
-{
-    if (!q.step || !tensor || tensor->kind != KIND_TENSOR || !dtype_is_float(tensor->type))
-        return tensor ? frame_put(to, value, tensor) : OXP_OK;
-    oxp_tensor *integers;
-    OXP_TRY(grid_to_integers(&integers, q, tensor));
-    oxp_status status = frame_put(to, value, integers);
-    tensor_unref(integers);
-    return status;
 }

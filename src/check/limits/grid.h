@@ -19,12 +19,6 @@ quant_grid grid_of_reals(const oxp_value *value, const frame *scope);
 
 OXP_CHECKED oxp_status grid_to_reals(oxp_tensor **out, quant_grid q, const oxp_tensor *integers);
 OXP_CHECKED oxp_status grid_to_integers(oxp_tensor **out, quant_grid q, const oxp_tensor *reals);
-/* Puts a value's tensor in `to` as the file has it: as integers, if it holds reals on this grid. */
-OXP_CHECKED oxp_status grid_put_integers(frame *to, quant_grid q, const oxp_value *value,
-                                         const oxp_tensor *tensor);
-/* What the unrounded integers behind `reals` mean on another grid. */
-OXP_CHECKED oxp_status grid_reread(oxp_tensor **out, quant_grid from, quant_grid to,
-                                   const oxp_tensor *reals);
 /* Holds the values within the grid's ends, without rounding them. */
 OXP_CHECKED oxp_status grid_clamp(oxp_tensor **out, quant_grid q, const oxp_tensor *reals);
 

@@ -23,11 +23,6 @@ oxp_status referee_hand_over(referee *r, const oxp_node *node)
     return pointer_put(&r->memory, &r->foreign, node, node);
 }
 
-quant_grid referee_grid(const referee *r, const oxp_value *value)
-{
-    return r->unrounded ? r->unrounded->grid_of(r->unrounded, value) : (quant_grid){0};
-}
-
 window window_of_node(const oxp_node *node)
 {
     return (window){node->graph, &node->graph->nodes.items[node->order], 1};
@@ -101,8 +96,6 @@ oxp_status referee_stand_in(bool *done, oxp_tensor **outputs, const referee *r,
                             const oxp_node *node, const frame *scope)
 {
     *done = copy_outputs(outputs, node, &r->draws);
-    if (!*done && r->unrounded)
-        OXP_TRY(r->unrounded->stand_in(done, outputs, r->unrounded, node, scope));
     if (*done || !r->runtime || !pointer_get(&r->foreign, node))
         return OXP_OK;
     window alone = window_of_node(node);

@@ -3,29 +3,16 @@
 #define OXP_CHECK_LIMITS_REFEREE_H
 
 #include "base/pointer_map.h"
-#include "check/limits/grid.h"
 #include "check/limits/roles.h"
 #include "engine/engine.h"
 #include "sim/sim.h"
-
-/* Runs a model's quantised nodes with their rounding taken out. */
-typedef struct unrounding unrounding;
-struct unrounding {
-    oxp_status (*stand_in)(bool *done, oxp_tensor **outputs, const unrounding *self,
-                           const oxp_node *node, const frame *scope);
-    /* The fixed grid of a value that holds real numbers in place of its integers; else no step. */
-    quant_grid (*grid_of)(const unrounding *self, const oxp_value *value);
-    /* Whether the value only carries a tensor from a quantiser to the node that undoes it. */
-    bool (*is_inner)(const unrounding *self, const oxp_value *value);
-};
 
 typedef struct referee {
     simulator *sim;
     engine *runtime; /* or NULL */
     value_roles roles;
-    pointer_map foreign;         /* nodes that the runtime runs in the simulator's place */
-    frame draws;                 /* the outputs of random nodes, as the candidate drew them */
-    const unrounding *unrounded; /* or NULL */
+    pointer_map foreign; /* nodes that the runtime runs in the simulator's place */
+    frame draws;         /* the outputs of random nodes, as the candidate drew them */
     arena memory;
 } referee;
 
@@ -34,9 +21,6 @@ OXP_CHECKED oxp_status referee_init(referee *out, const oxp_model *model, simula
 void referee_free(referee *r);
 
 OXP_CHECKED oxp_status referee_hand_over(referee *r, const oxp_node *node);
-/* See unrounding.grid_of; no step while the rounding is in. */
-quant_grid referee_grid(const referee *r, const oxp_value *value);
-
 /* What sim_hooks.stand_in needs. */
 OXP_CHECKED oxp_status referee_stand_in(bool *done, oxp_tensor **outputs, const referee *r,
                                         const oxp_node *node, const frame *scope);

@@ -61,6 +61,15 @@ static bool reads_data(const value_roles *roles, const oxp_node *node)
     return node_is_random(node);
 }
 
+static bool reads_sizes(const value_roles *roles, const oxp_node *node)
+{
+    for (size_t i = 0; i < node_read_count(node); i++)
+        if (roles_have(roles, node_read(node, i),
+                       node_is(node, "CastLike") ? ROLE_SIZED : ROLE_DATA | ROLE_SIZED))
+            return true;
+    return false;
+}
+
 static void spread_forwards(value_roles *roles, const oxp_graph *graph)
 {
     for (size_t n = 0; n < graph->nodes.count; n++) {
@@ -73,8 +82,9 @@ static void spread_forwards(value_roles *roles, const oxp_graph *graph)
                     give(roles, body->inputs.items[i], ROLE_DATA);
             spread_forwards(roles, body);
         }
-        for (size_t i = 0; data && i < node->outputs.count; i++)
-            give(roles, node->outputs.items[i], ROLE_DATA);
+        unsigned role = data ? ROLE_DATA : reads_sizes(roles, node) ? ROLE_SIZED : 0;
+        for (size_t i = 0; i < node->outputs.count; i++)
+            give(roles, node->outputs.items[i], role);
         mark_quantised(roles, node);
     }
 }

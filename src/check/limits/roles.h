@@ -9,6 +9,7 @@ enum {
     ROLE_DATA = 1,      /* it depends on the values of the inputs, not only on their shapes */
     ROLE_SIZING = 2,    /* it is no data and decides a size or an index: rounding must not vary */
     ROLE_QUANTISED = 4, /* small integers that stand for real numbers */
+    ROLE_SIZED = 16,    /* it is no data, and is computed from the shapes of data */
     ROLE_NIBBLES = 8,   /* the same, packed two to a byte */
 };
 

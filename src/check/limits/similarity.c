@@ -104,6 +104,25 @@ double tensor_gap(const oxp_tensor *got, const oxp_tensor *right)
     return sum / (double)MAX(right->count, 1);
 }
 
+bool tensors_close(const oxp_tensor *got, const oxp_tensor *right, double share)
+{
+    if (got == right || tensor_equal(got, right))
+        return true;
+    if (!comparable(got, right) || !dtype_is_float(got->type) || !dtype_is_float(right->type))
+        return false;
+    double x[PIECE], y[PIECE], small = fingerprint_of(right).small;
+    bool close = true;
+    for (size_t first = 0; close && first < right->count; first += PIECE) {
+        size_t count = MIN(right->count - first, PIECE);
+        tensor_read_doubles(x, got, first, count);
+        tensor_read_doubles(y, right, first, count);
+        for (size_t i = 0; i < count; i++)
+            close &= isfinite(y[i]) ? fabs(x[i] - y[i]) <= share * (fabs(y[i]) + fmin(small, 1))
+                                    : same_number(x[i], y[i]);
+    }
+    return close;
+}
+
 bool tensor_is_uniform(const oxp_tensor *t)
 {
     if (!tensor_holds_numbers(t) || t->count == 0)

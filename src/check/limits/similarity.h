@@ -29,6 +29,10 @@ double fingerprint_gap(const fingerprint *got, const fingerprint *right, double 
 
 /* Place `k` of at most `most` that are spread over `count` elements, out of step with rows. */
 size_t scattered_place(size_t k, size_t most, size_t count);
+/* Whether each element of `got` lies within `share` of that of `right`, or of a magnitude that most
+ * of those exceed. Integers must be equal. It can pass what is plainly the same, and fail nothing.
+ */
+bool tensors_close(const oxp_tensor *got, const oxp_tensor *right, double share);
 
 bool tensor_holds_numbers(const oxp_tensor *t);
 /* Labels, masks, one value throughout, or NaN: a wrong computation may well give the same. */

@@ -4,6 +4,11 @@
 #include "check/explain/contrast.h"
 #include "check/explain/cure.h"
 #include "check/explain/picture.h"
+#include "check/pairing/twins.h"
+
+enum {
+    MOST_MIRRORED = 64 /* nodes */
+};
 
 static void cover(sweep *s, const window *region)
 {
@@ -38,14 +43,11 @@ static oxp_status join_judged(sweep_pair **out, sweep *s, oxp_value *value, cata
 {
     layer_finding *layer;
     OXP_TRY(checker_layer(&layer, s->c, s->policy->link, value, &verdict->judgement));
-    oxp_tensor *reals;
-    OXP_TRY(sweep_reals(&reals, s, &s->current, value));
     if (layer) {
         layer->reference_tensor = entry->name;
         layer->own = verdict->agrees ? MIN(layer->own, 1) : layer->own;
-        layer->own_error = estimate_relative_rms(reals, entry->tensor);
+        layer->own_error = estimate_relative_rms(frame_get(&s->current, value), entry->tensor);
     }
-    tensor_unref(reals);
     OXP_TRY(picture_layer(s->c->found, layer, judged_region(s, value, verdict)));
     OXP_TRY(sweep_join(out, s, value, entry, !verdict->judgement.misshapen));
     (*out)->layer = layer;
@@ -168,6 +170,67 @@ oxp_status sweep_accuse_view(sweep *s, sweep_pair *pair, catalog_entry *theirs)
     return OXP_OK;
 }
 
+/* Whether the unpaired nodes behind two tensors are the same operators, wired alike. Each tensor
+ * between them then has its counterpart, however many faults lie in a row. */
+static bool mirrors(const sweep *s, const oxp_value *ours, const oxp_value *theirs, int *steps)
+{
+    theirs = value_behind_no_ops(theirs, s->policy->other_values);
+    if (!is_data(s, ours) || !theirs)
+        return !roles_have(&s->policy->other->roles, theirs, ROLE_DATA);
+    if (twins_counterpart(s, ours) == theirs)
+        return true;
+    ours = value_behind_no_ops(ours, &s->current);
+    const oxp_node *a = ours->producer, *b = theirs->producer;
+    const oxp_tensor *own = frame_get(&s->current, ours),
+                     *other = frame_get(s->policy->other_values, theirs);
+    if (sweep_pair_of(s, ours) || !a || !b || a->inputs.count != b->inputs.count || !own ||
+        !other || !same_structure(own, other) || --*steps < 0)
+        return false;
+    /* An activation may have been taken for another. */
+    bool alike = str_equal(a->op_type, b->op_type) || a->inputs.count == 1;
+    for (size_t i = 0; alike && i < a->inputs.count; i++)
+        alike = mirrors(s, a->inputs.items[i], b->inputs.items[i], steps);
+    return alike;
+}
+
+/* Masks and positions first: what reads a wrong one is right in itself. */
+static oxp_status blame_derived(bool *blamed, sweep *s, const oxp_node *ours,
+                                const oxp_node *theirs)
+{
+    for (size_t i = 0; i < MIN(ours->inputs.count, theirs->inputs.count); i++)
+        OXP_TRY(sweep_blame_sizes(blamed, s, ours->inputs.items[i], theirs->inputs.items[i]));
+    return OXP_OK;
+}
+
+/* A body that reads another tensor from outside than its counterpart does is right in itself. */
+static oxp_status blame_capture(sweep *s, const oxp_node *ours, const oxp_node *theirs)
+{
+    oxp_value *stray = NULL;
+    catalog_entry *unread = NULL;
+    for (size_t i = 0; i < ours->captures.count; i++) {
+        bool shared = !is_data(s, ours->captures.items[i]);
+        for (size_t k = 0; k < theirs->captures.count; k++)
+            shared |= twins_counterpart(s, ours->captures.items[i]) ==
+                      value_behind_no_ops(theirs->captures.items[k], s->policy->other_values);
+        stray = shared || stray ? stray : ours->captures.items[i];
+    }
+    for (size_t k = 0; stray && k < theirs->captures.count && !unread; k++) {
+        catalog_entry *entry =
+            pointer_get(&s->policy->catalog->by_value, theirs->captures.items[k]);
+        bool shared = !entry || !same_structure(entry->tensor, frame_get(&s->current, stray));
+        for (size_t i = 0; i < ours->captures.count; i++)
+            shared |= twins_counterpart(s, ours->captures.items[i]) ==
+                      value_behind_no_ops(theirs->captures.items[k], s->policy->other_values);
+        unread = shared ? NULL : entry;
+    }
+    sweep_pair *pair = sweep_pair_of(s, stray);
+    if (!unread || !stray->producer || stray->graph != s->graph || (pair && pair->differs) ||
+        tensor_gap(frame_get(&s->current, stray), unread->tensor) < sweep_same_gap(s))
+        return OXP_OK;
+    OXP_TRY(pair ? sweep_part(s, pair) : OXP_OK);
+    return sweep_pair_or_blame(s, stray, unread);
+}
+
 /* If the last node is right, the fault lies with its inputs, and perhaps with several of them. */
 static oxp_status pass_blame_back(bool *passed, sweep *s, oxp_value *value,
                                   const catalog_entry *entry)
@@ -175,14 +238,25 @@ static oxp_status pass_blame_back(bool *passed, sweep *s, oxp_value *value,
     const oxp_node *ours = value->producer;
     bool innocent = false, swapped = false;
     *passed = false;
-    if (!ours || !entry->value || !entry->node || !str_equal(ours->op_type, entry->node->op_type))
+    if (!ours || !entry->value || !entry->node || value->graph != s->graph)
         return OXP_OK;
-    OXP_TRY(reproduces(&innocent, s, value, entry, swapped));
-    if (!innocent && node_has_trait(ours, TRAIT_COMMUTES))
-        OXP_TRY(reproduces(&innocent, s, value, entry, swapped = true));
     size_t faults = s->faults;
-    for (size_t i = 0; innocent && i < ours->inputs.count; i++) {
-        oxp_value *input = ours->inputs.items[i];
+    int steps = MOST_MIRRORED;
+    bool same_operator = str_equal(ours->op_type, entry->node->op_type);
+    bool mirrored =
+        ours->inputs.count == entry->node->inputs.count && mirrors(s, value, entry->value, &steps);
+    if (same_operator) {
+        OXP_TRY(blame_derived(passed, s, ours, entry->node));
+        OXP_TRY(*passed ? OXP_OK : blame_capture(s, ours, entry->node));
+    }
+    if ((*passed = s->faults > faults) || !(same_operator || mirrored))
+        return OXP_OK;
+    if (!mirrored)
+        OXP_TRY(reproduces(&innocent, s, value, entry, swapped));
+    if (!mirrored && !innocent && node_has_trait(ours, TRAIT_COMMUTES))
+        OXP_TRY(reproduces(&innocent, s, value, entry, swapped = true));
+    for (size_t i = 0; (innocent || mirrored) && i < ours->inputs.count; i++) {
+        oxp_value *input = value_behind_rounding(s, ours->inputs.items[i]);
         catalog_entry *theirs = counterpart(s, entry->node, i, swapped);
         sweep_pair *pair = sweep_pair_of(s, input);
         if (!is_data(s, input) || !input->producer || input->graph != s->graph || !theirs)
@@ -322,7 +396,7 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
     OXP_TRY(checker_disagrees(c, value, wrong, right, &verdict->judgement));
     if (ours_is_tested && e->overflowed) {
         OXP_TRY(checker_overflow(c, e));
-        *out = pointer_get(&c->found->culprit_of, e->overflowed);
+        *out = pointer_get(&c->found->culprit_of, findings_origin(c->found, e->overflowed));
         return picture_fault(c->found, *out, judged_region(s, value, verdict));
     }
     window other_nodes;
@@ -353,7 +427,8 @@ static oxp_status accuse_region(finding **out, sweep *s, region_verdict *verdict
     }
     /* What only passes the wrong values on is not where they arose. */
     while (f->nodes.count > 1 && !verdict->judgement.misshapen &&
-           node_only_views(f->nodes.items[f->nodes.count - 1]))
+           (node_only_views(f->nodes.items[f->nodes.count - 1]) ||
+            s->idle[f->nodes.items[f->nodes.count - 1]->order]))
         f->nodes.count--;
     while (f->nodes.count > 1 && s->idle[f->nodes.items[0]->order]) {
         f->nodes.items++;
@@ -377,6 +452,16 @@ static oxp_status settle(sweep *s, oxp_value *value, catalog_entry *entry, regio
         OXP_TRY(s->policy->look_again(s->policy->profile, verdict, value, true));
     if (verdict->agrees)
         return sweep_accept(s, value, entry, verdict);
+    /* An output behind nodes that do nothing stands for the result before them. */
+    oxp_value *source =
+        s->policy->other ? (oxp_value *)value_behind_no_ops(value, &s->current) : value;
+    if (source != value && source->producer && source->graph == s->graph &&
+        !sweep_pair_of(s, source) && is_data(s, source)) {
+        const oxp_value *theirs = value_behind_no_ops(entry->value, s->policy->other_values);
+        catalog_entry *before = theirs ? pointer_get(&s->policy->catalog->by_value, theirs) : NULL;
+        if (before && !verdict->judgement.misshapen)
+            return sweep_pair_or_blame(s, source, before);
+    }
     bool placed = false;
     if (s->policy->other && s->settling < MAX_NESTING) {
         s->settling++;
@@ -398,10 +483,10 @@ static oxp_status settle(sweep *s, oxp_value *value, catalog_entry *entry, regio
         OXP_TRY(accuse_region(&f, s, verdict, value, entry));
     s->faults++;
     cover(s, &verdict->envelope.window);
-    double gap = tensor_gap(frame_get(&s->current, value), entry->tensor);
+
     sweep_pair *pair;
     OXP_TRY(join_judged(&pair, s, value, entry, verdict));
-    pair->gap = gap;
+
     pair->culprit = f;
     pair->differs = true;
     return OXP_OK;

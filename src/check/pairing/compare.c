@@ -39,7 +39,7 @@ static oxp_status prepare_theirs(oxp_tensor **out, const sweep *s, const oxp_val
     }
     const oxp_tensor *like = shape_counts ? theirs : own;
     OXP_TRY(tensor_reshaped(out, theirs, like->rank, like->dims));
-    quant_grid q = s->policy->model.converted ? sweep_grid(s, value) : (quant_grid){0};
+    quant_grid q = s->policy->model.converted ? grid_of_reals(value, &s->current) : (quant_grid){0};
     if (!q.step || !dtype_is_float(theirs->type))
         return OXP_OK;
     oxp_tensor *unclamped = *out;
@@ -113,6 +113,9 @@ static oxp_status judge_from_other_side(region_verdict *v, const sweep *s, const
         status = tensor_reshaped(&ours, own, entry->tensor->rank, entry->tensor->dims);
     if (!status)
         status = envelope_accepts(&agrees, &e, entry->value, ours, v->theirs);
+    if (!status && !agrees && s->policy->allow_inexact)
+        status = s->policy->allow_inexact(&agrees, s->policy->context, &e, entry->value, ours,
+                                          value->producer, false);
     if (!status && agrees) {
         v->agrees = true;
         v->proves_nothing = envelope_is_void(&e, entry->value);
@@ -120,33 +123,6 @@ static oxp_status judge_from_other_side(region_verdict *v, const sweep *s, const
     tensor_unref(ours);
     envelope_free(&e);
     return status;
-}
-
-/* The made-up errors of quantised weights are independent, and real ones are not: small weights of
- * one sign all round to 0. So a few elements may lie somewhat outside the measured spread. */
-#define STRAY_RATIO 2
-#define ELEMENTS_A_STRAY 100
-static bool only_strays(const sweep *s, const judgement *j)
-{
-    return s->policy->model.converted && s->c->referee.roles.quantised && !j->misshapen &&
-           j->ratio < STRAY_RATIO && j->wrong <= j->count / ELEMENTS_A_STRAY;
-}
-
-/* A quantised operator that only the runtime can run gets no made-up errors, so its losses are not
- * known. It is listed as unchecked. */
-static bool loses_unknown(const sweep *s, const window *region)
-{
-    for (size_t n = 0; s->policy->model.converted && n < region->count; n++) {
-        const oxp_node *node = region->nodes[n];
-        for (size_t i = 0; pointer_get(&s->c->referee.foreign, node) && i < node->inputs.count;
-             i++) {
-            const oxp_tensor *input = frame_get(&s->current, node->inputs.items[i]);
-            if (input && dtype_is_integer(input->type) && input->type != DT_BOOL &&
-                dtype_bits(input->type) <= 8)
-                return true;
-        }
-    }
-    return false;
 }
 
 /* Whether the other model reaches the entry in integers alone. Ours then gets no allowance for
@@ -193,14 +169,15 @@ oxp_status region_compare(region_verdict *out, const sweep *s, oxp_value *value,
         return OXP_OK;
     }
     OXP_TRY(envelope_judge(&out->judgement, e, value, out->theirs, NULL));
-    out->agrees = judgement_passes(&out->judgement) || only_strays(s, &out->judgement) ||
-                  (!out->judgement.misshapen && loses_unknown(s, &e->window) &&
-                   tensor_gap(frame_get(&s->current, value), out->theirs) < sweep_widest_gap(s));
+    out->agrees = judgement_passes(&out->judgement);
     out->proves_nothing = out->agrees && envelope_is_void(e, value);
     if (!out->agrees && !out->judgement.misshapen)
         OXP_TRY(judge_unreplaced(out, s, value));
     if (!out->agrees && !out->judgement.misshapen && s->policy->profile)
         OXP_TRY(s->policy->look_again(s->policy->profile, out, value, false));
+    if (!out->agrees && !out->judgement.misshapen && s->policy->allow_inexact)
+        OXP_TRY(s->policy->allow_inexact(&out->agrees, s->policy->context, e, value, out->theirs,
+                                         value->producer, false));
     bool open = !out->agrees || out->proves_nothing;
     return open && s->policy->other ? judge_from_other_side(out, s, value, entry) : OXP_OK;
 }

@@ -5,6 +5,7 @@
  * tells a fault from two graphs that merely share the work out differently. */
 #include "check/pairing/sweep.h"
 
+#include "check/pairing/twins.h"
 #include <math.h>
 #include <stdlib.h>
 
@@ -124,33 +125,25 @@ static bool tells_something(const lookahead *l, const oxp_node *node, const fram
 }
 
 /* The entry within `widest` of a result, if nothing has claimed that entry yet. */
-static oxp_status near_match(catalog_match *out, const lookahead *l, const frame *results,
-                             const oxp_value *value, double widest)
+static catalog_match near_match(const lookahead *l, const frame *results, const oxp_value *value,
+                                double widest)
 {
-    oxp_tensor *reals;
-    OXP_TRY(sweep_reals(&reals, l->s, results, value));
-    *out = catalog_nearest(l->s->policy->catalog, reals, sweep_place(l->s, l->from), widest);
-    tensor_unref(reals);
-    if (out->entry && out->entry->paired)
-        out->entry = NULL;
-    return OXP_OK;
+    catalog_match match = catalog_nearest(l->s->policy->catalog, frame_get(results, value),
+                                          sweep_place(l->s, l->from), widest);
+    if (match.entry && match.entry->paired)
+        match.entry = NULL;
+    return match;
 }
 
-static oxp_status fresh_match(catalog_match *out, const lookahead *l, const frame *results,
-                              const oxp_value *value)
+static catalog_match fresh_match(const lookahead *l, const frame *results, const oxp_value *value)
 {
-    return near_match(out, l, results, value, sweep_same_gap(l->s));
+    return near_match(l, results, value, sweep_same_gap(l->s));
 }
 
-static oxp_status gap_to(double *out, const lookahead *l, const frame *results,
-                         const oxp_value *value, const catalog_entry *entry)
+static double gap_to(const frame *results, const oxp_value *value, const catalog_entry *entry)
 {
-    oxp_tensor *reals = NULL;
-    if (frame_own(results, value))
-        OXP_TRY(sweep_reals(&reals, l->s, results, value));
-    *out = reals ? tensor_gap(reals, entry->tensor) : 1;
-    tensor_unref(reals);
-    return OXP_OK;
+    const oxp_tensor *own = frame_own(results, value);
+    return own ? tensor_gap(own, entry->tensor) : 1;
 }
 
 static oxp_status run_plain(lookahead *l)
@@ -165,27 +158,23 @@ typedef struct score {
     size_t gained, lost;
 } score;
 
-static oxp_status score_value(score *sum, lookahead *l, const frame *guessed,
-                              const oxp_value *value, const catalog_entry *guess)
+static void score_value(score *sum, lookahead *l, const frame *guessed, const oxp_value *value,
+                        const catalog_entry *guess)
 {
-    catalog_match with = {0}, without = {0};
-    double other_gap;
-    if (frame_own(guessed, value))
-        OXP_TRY(fresh_match(&with, l, guessed, value));
+    catalog_match with =
+        frame_own(guessed, value) ? fresh_match(l, guessed, value) : (catalog_match){0};
     if (with.entry && with.entry != guess) {
-        OXP_TRY(gap_to(&other_gap, l, &l->plain, value, with.entry));
         /* Passing the guess on unchanged says nothing for it, unless it must arrive there. */
         bool tie = pointer_get(&l->s->policy->catalog->ties, value) == with.entry;
         bool moved = tie || tensor_gap(with.entry->tensor, guess->tensor) > 0;
-        sum->gained += moved && with.gap < other_gap / 4;
+        sum->gained += moved && with.gap < gap_to(&l->plain, value, with.entry) / 4;
     }
-    if (frame_own(&l->plain, value))
-        OXP_TRY(fresh_match(&without, l, &l->plain, value));
+    catalog_match without =
+        frame_own(&l->plain, value) ? fresh_match(l, &l->plain, value) : (catalog_match){0};
     if (without.entry) {
-        OXP_TRY(gap_to(&other_gap, l, guessed, value, without.entry));
+        double other_gap = gap_to(guessed, value, without.entry);
         sum->lost += without.gap < other_gap / 4 && other_gap > sweep_same_gap(l->s) / 16;
     }
-    return OXP_OK;
 }
 
 /* Runs the lookahead on a guess. Gives up half way if nothing has paired by then. */
@@ -201,7 +190,7 @@ static oxp_status run_guess(bool *promising, frame *guessed, lookahead *l)
         for (size_t i = 0; !*promising && i < node->outputs.count; i++) {
             catalog_match match = {0};
             if (tells_something(l, node, guessed, i))
-                OXP_TRY(fresh_match(&match, l, guessed, node_output(node, i)));
+                match = fresh_match(l, guessed, node_output(node, i));
             *promising = match.entry != NULL;
         }
     }
@@ -225,7 +214,7 @@ static oxp_status score_guess(size_t *out, lookahead *l, const catalog_entry *gu
         const oxp_node *node = l->window.nodes[n];
         for (size_t i = 0; !status && i < node->outputs.count; i++)
             if (tells_something(l, node, &guessed, i) || tells_something(l, node, &l->plain, i))
-                status = score_value(&sum, l, &guessed, node_output(node, i), guess);
+                score_value(&sum, l, &guessed, node_output(node, i), guess);
     }
     frame_clear(&guessed);
     *out = sum.lost ? 0 : sum.gained;
@@ -368,10 +357,8 @@ static oxp_status try_suspect(bool *resynced, sweep *s, oxp_value *value)
 {
     lookahead l = {s, value, .plain = {.outer = &s->current}};
     catalog_entry *guess = NULL;
-    oxp_tensor *own;
-    OXP_TRY(sweep_reals(&own, s, &s->current, value));
+    const oxp_tensor *own = frame_get(&s->current, value);
     oxp_status status = tensor_holds_numbers(own) ? best_guess(&guess, &l, own) : OXP_OK;
-    tensor_unref(own);
     lookahead_free(&l);
     *resynced = !status && guess;
     return *resynced ? sweep_pair_or_blame(s, value, guess) : status;
@@ -391,7 +378,7 @@ static oxp_status recovers(bool *out, sweep *s, oxp_value *stalled)
         for (size_t i = 0; !status && !*out && i < node->outputs.count; i++) {
             catalog_match match = {0};
             if (tells_something(&l, node, &l.plain, i))
-                status = near_match(&match, &l, &l.plain, node_output(node, i), NEAR_GAP);
+                match = near_match(&l, &l.plain, node_output(node, i), NEAR_GAP);
             *out = match.entry && match.gap < same / 4;
             if (match.entry && !*out) {
                 last_miss = match.gap;
@@ -416,7 +403,8 @@ static oxp_status try_suspects(bool *resynced, sweep *s, const window *region, b
         suspects++;
         for (size_t i = 0; i < node->outputs.count && !*resynced; i++) {
             oxp_value *value = node->outputs.items[i];
-            if (frame_own(&s->current, value) && !pointer_get(&s->policy->catalog->ties, value))
+            if (frame_own(&s->current, value) && !pointer_get(&s->policy->catalog->ties, value) &&
+                value_behind_rounding(s, value) == value)
                 OXP_TRY(try_suspect(resynced, s, value));
         }
         if (*resynced)

@@ -1,4 +1,6 @@
 #include "check/pairing/sweep.h"
+#include "check/pairing/twins.h"
+#include <math.h>
 
 enum {
     FIRST_STALL = 8 /* unpaired steps after which a fault is looked for, and at each doubling */
@@ -12,9 +14,6 @@ enum {
 #define WIDEST_ROUNDOFFS 64
 #define WIDEST_FLOAT32_GAP 1e-3
 #define HALF_UNRELATED_GAP 0.3 /* two independent normal tensors have a gap of 0.6 */
-/* An 8-bit tensor lies a few hundredths from its original, and an unrelated one 0.6. */
-#define SAME_QUANTISED_GAP 0.1
-#define WIDEST_QUANTISED_GAP 0.3
 
 sweep_pair *sweep_pair_of(const sweep *s, const oxp_value *value)
 {
@@ -51,8 +50,6 @@ double sweep_same_gap(const sweep *s)
 {
     if (s->policy->roundoff)
         return SAME_ROUNDOFFS * s->policy->roundoff;
-    if (s->policy->quantised)
-        return SAME_QUANTISED_GAP;
     if (s->coarse)
         return SAME_ROUNDOFFS * dtype_roundoff(s->coarse);
     return float32_gap(s);
@@ -61,18 +58,16 @@ double sweep_same_gap(const sweep *s)
 /* Beyond this gap a fault may lie behind a tensor, even if the limits of its region allow it. */
 static double suspicious_gap(const sweep *s)
 {
-    if (s->coarse && s->policy->other && !s->policy->quantised)
-        return dtype_roundoff(s->coarse);
-    return (s->c->referee.unrounded && !s->coarse ? float32_gap(s) : sweep_same_gap(s)) / 4;
+    return sweep_same_gap(s) / 4;
 }
 
 double sweep_widest_gap(const sweep *s)
 {
     if (s->policy->roundoff)
         return MIN(WIDEST_ROUNDOFFS * s->policy->roundoff, HALF_UNRELATED_GAP);
-    return s->policy->quantised ? WIDEST_QUANTISED_GAP
-           : s->coarse          ? WIDEST_ROUNDOFFS * dtype_roundoff(s->coarse)
-                                : WIDEST_FLOAT32_GAP;
+    if (s->policy->inexact_gap)
+        return s->policy->inexact_gap;
+    return s->coarse ? WIDEST_ROUNDOFFS * dtype_roundoff(s->coarse) : WIDEST_FLOAT32_GAP;
 }
 
 oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
@@ -94,17 +89,6 @@ oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
     return status;
 }
 
-oxp_status sweep_reals(oxp_tensor **out, const sweep *s, const frame *values,
-                       const oxp_value *value)
-{
-    const oxp_tensor *own = frame_get(values, value);
-    quant_grid q = grid_of_integers(value, values);
-    if (q.step && !s->policy->same_grids)
-        return grid_to_reals(out, q, own);
-    *out = tensor_ref(own);
-    return OXP_OK;
-}
-
 static void rerun_readers(sweep *s, const oxp_value *value)
 {
     for (size_t i = 0; i < value->uses.count; i++) {
@@ -117,32 +101,6 @@ static void rerun_readers(sweep *s, const oxp_value *value)
     }
 }
 
-quant_grid sweep_grid(const sweep *s, const oxp_value *value)
-{
-    quant_grid grid = referee_grid(&s->c->referee, value);
-    return grid.step ? grid : grid_of_reals(value, &s->current);
-}
-
-static oxp_status reals_on_grid(oxp_tensor **out, const sweep_pair *pair, const oxp_tensor *own)
-{
-    if (pair->grid.step && dtype_is_integer(own->type))
-        return grid_to_reals(out, pair->grid, own);
-    *out = tensor_ref(own);
-    return OXP_OK;
-}
-
-oxp_status sweep_keep_own(sweep_pair *pair, const oxp_tensor *own)
-{
-    oxp_tensor *reals;
-    OXP_TRY(reals_on_grid(&reals, pair, own));
-    oxp_status status = tensor_to_form(&pair->own, NULL, reals, FORM_STORED);
-    pair->loss = estimate_relative_rms(reals, pair->entry->tensor);
-    if (pair->layer)
-        pair->layer->own_error = pair->loss;
-    tensor_unref(reals);
-    return status;
-}
-
 oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value, catalog_entry *entry,
                       bool reshape)
 {
@@ -153,14 +111,7 @@ oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value, catalog_entr
     OXP_TRY(VEC_PUSH(&s->memory, &s->pairs, pair));
     OXP_TRY(pointer_put(&s->memory, &s->pair_of, value, pair));
     entry->paired = true;
-    const oxp_tensor *own = frame_get(&s->current, value);
-    if (s->policy->other && (s->coarse || s->policy->quantised) && own) {
-        pair->grid = sweep_grid(s, value);
-        if (!pair->grid.step)
-            pair->grid = grid_of_integers(value, &s->current);
-        if (!s->c->referee.unrounded)
-            OXP_TRY(sweep_keep_own(pair, own));
-    }
+
     oxp_tensor *adopted;
     OXP_TRY(sweep_adopt(&adopted, s, value, entry, reshape));
     oxp_status status = frame_put(&s->paired, value, adopted);
@@ -183,25 +134,27 @@ oxp_status sweep_part(sweep *s, sweep_pair *pair)
         if (s->pairs.items[i] != pair)
             s->pairs.items[kept++] = s->pairs.items[i];
     s->pairs.count = kept;
-    tensor_unref(pair->own);
     return OXP_OK;
 }
 
-/* A range that saturates can leave a dequantised tensor unlike its original, but what was quantised
- * is known. A range that starts at 0 may also stand for the Relu after it. */
-static catalog_entry *entry_before_quantising(const sweep *s, const oxp_value *value)
+oxp_status sweep_join_twin(sweep *s, oxp_value *value, catalog_entry *entry)
 {
-    quant_grid q = grid_of_reals(value, &s->current);
-    const oxp_node *quantiser = q.step ? node_input(value->producer, 0)->producer : NULL;
-    const sweep_pair *source = quantiser && node_has_trait(quantiser, TRAIT_QUANTISES)
-                                   ? sweep_pair_of(s, node_input(quantiser, 0))
-                                   : NULL;
-    const oxp_value *theirs = source ? source->entry->value : NULL;
-    for (size_t i = 0; theirs && q.zero == (double)dtype_min(q.type) && i < theirs->uses.count; i++)
-        if (node_among(theirs->uses.items[i].node, "Relu Clip"))
-            return pointer_get(&s->policy->catalog->by_value,
-                               node_output(theirs->uses.items[i].node, 0));
-    return source ? source->entry : NULL;
+    sweep_pair *pair;
+    OXP_TRY(sweep_join(&pair, s, value, entry, true));
+    pair->is_twin = pair->exact = true;
+    OXP_TRY(checker_layer(&pair->layer, s->c, s->policy->link, value, &(judgement){0}));
+    if (pair->layer) {
+        pair->layer->reference_tensor = entry->name;
+        pair->layer->own_error = 0;
+    }
+    return OXP_OK;
+}
+
+oxp_status sweep_store(sweep *s, const oxp_value *value, const oxp_tensor *tensor)
+{
+    frame_drop(&s->paired, value);
+    rerun_readers(s, value);
+    return frame_put_stored(&s->current, value, tensor);
 }
 
 /* Whether moving data has only brought back a tensor that the other side had before. */
@@ -213,16 +166,12 @@ static bool undoes(const sweep *s, const oxp_value *value, catalog_match match)
 
 static oxp_status pair_by_value(sweep *s, oxp_value *value)
 {
-    oxp_tensor *reals;
-    OXP_TRY(sweep_reals(&reals, s, &s->current, value));
-    catalog_match match =
-        catalog_nearest(s->policy->catalog, reals, sweep_place(s, value), sweep_widest_gap(s));
-    tensor_unref(reals);
-    if (!match.entry && s->policy->other && !s->policy->same_grids)
-        match = (catalog_match){entry_before_quantising(s, value), 0};
+    catalog_match match = catalog_nearest(s->policy->catalog, frame_get(&s->current, value),
+                                          sweep_place(s, value), sweep_widest_gap(s));
+
     /* Past a stall the region is deep and its limits are wide enough to swallow a small fault. */
     bool deep = s->depth[value->producer->order] > 4 * (size_t)FIRST_STALL;
-    if (!match.entry || (deep && match.gap > sweep_same_gap(s)))
+    if (!match.entry || (deep && match.gap > fmax(sweep_same_gap(s), s->policy->inexact_gap)))
         return OXP_OK;
     /* A framework's steps each have one counterpart. A second that is merely near, such as the
      * result of a fresh BatchNormalization, would pass its own fault on to the node after it. */
@@ -233,13 +182,8 @@ static oxp_status pair_by_value(sweep *s, oxp_value *value)
         return OXP_OK;
     region_verdict verdict;
     oxp_status status = region_compare(&verdict, s, value, match.entry);
-    /* The limits of a quantised or a 16-bit region would swallow a fault of the nodes before it. */
     bool resynced = false;
-    if (!status && verdict.agrees && (s->c->referee.unrounded || (s->coarse && s->policy->other)) &&
-        s->depth[value->producer->order] > 1 &&
-        tensor_gap(frame_get(&s->current, value), verdict.theirs) > suspicious_gap(s))
-        status = sweep_resync(&resynced, s, value, true);
-    else if (!status && verdict.agrees)
+    if (!status && verdict.agrees)
         status = sweep_doubt_weak_evidence(&resynced, s, value, match.entry);
     if (!status && !resynced && verdict.agrees && !verdict.proves_nothing)
         status = sweep_accept(s, value, match.entry, &verdict);
@@ -269,10 +213,7 @@ static oxp_status look_at(sweep *s, oxp_value *value)
         return pair_tied(s, value, tied);
     /* A node that does nothing would pair whatever it should have done, and so pass the blame on.
      */
-    const unrounding *unrounded = s->c->referee.unrounded;
-    bool rounds = unrounded && sweep_grid(s, value).step;
-    if ((s->idle[value->producer->order] && !value->is_output && !rounds) ||
-        (unrounded && unrounded->is_inner(unrounded, value)) ||
+    if ((s->idle[value->producer->order] && !value->is_output) ||
         !roles_have(&s->c->referee.roles, value, ROLE_DATA))
         return OXP_OK;
     OXP_TRY(pair_by_value(s, value));
@@ -312,7 +253,7 @@ static oxp_status get_past(sweep *s, const oxp_node *node, oxp_status error)
     bool solved = false;
     oxp_status status =
         error_is(error, OXP_E_INVALID) ? sweep_find_wrong_reshape(&solved, s, node) : OXP_OK;
-    finding *victim = pointer_get(&s->c->found->culprit_of, node);
+    finding *victim = pointer_get(&s->c->found->culprit_of, findings_origin(s->c->found, node));
     if (!status && solved && victim)
         status = findings_pardon(s->c->found, victim);
     for (size_t i = 0; !status && !solved && i < node_read_count(node); i++)
@@ -361,11 +302,9 @@ static oxp_status store_results(sweep *s, const oxp_node *node, const node_resul
             continue;
         if (dtype_is_coarse(result->outputs[i]->type) && dtype_bits(result->outputs[i]->type) == 16)
             s->coarse = result->outputs[i]->type;
-        frame_drop(&s->paired, value);
-        OXP_TRY(frame_put_stored(&s->current, value, result->outputs[i]));
+        OXP_TRY(sweep_store(s, value, result->outputs[i]));
         if (node_is_random(node) && s->policy->other)
             OXP_TRY(frame_put(&s->c->referee.draws, value, result->outputs[i]));
-        rerun_readers(s, value);
     }
     return OXP_OK;
 }
@@ -391,6 +330,13 @@ static oxp_status visit(sweep *s, const oxp_node *node)
                                       : "one of its inputs could not be computed");
     }
 
+    bool has_twin;
+    OXP_TRY(twins_pair(&has_twin, s, node));
+    if (has_twin) {
+        s->idle[node->order] = false;
+        measure_depth(s, node);
+        return OXP_OK;
+    }
     node_result result;
     oxp_status status = referee_run(&result, &s->c->referee, node, &s->current);
     if (status)
@@ -413,7 +359,9 @@ static oxp_status pair_inputs(sweep *s)
     for (size_t i = 0; i < inputs->count; i++) {
         const oxp_tensor *given = frame_own(s->paired.outer, inputs->items[i]);
         catalog_match match = {0};
-        if (given)
+        if (s->policy->input_entries && !s->graph->parent)
+            match.entry = pointer_get(s->policy->input_entries, inputs->items[i]);
+        else if (given)
             match = catalog_nearest(s->policy->catalog, given, 0, sweep_widest_gap(s));
         sweep_pair *pair;
         if (!match.entry)
@@ -457,7 +405,8 @@ static oxp_status sweep_nodes(sweep *s)
     for (size_t i = 0; i < s->graph->outputs.count; i++) {
         oxp_value *output = s->graph->outputs.items[i];
         catalog_entry *tied = pointer_get(&s->policy->catalog->ties, output);
-        if (tied && !is_local(s, output) && frame_get(&s->current, output))
+        if (tied && !is_local(s, output) && frame_get(&s->current, output) &&
+            !(sweep_pair_of(s, output) && sweep_pair_of(s, output)->entry == tied))
             OXP_TRY(pair_tied(s, output, tied));
     }
     return OXP_OK;
@@ -472,8 +421,7 @@ static void sweep_start(sweep *s, const pairing_policy *policy, const oxp_graph 
 
 static void sweep_free(sweep *s)
 {
-    for (size_t i = 0; i < s->pairs.count; i++)
-        tensor_unref(s->pairs.items[i]->own);
+
     frame_clear(&s->current);
     frame_clear(&s->paired);
     arena_free(&s->memory);
@@ -484,6 +432,8 @@ oxp_status sweep_model(size_t *faults, const pairing_policy *policy)
     sweep s;
     sweep_start(&s, policy, policy->c->model->graph, &policy->c->sample.inputs);
     oxp_status status = sweep_nodes(&s);
+    if (!status && policy->review)
+        status = policy->review(policy->context, &s);
     if (!status && policy->conclude)
         status = policy->conclude(policy->context, s.pairs.items, s.pairs.count);
     *faults = s.faults;
@@ -510,11 +460,7 @@ oxp_status sweep_body(size_t *faults, oxp_tensor **outputs, const pairing_policy
 static oxp_status take_plain(void *context, const oxp_value *value, const oxp_tensor *tensor)
 {
     const sweep_pair *pair = pointer_get(context, value);
-    oxp_tensor *reals;
-    OXP_TRY(reals_on_grid(&reals, pair, tensor));
-    pair->layer->accumulated =
-        estimate_relative_rms(reals, pair->grid.step ? pair->entry->tensor : pair->adopted);
-    tensor_unref(reals);
+    pair->layer->accumulated = estimate_relative_rms(tensor, pair->adopted);
     return OXP_OK;
 }
 
@@ -522,14 +468,18 @@ oxp_status sweep_accumulate(checker *c, sweep_pair *const *pairs, size_t count)
 {
     pointer_map pair_of = {0};
     value_list wanted = {0};
+    bool exact = true;
     for (size_t i = 0; i < count; i++) {
+        exact &= pairs[i]->exact;
         if (!pairs[i]->layer)
             continue;
+        pairs[i]->layer->accumulated = 0;
         OXP_TRY(pointer_put(&c->sample.memory, &pair_of, pairs[i]->value, pairs[i]));
         OXP_TRY(VEC_PUSH(&c->sample.memory, &wanted, pairs[i]->value));
     }
     envelope none = {&c->referee};
-    return wanted.count ? envelope_simulate_part(&none, &c->sample.whole.window, &c->sample.inputs,
-                                                 &wanted, (tensor_sink){take_plain, &pair_of})
-                        : OXP_OK;
+    return wanted.count && !exact
+               ? envelope_simulate_part(&none, &c->sample.whole.window, &c->sample.inputs, &wanted,
+                                        (tensor_sink){take_plain, &pair_of})
+               : OXP_OK;
 }

@@ -13,18 +13,40 @@
 typedef struct sweep_pair {
     oxp_value *value;
     catalog_entry *entry;
-    oxp_tensor *own;      /* in real numbers; kept only where precision was lowered */
+
     layer_finding *layer; /* or NULL */
     oxp_tensor *adopted;  /* borrowed: the entry as the sweep went on with it */
     bool exact, differs;
     const char *choice; /* why they may differ, if no tie in the data is the reason; or NULL */
     finding *culprit;   /* when they differ, unless the fault was named inside a body */
-    double gap;         /* then, by how much */
-    double loss;        /* the relative rms of `own` against the entry */
-    quant_grid grid;    /* that `own` is quantised on; or no step */
+    bool is_twin;
+    bool is_firm;  /* it is accounted for, so that later regions may start from it */
+    bool differed; /* on a probe of a region that holds it */
 } sweep_pair;
 
 typedef struct region_verdict region_verdict;
+/* Two regions that agreed on the sample, and not on a probe at their own boundary. */
+typedef struct suspect {
+    oxp_value *value, *theirs; /* their results */
+    window nodes;              /* ours */
+    value_list ports;
+    frame probe;     /* those ports, in the probe that showed it */
+    bool only_masks; /* it took other masks or conditions than the sample's */
+    bool unreached;  /* no probe showed it, but one of its branches was never taken */
+    bool is_open;    /* nothing after it takes the difference back, and no input has shown it */
+} suspect;
+
+/* What the comparison of two models carries from sample to sample. */
+typedef struct comparison_record {
+    bool sizes_vary;          /* some input has a free dimension */
+    bool differ;              /* in more than their spelling */
+    bool accounted;           /* the regions that differ have been probed */
+    pointer_map same_weights; /* ours, to theirs */
+    VEC(suspect *) suspects;
+    arena memory;
+} comparison_record;
+
+struct sweep;
 
 /* How to treat the other side. Each source fills it in once. */
 typedef struct pairing_policy {
@@ -40,13 +62,27 @@ typedef struct pairing_policy {
     /* When the other side is a model: its referee, and all its tensors. */
     const referee *other;
     const frame *other_values;
-    bool quantised; /* one side's tensors have the noise of a quantiser, and the other's not */
+    comparison_record *known;
+    const pointer_map *input_entries; /* by our input */
+    const pointer_map *domains;       /* an input_domain for each of its inputs */
+    /* Either model may be an unrounded copy; else these are 0. */
+    double inexact_gap; /* what the weights that have no original may cost */
+    /* Sees a node before its twin is looked for; `theirs` is the counterpart of its first input. */
+    oxp_status (*prepare)(void *context, const oxp_node *node, const oxp_value *theirs);
+    /* Whether one of two constants is a rounding of the other. */
+    oxp_status (*rounds_to)(bool *out, void *context, const oxp_value *ours,
+                            const oxp_value *theirs);
+    /* Whether such weights in `e` explain how `other` differs from `value`. `ours` is our node
+     * there. */
+    oxp_status (*allow_inexact)(bool *out, void *context, const envelope *e, oxp_value *value,
+                                const oxp_tensor *other, const oxp_node *ours, bool probing);
+    /* Sees the sweep itself once it is done; or NULL. */
+    oxp_status (*review)(void *context, struct sweep *s);
     /* Makes a tied entry's tensor comparable with the simulated one; or NULL. */
     oxp_status (*adapt)(void *context, catalog_entry *entry, const oxp_tensor *own);
     /* Sees the pairs, in order, once the sweep is done; or NULL. */
     oxp_status (*conclude)(void *context, sweep_pair *const *pairs, size_t count);
     void *context;
-    bool same_grids; /* both models are quantised, and alike: their integers compare as they are */
     /* For a recording or a framework, whose arithmetic is known region by region; else all 0. */
     double roundoff; /* about what a node there may lose, if more than in float32 */
     /* Sets the model of a region's envelope, before `theirs` is judged by it. */
@@ -61,8 +97,6 @@ typedef struct pairing_policy {
 
 OXP_CHECKED oxp_status sweep_model(size_t *faults, const pairing_policy *policy);
 
-/* Keeps our tensor of a pair, in real numbers, and how far it lies from the entry. */
-OXP_CHECKED oxp_status sweep_keep_own(sweep_pair *pair, const oxp_tensor *own);
 /* Fills in each pair's accumulated error, from a simulation in which nothing is replaced. */
 OXP_CHECKED oxp_status sweep_accumulate(checker *c, sweep_pair *const *pairs, size_t count);
 
@@ -75,6 +109,8 @@ typedef struct sweep {
     frame paired;  /* the other side's tensors, in this model's shapes and types */
     frame current; /* over that, the unpaired results */
     pointer_map pair_of;
+    pointer_map twin_of;    /* sizes and masks, which have no entries */
+    pointer_map readers_of; /* see twins.c */
     VEC(sweep_pair *) pairs;
     size_t *depth; /* by node order: unpaired steps since the last pair */
     size_t *place; /* by node order: see sweep_place */
@@ -101,14 +137,13 @@ double sweep_widest_gap(const sweep *s);
 /* The entry's tensor as a stand-in for `own`: in its type, and its shape if the count allows. */
 OXP_CHECKED oxp_status sweep_adopt(oxp_tensor **out, const sweep *s, const oxp_value *value,
                                    const catalog_entry *entry, bool reshape);
-/* The grid of a value whose tensor holds real numbers; or no step. */
-quant_grid sweep_grid(const sweep *s, const oxp_value *value);
-/* A value's tensor, dequantised if it is read as quantised integers that the other side lacks. */
-OXP_CHECKED oxp_status sweep_reals(oxp_tensor **out, const sweep *s, const frame *values,
-                                   const oxp_value *value);
 /* Pairs the two, and has what depends on the value run again. */
 OXP_CHECKED oxp_status sweep_join(sweep_pair **out, sweep *s, oxp_value *value,
                                   catalog_entry *entry, bool reshape);
+/* The same for the result of a twin, which is not judged. */
+OXP_CHECKED oxp_status sweep_join_twin(sweep *s, oxp_value *value, catalog_entry *entry);
+/* Gives an unpaired value its tensor, and has what depends on it run again. */
+OXP_CHECKED oxp_status sweep_store(sweep *s, const oxp_value *value, const oxp_tensor *tensor);
 /* Undoes a pair whose entry has another. The value keeps the tensor that it was given. */
 OXP_CHECKED oxp_status sweep_part(sweep *s, sweep_pair *pair);
 /* Sweeps a body, on the values of one trip. Tells how many faults it found. */
@@ -155,6 +190,10 @@ OXP_CHECKED oxp_status sweep_find_missing_step(const catalog_entry **out, const 
 OXP_CHECKED oxp_status sweep_pair_or_blame(sweep *s, oxp_value *value, catalog_entry *entry);
 /* Reports a view whose elements are right and whose shape is not, and goes on from `theirs`. */
 OXP_CHECKED oxp_status sweep_accuse_view(sweep *s, sweep_pair *pair, catalog_entry *theirs);
+/* derived_fault.c: if a mask or positions that are computed from sizes are not the other model's
+ * `theirs`, names the node where that starts, and goes on from theirs. */
+OXP_CHECKED oxp_status sweep_blame_sizes(bool *blamed, sweep *s, oxp_value *value,
+                                         const oxp_value *theirs);
 /* Pairs two that agree, and credits the region's nodes. */
 OXP_CHECKED oxp_status sweep_accept(sweep *s, oxp_value *value, catalog_entry *entry,
                                     const region_verdict *verdict);

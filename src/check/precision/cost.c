@@ -1,349 +1,453 @@
 #include "check/precision/cost.h"
 
-#include "check/explain/describe.h"
+#include "check/explain/picture.h"
+#include "check/limits/similarity.h"
+#include "check/precision/flat_slices.h"
+#include "check/precision/losses.h"
+#include "tensor/stats.h"
 #include <math.h>
 #include <stdlib.h>
 
-/* Shares of a tensor's norm. An 8-bit step costs about 1%; half of the norm is no approximation. */
-#define NOTABLE_LOSS 0.1
-#define RUINOUS_LOSS 0.5
-
+/* A Relu after it takes all of a range's loss back, but for a step's worth near 0. */
+#define SLIGHTEST_LOSS 2e-3
+/* The gap of a tensor half of whose elements have become one value. */
+#define FLATTENED_GAP 0.25
+/* Tiny probabilities round to 0 in any honest conversion, so among its like a slice counts only
+ * when its values span a visible part of 0 to 1. */
+#define VISIBLE_SPAN 0.0625
+/* An effect costs half a run. In runs of the whole file: for the ranking, and for the layers that
+ * may be culprits. A small model gets a tenth of a second, which serves all its layers. */
+#define RANKING_RUNS 2
+#define SUSPECTS_RUNS 16
+#define LEAST_WORK 2e9
 enum {
-    SMALLEST_SLICE = 8
+    FARTHEST_JOIN = 8 /* nodes from a Concat to the output that it fills */
 };
 
-typedef struct flat_slice {
-    int axis;
-    size_t first, count; /* the first such index, and how many there are */
-    double value, low, high;
-} flat_slice;
-
-typedef struct extent {
-    double low, high;
-} extent;
-
-/* NULL when memory runs out. */
-static extent *extents_along(arena *memory, const oxp_tensor *t, int axis)
+static const oxp_tensor *truth_of(const loss_table *t, const layer_loss *layer)
 {
-    size_t size = (size_t)t->dims[axis], inner = shape_span(t, axis + 1, t->rank);
-    extent *all = arena_alloc(memory, size, sizeof *all);
-    if (!all || !size)
-        return all;
-    for (size_t i = 0; i < size; i++)
-        all[i] = (extent){INFINITY, -INFINITY};
-    for (size_t at = 0; at < t->count; at++) {
-        extent *e = &all[at / inner % size];
-        double value = tensor_double_at(t, at);
-        *e = (extent){MIN(e->low, value), MAX(e->high, value)};
-    }
-    return all;
+    return frame_get(t->job->truth, layer->copy);
 }
 
-/* The slices that are one value in `ours`, and vary by more than `least` in `theirs`. */
-static oxp_status find_flat_slices(flat_slice *out, const oxp_tensor *ours,
-                                   const oxp_tensor *theirs, double least)
+static const oxp_value *counterpart_of(const cost_job *job, const layer_loss *layer)
 {
-    *out = (flat_slice){0};
-    if (!tensor_holds_numbers(ours) || !dtype_is_float(theirs->type) ||
-        ours->count != theirs->count)
-        return OXP_OK;
-    oxp_tensor *shaped;
-    OXP_TRY(tensor_reshaped(&shaped, ours, theirs->rank, theirs->dims));
-    arena memory = {0};
-    oxp_status status = OXP_OK;
-    for (int axis = 0; !out->count && axis < theirs->rank; axis++) {
-        if (theirs->count < SMALLEST_SLICE * (size_t)theirs->dims[axis] || !theirs->count)
-            continue;
-        const extent *a = extents_along(&memory, shaped, axis),
-                     *b = extents_along(&memory, theirs, axis);
-        if (!a || !b) {
-            status = error_memory();
-            break;
-        }
-        for (size_t i = 0; i < (size_t)theirs->dims[axis]; i++) {
-            if (a[i].low != a[i].high || !(b[i].high - b[i].low > least))
-                continue;
-            if (!out->count++)
-                *out = (flat_slice){axis, i, 1, a[i].low, b[i].low, b[i].high};
-        }
+    return job->counterpart ? job->counterpart(job->context, layer->copy) : NULL;
+}
+
+static bool is_16_bit(const layer_loss *layer)
+{
+    return dtype_is_coarse(layer->type) && !layer->grid.step;
+}
+
+/* How soon its effect is measured; 0 for a layer that shows no sign of a fault. */
+static double suspicion(const loss_table *t, const layer_loss *layer)
+{
+    if (layer->rectifies)
+        return 3;
+    if (layer->is_victim || !(t->total > HARMLESS_LOSS) ||
+        !(layer->grid.step || is_16_bit(layer) || layer->overflows))
+        return 0;
+    if (layer->overflows)
+        return 4;
+    for (size_t i = 0; layer->underflows && i < layer->value->uses.count; i++) {
+        const layer_loss *reader =
+            pointer_get(&t->by_value, node_output(layer->value->uses.items[i].node, 0));
+        if (reader && (reader->overflows || reader->own_error > NOTABLE_LOSS))
+            return 5;
     }
-    arena_free(&memory);
-    tensor_unref(shaped);
+    if (layer->own_error > NOTABLE_LOSS)
+        return 2 + fmin(layer->own_error, 1);
+    return t->total > NOTABLE_LOSS && (layer->gap > FLATTENED_GAP || layer->underflows)
+               ? 0.5 + layer->gap
+               : 0;
+}
+
+typedef struct queued {
+    layer_loss *layer;
+    double suspicion;
+} queued;
+
+static int by_urgency(const void *left, const void *right)
+{
+    const queued *a = left, *b = right;
+    double x = a->suspicion ? a->suspicion : a->layer->own_error - 1,
+           y = b->suspicion ? b->suspicion : b->layer->own_error - 1;
+    if (!a->suspicion != !b->suspicion)
+        return a->suspicion ? -1 : 1;
+    return x != y ? (x < y) - (x > y)
+                  : (a->layer->value->id > b->layer->value->id) -
+                        (a->layer->value->id < b->layer->value->id);
+}
+
+/* The clock may cut the ranking short, but never what the verdict rests on. */
+static oxp_status measure_effects(loss_table *t)
+{
+    checker *c = t->job->c;
+    queued *queue;
+    OXP_TRY(ARENA_NEW(&queue, &t->memory, t->layers.count));
+    for (size_t i = 0; i < t->layers.count; i++)
+        queue[i] = (queued){t->layers.items[i], suspicion(t, t->layers.items[i])};
+    qsort(queue, t->layers.count, sizeof *queue, by_urgency);
+    double before = sim_work(c->referee.sim), start = clock_seconds();
+    for (size_t i = 0; i < t->layers.count; i++) {
+        bool decides = queue[i].suspicion || t->total > RUINOUS_LOSS;
+        double allowed = fmax(LEAST_WORK, (decides ? SUSPECTS_RUNS : RANKING_RUNS) * t->work);
+        if (sim_work(c->referee.sim) - before > allowed ||
+            (!decides && (!c->sample.shown ||
+                          clock_seconds() - start >= c->options->search_seconds - c->search_spent)))
+            break;
+        OXP_TRY(monitor_tick(c->options->watcher, "ranking the layers", i, t->layers.count));
+        OXP_TRY(queue[i].layer->is_victim ? OXP_OK : losses_measure_effect(t, queue[i].layer));
+    }
+    c->search_spent += clock_seconds() - start;
+    return OXP_OK;
+}
+
+/* Draws the layer's own result against the true one, with the limits of its type. */
+static oxp_status picture_loss(finding *f, const loss_table *t, const layer_loss *layer)
+{
+    checker *c = t->job->c;
+    expectation expected = {truth_of(t, layer), arithmetic_of_simulation()};
+    expected.model.step = layer->grid.step;
+    expected.model.coarsest = is_16_bit(layer) ? layer->type : DT_UNKNOWN;
+    judgement j;
+    OXP_TRY(judge(&j, sim_pool(c->referee.sim), layer->own, &expected));
+    oxp_status status = picture_fault(
+        c->found, f, (picture_subject){layer->own, expected.value, expected, &j, layer->value});
+    judgement_free(&j);
     return status;
 }
 
-/* The node that set the value's grid, and the one whose result it rounds. */
-static oxp_status quantiser_finding(finding **out, checker *c, const sweep_pair *pair)
+/* The node that rounds, and with a quantiser the one whose result it rounds. */
+static oxp_status start_finding(finding **out, const loss_table *t, const layer_loss *layer)
 {
-    oxp_node *nodes[3] = {pair->value->producer};
+    const cost_job *job = t->job;
+    checker *c = job->c;
+    oxp_node *nodes[3] = {layer->value->producer};
     size_t count = 1;
-    const oxp_value *integers = node_input(nodes[0], 0);
-    if (node_has_trait(nodes[0], TRAIT_DEQUANTISES) && integers && integers->producer)
-        nodes[0] = integers->producer;
     const oxp_value *source = node_input(nodes[0], 0);
-    if (node_has_trait(nodes[0], TRAIT_QUANTISES) && source && source->producer &&
-        source->graph == nodes[0]->graph)
+    bool quantises = node_has_trait(nodes[0], TRAIT_QUANTISES);
+    if (quantises && source->producer && source->graph == nodes[0]->graph)
         nodes[count++] = source->producer;
-    window w = window_of_nodes(nodes[0]->graph, nodes, count);
-    OXP_TRY(checker_finding(out, c, &w, BLAME_PRECISION, pair->value));
-    if (!window_has(&w, pair->value->producer))
-        nodes[count++] = pair->value->producer;
+    window w = window_of_nodes(layer->value->graph, nodes, count);
+    OXP_TRY(checker_finding(out, c, &w, BLAME_PRECISION, layer->value));
+    OXP_TRY(picture_loss(*out, t, layer));
+    (*out)->gravity = isnan(layer->effect) ? layer->own_error : layer->effect;
+    for (size_t i = 0; i < count; i++)
+        OXP_TRY(VEC_PUSH(&c->found->memory, &(*out)->remedy.keep_float, nodes[i]));
+    const oxp_value *theirs = counterpart_of(job, layer);
+    if (theirs && theirs->producer) {
+        (*out)->reference_tensor = theirs->name;
+        OXP_TRY(VEC_PUSH(&c->found->memory, &(*out)->reference_nodes, theirs->producer));
+    }
+    oxp_node *reader = layer->value->uses.count ? layer->value->uses.items[0].node : NULL;
+    if (!layer->grid.step)
+        return checker_isolate(c, *out, &w, layer->value, truth_of(t, layer));
+    if (!node_has_trait(reader, TRAIT_DEQUANTISES) || reader->graph != w.graph)
+        return OXP_OK;
+    nodes[count++] = reader;
     w = window_of_nodes(w.graph, nodes, count);
-    if (node_has_trait(pair->value->producer, TRAIT_DEQUANTISES))
-        OXP_TRY(checker_isolate(c, *out, &w, pair->value, pair->adopted));
-    return pair->entry->node
-               ? VEC_PUSH(&c->found->memory, &(*out)->reference_nodes, pair->entry->node)
-               : OXP_OK;
+    return checker_isolate(c, *out, &w, node_output(reader, 0), truth_of(t, layer));
+}
+
+/* A constant that the converter has clamped, or that has become 0. */
+static oxp_status name_constants(const loss_table *t, finding *f, const layer_loss *layer)
+{
+    const oxp_node *node = layer->copy->producer;
+    for (size_t i = 0; node && i < node->inputs.count; i++) {
+        const rounded_weight *w = node->inputs.items[i]
+                                      ? pointer_get(&t->job->u->weight_of, node->inputs.items[i])
+                                      : NULL;
+        if (!w || !w->values || w->values->count != 1)
+            continue;
+        double ours = tensor_double_at(w->values, 0), theirs = tensor_double_at(*w->place, 0);
+        if (fabs(ours - theirs) > NOTABLE_LOSS * fabs(theirs))
+            OXP_TRY(checker_append(t->job->c, f,
+                                   "its constant \"%.*s\" is %.3g here and %.3g in the reference",
+                                   STR_ARG(w->name), ours, theirs));
+    }
+    return OXP_OK;
+}
+
+static oxp_status describe_range(const loss_table *t, finding *f, const layer_loss *layer)
+{
+    checker *c = t->job->c;
+    quant_grid grid = layer->grid;
+    tensor_stats truth = tensor_statistics(truth_of(t, layer));
+    OXP_TRY(checker_append(c, f,
+                           "its range is %.3g to %.3g in steps of %.3g, and the reference's values "
+                           "run from %.3g to %.3g",
+                           ((double)dtype_min(grid.type) - grid.zero) * grid.step,
+                           ((double)dtype_max(grid.type) - grid.zero) * grid.step, grid.step,
+                           truth.min, truth.max));
+    bool cuts =
+        layer->clipped > 0 && layer->own_error * hypot(truth.mean, truth.std) > grid.step / 2;
+    if (layer->rectifies)
+        OXP_TRY(checker_append(
+            c, f, "it has no room below 0, as if its zero point were lost or a Relu added"));
+    f->fix = cuts ? "calibrate on inputs like these, or leave this tensor in float"
+                  : "leave this tensor in float, or give the parts with small values a scale of "
+                    "their own";
+    return cuts ? checker_append(c, f, "that cuts off %.2g%% of them, and %.0f%% of their norm",
+                                 100 * layer->clipped, 100 * layer->own_error)
+                : checker_append(c, f, "so coarse a step moves a typical value by %.0f%%",
+                                 fmin(200 * layer->gap, 100));
+}
+
+static oxp_status describe(finding **out, const loss_table *t, const layer_loss *layer)
+{
+    checker *c = t->job->c;
+    const char *type = dtype_name(layer->type);
+    OXP_TRY(start_finding(out, t, layer));
+    finding *f = *out;
+    f->fix = "keep this node, and those that bring its result back into range, in float32";
+    tensor_stats truth = tensor_statistics(truth_of(t, layer));
+    if (layer->grid.step) {
+        OXP_TRY(describe_range(t, f, layer));
+    } else if (layer->overflows && fmax(-truth.min, truth.max) > dtype_largest(layer->type)) {
+        f->cause = arena_printf(&c->found->memory, "an overflow: %s ends at %.5g", type,
+                                dtype_largest(layer->type));
+        OXP_TRY(f->cause ? checker_append(c, f, "the result reaches %.3g, and becomes inf",
+                                          fmax(-truth.min, truth.max))
+                         : error_memory());
+    } else if (layer->overflows) {
+        OXP_TRY(checker_append(c, f, "the first inf or NaN arises here, in %s", type));
+    } else if (layer->underflows) {
+        OXP_TRY(
+            checker_append(c, f, "an underflow: results that are too small for %s become 0", type));
+    } else {
+        f->fix = "keep this node in float32";
+        OXP_TRY(checker_append(c, f, "its rounding costs %.2g%% of its result's norm",
+                               100 * layer->own_error));
+    }
+    OXP_TRY(name_constants(t, f, layer));
+    if (isnan(layer->effect))
+        return OXP_OK;
+    return isinf(layer->effect)
+               ? checker_append(c, f, "this alone puts inf or NaN in the outputs")
+               : checker_append(c, f, "this alone moves the outputs by %.2g%% of their norm",
+                                100 * layer->effect);
+}
+
+static oxp_status accuse(loss_table *t, layer_loss *layer)
+{
+    check_findings *found = t->job->c->found;
+    for (size_t i = found->culprits.count; i-- > 0;)
+        OXP_TRY(found->culprits.items[i]->first_inf
+                    ? findings_withdraw(found, found->culprits.items[i])
+                    : OXP_OK);
+    finding *f;
+    layer->is_guilty = true;
+    OXP_TRY(describe(&f, t, layer));
+    return findings_add_culprit(found, f);
+}
+
+/* Whether it reads a culprit's result, perhaps through nodes that lose nothing themselves. */
+static bool follows_culprit(const loss_table *t, const oxp_node *node, int steps)
+{
+    for (size_t i = 0; node && steps && i < node->inputs.count; i++) {
+        const oxp_value *input = node->inputs.items[i];
+        const layer_loss *before = input ? pointer_get(&t->by_value, input) : NULL;
+        if (before &&
+            (before->is_guilty || (!before->own && follows_culprit(t, input->producer, steps - 1))))
+            return true;
+    }
+    return false;
+}
+
+static bool is_culprit(const loss_table *t, const layer_loss *layer)
+{
+    /* Reading a true tensor through a bad range, or as 0, repeats that loss. */
+    bool repeats = !layer->grid.step && follows_culprit(t, layer->value->producer, FARTHEST_JOIN);
+    if (repeats || !(layer->grid.step || is_16_bit(layer) || layer->overflows))
+        return false;
+    return layer->effect > NOTABLE_LOSS || (layer->rectifies && layer->effect > SLIGHTEST_LOSS) ||
+           (layer->effect > HARMLESS_LOSS && (layer->own_error > NOTABLE_LOSS || layer->overflows));
 }
 
 static oxp_status fail_output(checker *c, const oxp_value *output, const char *why)
 {
+    OXP_TRY(why ? OXP_OK : error_memory());
     return pointer_get(&c->sample.disagrees, output)
                ? OXP_OK
                : pointer_put(&c->sample.memory, &c->sample.disagrees, output, why);
 }
 
-/* Tiny probabilities round to 0 in any honest conversion, so a slice counts when its values span a
- * visible part of 0 to 1. */
-#define VISIBLE_SPAN 0.0625
-
-static oxp_status name_flattening(const precision_job *job, const oxp_value *output)
+/* The elements of the smallest part, if a Concat has joined the tensor from several; else 0. */
+static size_t smallest_part(const loss_table *t, const oxp_value *copy)
 {
-    checker *c = job->c;
-    const oxp_tensor *theirs = frame_own(&c->sample.expected, output);
-    flat_slice flat;
-    OXP_TRY(find_flat_slices(&flat, envelope_find(&c->sample.whole, output)->right, theirs,
-                             VISIBLE_SPAN));
-    if (!flat.count)
+    const oxp_node *node = copy->producer;
+    for (size_t i = 0;
+         i < FARTHEST_JOIN && (node_has_trait(node, TRAIT_MOVES) || node_among(node, "Clip Cast"));
+         i++)
+        node = node_input(node, 0)->producer;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; node_is(node, "Concat") && i < node->inputs.count; i++) {
+        const oxp_tensor *part = frame_get(t->job->truth, node->inputs.items[i]);
+        least = part && part->count ? MIN(least, part->count) : least;
+    }
+    return least == SIZE_MAX ? 0 : least;
+}
+
+static oxp_status accuse_flattening(bool *accused, loss_table *t, oxp_value *output)
+{
+    checker *c = t->job->c;
+    const layer_loss *last = pointer_get(&t->by_value, output);
+    const oxp_tensor *ours = frame_own(&t->outputs, output);
+    if (!last || !ours || !c->referee.roles.quantised)
         return OXP_OK;
-    window behind;
-    OXP_TRY(window_behind(&behind, &c->sample.memory, c->model->graph, (oxp_value *const *)&output,
-                          1, NULL, NULL));
-    for (size_t i = 0; i < job->count; i++) {
-        const sweep_pair *pair = job->pairs[i];
+    flat_slice flat;
+    size_t part = smallest_part(t, last->copy);
+    double span = part ? 0 : VISIBLE_SPAN;
+    OXP_TRY(find_flat_slices(&flat, ours, truth_of(t, last), span));
+    if (part && flat.elements < part)
+        OXP_TRY(find_flat_slices(&flat, ours, truth_of(t, last), span = VISIBLE_SPAN));
+    window behind = {0};
+    if (flat.count)
+        OXP_TRY(window_behind(&behind, &t->memory, output->graph, &output, 1, NULL, NULL));
+    for (size_t i = 0; flat.count && i < t->layers.count; i++) {
+        layer_loss *layer = t->layers.items[i];
         flat_slice here = {0};
-        if (pair->own && pair->grid.step > 0 && window_produces(&behind, pair->value))
-            OXP_TRY(find_flat_slices(&here, pair->own, pair->entry->tensor, VISIBLE_SPAN));
-        /* The same slice, if it is as large and as many. */
-        if (here.count * (pair->entry->tensor->count /
-                          MAX((size_t)(here.count ? pair->entry->tensor->dims[here.axis] : 1), 1)) <
-            flat.count * (theirs->count / (size_t)theirs->dims[flat.axis]))
+        if (layer->grid.step && window_produces(&behind, layer->value))
+            OXP_TRY(find_flat_slices(&here, layer->own, truth_of(t, layer), span));
+        if (here.elements < flat.elements || (span == 0 && !smallest_part(t, layer->copy)))
             continue;
         finding *f;
-        OXP_TRY(quantiser_finding(&f, c, pair));
+        OXP_TRY(start_finding(&f, t, layer));
         OXP_TRY(checker_append(
             c, f,
-            "one step of %.3g flattens %zu slice%s of the output \"%.*s\": at index "
-            "%zu of axis %d every value is %g, where the reference's run from %.3g to %.3g",
-            pair->grid.step, flat.count, flat.count == 1 ? "" : "s", STR_ARG(output->name),
+            "one step of %.3g flattens %zu slice%s of the output \"%.*s\": at index %zu of axis %d "
+            "every value is %g, where the reference's run from %.3g to %.3g",
+            layer->grid.step, flat.count, flat.count == 1 ? "" : "s", STR_ARG(output->name),
             flat.first, flat.axis, flat.value, flat.low, flat.high));
         f->fix =
             "leave this tensor in float, or give the parts with small values a scale of their own";
+        f->gravity = INFINITY;
+        *accused = layer->is_guilty = true;
         OXP_TRY(fail_output(c, output, "quantisation has flattened a slice"));
         return findings_add_culprit(c->found, f);
     }
     return OXP_OK;
 }
 
-static oxp_status name_saturation(const precision_job *job)
+/* No layer is at fault by itself, so the one with the largest effect stands for them. */
+static oxp_status accuse_together(loss_table *t)
 {
-    checker *c = job->c;
-    const sweep_pair *worst = NULL;
-    for (size_t i = 0; i < job->count; i++) {
-        const sweep_pair *pair = job->pairs[i];
-        if (pair->grid.step > 0 && !pair->differs &&
-            pair->loss > (worst ? worst->loss : NOTABLE_LOSS))
-            worst = pair;
+    checker *c = t->job->c;
+    layer_loss *worst = NULL;
+    for (size_t i = 0; i < t->layers.count; i++)
+        worst = t->layers.items[i]->effect > (worst ? worst->effect : NOTABLE_LOSS)
+                    ? t->layers.items[i]
+                    : worst;
+    if (worst)
+        OXP_TRY(accuse(t, worst));
+    else
+        findings_blame(c->found, BLAME_PRECISION);
+    return findings_note(c->found, NULL,
+                         "each layer is an honest conversion, but together they lose more than "
+                         "half of an output's norm");
+}
+
+static oxp_status note_worst_range(const loss_table *t)
+{
+    const layer_loss *worst = NULL;
+    for (size_t i = 0; i < t->layers.count; i++) {
+        const layer_loss *layer = t->layers.items[i];
+        worst = layer->grid.step && layer->own_error > (worst ? worst->own_error : NOTABLE_LOSS)
+                    ? layer
+                    : worst;
     }
+    finding *f;
     if (!worst)
         return OXP_OK;
-    tensor_stats ours = tensor_statistics(worst->own),
-                 theirs = tensor_statistics(worst->entry->tensor);
-    finding *f;
-    OXP_TRY(quantiser_finding(&f, c, worst));
-    OXP_TRY(checker_append(
-        c, f,
-        "quantising costs this tensor %.0f%% of its norm: it holds %.3g to %.3g in "
-        "steps of %.3g, and the reference's values run from %.3g to %.3g",
-        100 * worst->loss, ours.min, ours.max, worst->grid.step, theirs.min, theirs.max));
-    f->fix = "calibrate on inputs like these, or leave this tensor in float";
-    return worst->loss > RUINOUS_LOSS && job->c->sample.disagrees.count
-               ? findings_add_culprit(c->found, f)
-               : findings_add_note(c->found, f);
+    OXP_TRY(describe(&f, t, worst));
+    return findings_add_note(t->job->c->found, f);
 }
 
-/* The reference's tensor that takes on the entry's error. A Gemm adds only its bias to the product
- * that is listed as a step inside it. */
-static oxp_value *carrier_of(const catalog_entry *entry)
+static oxp_status judge_losses(loss_table *t)
 {
-    return !entry->value && entry->node && node_is(entry->node, "Gemm")
-               ? node_output(entry->node, 0)
-               : entry->value;
+    checker *c = t->job->c;
+    const value_list *outputs = &c->model->graph->outputs;
+    bool accused = false;
+    for (size_t i = 0; i < outputs->count && c->sample.purpose == SAMPLE_ORDINARY; i++)
+        OXP_TRY(accuse_flattening(&accused, t, outputs->items[i]));
+    for (size_t i = 0; i < t->layers.count; i++) {
+        layer_loss *layer = t->layers.items[i];
+        if (!layer->is_guilty && is_culprit(t, layer) &&
+            (c->sample.purpose == SAMPLE_ORDINARY || isinf(layer->effect)))
+            OXP_TRY(accuse(t, layer));
+        accused |= layer->is_guilty;
+    }
+    if (!accused && !(t->total > RUINOUS_LOSS))
+        return note_worst_range(t);
+    for (size_t i = 0; i < outputs->count; i++) {
+        const layer_loss *last = pointer_get(&t->by_value, outputs->items[i]);
+        if (last && last->accumulated > HARMLESS_LOSS)
+            OXP_TRY(
+                fail_output(c, outputs->items[i],
+                            isinf(last->accumulated)
+                                ? "it holds inf or NaN, and the reference's does not"
+                                : arena_printf(&c->found->memory,
+                                               "the lower precision costs it %.0f%% of its norm",
+                                               100 * last->accumulated)));
+    }
+    return accused ? OXP_OK : accuse_together(t);
 }
 
-/* What the carrier would be with our value in the entry's place. */
-static oxp_status carried_value(oxp_tensor **out, const precision_job *job, const sweep_pair *pair)
+static oxp_status report_layers(const loss_table *t)
 {
-    const oxp_tensor *theirs = pair->entry->tensor;
-    const oxp_tensor *biased =
-        pair->entry->value ? NULL : frame_get(job->other_values, carrier_of(pair->entry));
-    if (!biased)
-        return tensor_convert(out, pair->own, theirs->type);
-    OXP_TRY(tensor_new(out, NULL, theirs->type, FORM_WIDE, theirs->rank, theirs->dims));
-    for (size_t i = 0; i < theirs->count; i++)
-        (*out)->f[i] =
-            dtype_round(theirs->type, tensor_double_at(biased, i) - tensor_double_at(theirs, i) +
-                                          tensor_double_at(pair->own, i));
+    const cost_job *job = t->job;
+    /* The sweep of the copy has listed most of these tensors already. */
+    check_sample *sample = &job->c->sample;
+    for (size_t i = 0; sample->shown && i < job->c->found->layers.count; i++) {
+        layer_finding *layer = job->c->found->layers.items[i];
+        OXP_TRY(pointer_put(&sample->memory, &sample->layer_of, layer->value, layer));
+    }
+    for (size_t i = 0; i < t->layers.count; i++) {
+        const layer_loss *loss = t->layers.items[i];
+        const oxp_value *theirs = counterpart_of(job, loss);
+        layer_finding *layer;
+        OXP_TRY(checker_layer(&layer, job->c, job->link, loss->value, &(judgement){0}));
+        if (!layer)
+            break;
+        layer->lower_precision = true;
+        layer->reference_tensor = theirs ? theirs->name : layer->reference_tensor;
+        layer->own_error = loss->own_error;
+        layer->effect = loss->effect;
+        layer->clipped = loss->clipped;
+        layer->reference_node = theirs ? findings_origin(job->c->found, theirs->producer) : NULL;
+    }
+    for (size_t i = 0; job->c->sample.shown && i < job->c->found->layers.count; i++) {
+        layer_finding *layer = job->c->found->layers.items[i];
+        const layer_loss *loss = pointer_get(&t->by_value, layer->value);
+        layer->accumulated =
+            loss && layer->link == job->link ? loss->accumulated : layer->accumulated;
+    }
     return OXP_OK;
 }
 
-/* Runs the reference on from our value of one tensor. */
-static oxp_status measure_effect(const precision_job *job, const sweep_pair *pair)
+static oxp_status review(loss_table *t)
 {
-    const catalog_entry *entry = pair->entry;
-    const oxp_graph *graph = carrier_of(entry)->graph;
-    size_t next = entry->node ? entry->node->order + 1 : 0;
-    window rest = {graph, graph->nodes.items + next, graph->nodes.count - next};
-    frame scope = {.outer = job->other_values}, results = {0};
-    envelope none = {job->other};
-    oxp_tensor *typed = NULL, *shaped = NULL;
-    oxp_status status = carried_value(&typed, job, pair);
-    if (!status)
-        status = tensor_reshaped(&shaped, typed, entry->tensor->rank, entry->tensor->dims);
-    if (!status)
-        status = frame_put(&scope, carrier_of(entry), shaped);
-    if (!status)
-        status =
-            envelope_simulate_part(&none, &rest, &scope, &graph->outputs, frame_sink(&results));
-    for (size_t i = 0; !status && i < graph->outputs.count; i++) {
-        const oxp_value *output = graph->outputs.items[i];
-        pair->layer->effect =
-            fmax(pair->layer->effect, estimate_relative_rms(frame_own(&results, output),
-                                                            frame_get(job->other_values, output)));
+    const cost_job *job = t->job;
+    OXP_TRY(losses_measure_whole(t));
+    if (job->c->sample.purpose == SAMPLE_ZEROS && !isinf(t->total))
+        return OXP_OK;
+    OXP_TRY(losses_measure_layers(t));
+    if (job->may_accuse) {
+        OXP_TRY(measure_effects(t));
+        OXP_TRY(judge_losses(t));
     }
-    tensor_unref(typed);
-    tensor_unref(shaped);
-    frame_clear(&scope);
-    frame_clear(&results);
+    return report_layers(t);
+}
+
+oxp_status cost_review(const cost_job *job)
+{
+    loss_table t = {job};
+    oxp_status status = review(&t);
+    losses_free(&t);
+    /* A node that cannot run is a finding of its own. */
     if (!simulator_declined(status))
         return status;
     oxp_error_free(status);
     return OXP_OK;
-}
-
-static int by_loss(const void *a, const void *b)
-{
-    double x = (*(sweep_pair *const *)a)->loss, y = (*(sweep_pair *const *)b)->loss;
-    return (x < y) - (x > y);
-}
-
-/* Each effect costs half a simulation, so the layers that lose most get theirs first. */
-static oxp_status rank_layers(const precision_job *job)
-{
-    checker *c = job->c;
-    VEC(sweep_pair *) ranked = {0};
-    for (size_t i = 0; i < job->count; i++) {
-        sweep_pair *pair = job->pairs[i];
-        if (!pair->own || !pair->layer || !(pair->loss > 0))
-            continue;
-        pair->layer->lower_precision = true;
-        const oxp_value *carrier = carrier_of(pair->entry);
-        if (carrier && !carrier->graph->parent && frame_get(job->other_values, carrier) &&
-            tensor_holds_numbers(pair->own) && pair->own->count == pair->entry->tensor->count)
-            OXP_TRY(VEC_PUSH(&c->sample.memory, &ranked, pair));
-    }
-    if (ranked.count)
-        qsort(ranked.items, ranked.count, sizeof *ranked.items, by_loss);
-    double start = clock_seconds(), deadline = start + c->options->search_seconds - c->search_spent;
-    for (size_t i = 0; i < ranked.count && clock_seconds() < deadline; i++) {
-        OXP_TRY(monitor_tick(c->options->watcher, "ranking the layers", i, ranked.count));
-        OXP_TRY(measure_effect(job, ranked.items[i]));
-    }
-    c->search_spent += clock_seconds() - start;
-    return OXP_OK;
-}
-
-static oxp_status review_output(bool *ruined, const precision_job *job, const oxp_value *output)
-{
-    checker *c = job->c;
-    const oxp_tensor *ours = envelope_find(&c->sample.whole, output)->right,
-                     *theirs = frame_own(&c->sample.expected, output);
-    if (!theirs || !same_structure(ours, theirs) || !dtype_is_float(theirs->type))
-        return OXP_OK;
-    if (c->referee.roles.quantised)
-        OXP_TRY(name_flattening(job, output));
-    if (!(tensor_distance_between(ours, theirs).relative_rms > RUINOUS_LOSS))
-        return OXP_OK;
-    *ruined = true;
-    return fail_output(c, output, "the error is more than half of the output's norm");
-}
-
-static oxp_status run_rounded(frame *values, const precision_job *job,
-                              const unrounded_model *unrounded, const pointer_map *pair_of,
-                              const oxp_node *node)
-{
-    node_result result;
-    OXP_TRY(referee_run(&result, &job->c->referee, node, values));
-    oxp_status status = OXP_OK;
-    for (size_t i = 0; !status && i < result.count; i++) {
-        const oxp_value *value = node_output(node, i);
-        const oxp_tensor *own = result.outputs[i];
-        sweep_pair *pair = pointer_get(pair_of, value);
-        if (pair && (pair->grid.step || own->type == pair->adopted->type)) {
-            status = sweep_keep_own(pair, own);
-            if (!status)
-                status =
-                    grid_put_integers(values, unrounded->calls.grid_of(&unrounded->calls, value),
-                                      value, pair->adopted);
-        } else if (value) {
-            status = frame_put_stored(values, value, own);
-        }
-    }
-    node_result_free(&result);
-    return status;
-}
-
-oxp_status precision_measure(const precision_job *job, const unrounded_model *unrounded)
-{
-    checker *c = job->c;
-    pointer_map pair_of = {0};
-    for (size_t i = 0; i < job->count; i++)
-        OXP_TRY(pointer_put(&c->sample.memory, &pair_of, job->pairs[i]->value, job->pairs[i]));
-    const node_list *nodes = &c->model->graph->nodes;
-    frame values = {.outer = &c->sample.inputs};
-    oxp_status status = OXP_OK;
-    for (size_t n = 0; !status && n < nodes->count; n++) {
-        status = monitor_tick(c->options->watcher, "measuring the losses", n, nodes->count);
-        if (!status)
-            status = run_rounded(&values, job, unrounded, &pair_of, nodes->items[n]);
-    }
-    frame_clear(&values);
-    /* A culprit that changes a shape may leave the nodes after it inputs that do not fit. */
-    if (!simulator_declined(status) || !c->found->faults)
-        return status;
-    oxp_error_free(status);
-    return OXP_OK;
-}
-
-oxp_status precision_review(const precision_job *job)
-{
-    checker *c = job->c;
-    bool lowered = false, ruined = false;
-    for (size_t i = 0; i < job->count; i++)
-        lowered |= job->pairs[i]->own != NULL;
-    if (!lowered)
-        return OXP_OK;
-    const value_list *outputs = &c->model->graph->outputs;
-    for (size_t i = 0; i < outputs->count; i++)
-        OXP_TRY(review_output(&ruined, job, outputs->items[i]));
-    OXP_TRY(name_saturation(job));
-    if (ruined && c->sample.whole.overflowed && !c->found->culprits.count)
-        OXP_TRY(checker_overflow(c, &c->sample.whole));
-    if (ruined && !c->found->culprits.count) {
-        findings_blame(c->found, BLAME_PRECISION);
-        OXP_TRY(findings_note(c->found, NULL,
-                              "each layer is an honest conversion, but together they lose "
-                              "more than half of an output's norm"));
-    }
-    return rank_layers(job);
 }

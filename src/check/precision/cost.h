@@ -1,25 +1,34 @@
-/* What lowering the precision has cost, once each region is known to be an honest conversion. */
+/* What the rounding costs, once the unrounded model is known to compute what the reference does.
+ * The file runs as it is, and each of its tensors is held against that of its unrounded copy. */
 #ifndef OXP_CHECK_PRECISION_COST_H
 #define OXP_CHECK_PRECISION_COST_H
 
-#include "check/pairing/sweep.h"
+#include "check/checker.h"
 #include "check/precision/unrounded.h"
 
-typedef struct precision_job {
-    checker *c;
-    const referee *other;
-    const frame *other_values;
-    const pointer_map *output_of; /* the reference's output for each of ours */
-    sweep_pair *const *pairs;
-    size_t count;
-} precision_job;
+/* Shares of a tensor's norm. A range that fits its values costs 8 bits about 1%, and 3% with long
+ * tails. One that costs a tenth, an SQNR of 20 dB, has kept three of its bits. Half of the norm is
+ * no approximation at all. */
+#define HARMLESS_LOSS 0.02
+#define NOTABLE_LOSS 0.1
+#define RUINOUS_LOSS 0.5
+/* Another side that loses the same is no reason to blame ours: the outputs must lie this far apart.
+ */
+#define FILES_APART HARMLESS_LOSS
 
-/* After a sweep of the unrounded model, runs the real one region by region for what each pair
- * loses. */
-OXP_CHECKED oxp_status precision_measure(const precision_job *job,
-                                         const unrounded_model *unrounded);
-/* Ranks the layers, and names a range that saturates and a slice that was flattened. Does nothing
- * for a model of full precision. */
-OXP_CHECKED oxp_status precision_review(const precision_job *job);
+typedef struct cost_job {
+    checker *c; /* of the file */
+    const unrounded_model *u;
+    const referee *plain;
+    const frame *truth; /* every tensor of the copy's main graph */
+    const char *link;
+    /* The reference's tensor for one of the copy's, or NULL; NULL without a reference model. */
+    const oxp_value *(*counterpart)(const void *context, const oxp_value *copy);
+    const void *context;
+    bool may_accuse; /* the copy is right, and the reference does not lose the same */
+} cost_job;
+
+/* Fills in the layers, and accuses those that overflow, underflow, cut off or flatten. */
+OXP_CHECKED oxp_status cost_review(const cost_job *job);
 
 #endif

@@ -1,181 +1,241 @@
 #include "check/precision/originals.h"
 
+#include "check/limits/similarity.h"
 #include <math.h>
 
-static const oxp_tensor *weight_at(const referee *model, const frame *values, const oxp_node *node,
-                                   size_t slot)
+enum {
+    LONGEST_CHAIN = 8, /* nodes after a product */
+    PIECE = 512,
+    BAND = 32,
+};
+
+typedef struct collector {
+    original_set *set;
+    const referee *model;
+    const pointer_map *rounded;
+    pointer_map listed;
+    str_map numbers; /* the scalars so far, by their bits */
+} collector;
+
+static const oxp_tensor *weight_at(const collector *c, const oxp_node *node, size_t slot)
 {
-    const oxp_value *value = node_input(node, slot);
-    const oxp_tensor *weight = frame_get(values, value);
-    bool is_weight = tensor_holds_numbers(weight) && dtype_is_float(weight->type) &&
-                     !roles_have(&model->roles, value, ROLE_DATA);
-    return is_weight ? weight : NULL;
+    const oxp_tensor *t = frame_get(&c->set->constants, node_input(node, slot));
+    return tensor_holds_numbers(t) && dtype_is_float(t->type) && t->count ? t : NULL;
 }
 
-/* The normalisation's four parameters follow its input. */
-static void fold(oxp_tensor *weight, oxp_tensor *bias, const oxp_tensor *old_bias,
-                 const oxp_tensor *const *norm, double epsilon)
+static oxp_status add(collector *c, original_weight o)
 {
-    size_t filter = weight->count / bias->count;
-    for (size_t channel = 0; channel < bias->count; channel++) {
-        double gain =
-            tensor_double_at(norm[0], channel) / sqrt(tensor_double_at(norm[3], channel) + epsilon);
-        double before = old_bias ? tensor_double_at(old_bias, channel) : 0;
-        bias->f[channel] = (before - tensor_double_at(norm[2], channel)) * gain +
-                           tensor_double_at(norm[1], channel);
-        for (size_t i = channel * filter; i < (channel + 1) * filter; i++)
-            weight->f[i] *= gain;
-    }
-    dtype_round_all(weight->type, weight->f, weight->count);
-    dtype_round_all(bias->type, bias->f, bias->count);
-}
-
-static oxp_status add_folded(tensor_catalog *out, const referee *model, const frame *values,
-                             const oxp_node *node)
-{
-    const oxp_value *input = node_is(node, "BatchNormalization") ? node_input(node, 0) : NULL;
-    const oxp_node *conv = input && node_is(input->producer, "Conv") ? input->producer : NULL;
-    const oxp_tensor *old = conv ? weight_at(model, values, conv, 1) : NULL, *norm[4];
-    if (!old || !old->count)
-        return OXP_OK;
-    for (size_t i = 0; i < COUNT_OF(norm); i++) {
-        norm[i] = weight_at(model, values, node, i + 1);
-        if (!norm[i] || norm[i]->count != (size_t)old->dims[0])
+    if (o.tensor->count == 1 && !o.gains && !o.rounded) {
+        double number = tensor_double_at(o.tensor, 0);
+        str key = {arena_copy(&c->set->memory, &number, sizeof number), sizeof number};
+        if (key.data && map_get(&c->numbers, key))
             return OXP_OK;
+        OXP_TRY(key.data ? map_put(&c->set->memory, &c->numbers, key, c) : error_memory());
     }
-    oxp_tensor *weight = NULL, *bias = NULL;
-    catalog_entry *entry;
-    oxp_status status = tensor_new(&weight, NULL, old->type, FORM_WIDE, old->rank, old->dims);
-    if (!status)
-        status = tensor_new(&bias, NULL, old->type, FORM_WIDE, 1, old->dims);
-    if (!status) {
-        tensor_read_doubles(weight->f, old, 0, old->count);
-        fold(weight, bias, weight_at(model, values, conv, 2), norm,
-             node_float(node, "epsilon", 1e-5));
-        status = catalog_add(&entry, out, node_label(node), weight);
-    }
-    if (!status)
-        status = catalog_add(&entry, out, node_label(node), bias);
-    tensor_unref(weight);
-    tensor_unref(bias);
-    return status;
+    original_weight *kept = arena_copy(&c->set->memory, &o, sizeof o);
+    return kept ? VEC_PUSH(&c->set->memory, &c->set->all, kept) : error_memory();
 }
 
-oxp_status originals_collect(tensor_catalog *out, const referee *model, const frame *values)
+static oxp_status add_vector(collector *c, str name, const double *values, size_t count)
 {
-    const node_list *nodes = &model->roles.model->graph->nodes;
-    for (size_t n = 0; n < nodes->count; n++) {
-        const oxp_node *node = nodes->items[n];
-        OXP_TRY(add_folded(out, model, values, node));
-        for (size_t i = 0; i < node->inputs.count; i++) {
-            const oxp_tensor *weight = weight_at(model, values, node, i);
-            oxp_value *value = node->inputs.items[i];
-            if (!weight || pointer_get(&out->by_value, value))
-                continue;
-            catalog_entry *entry;
-            OXP_TRY(catalog_add(&entry, out, value->name, weight));
-            OXP_TRY(catalog_place(out, entry, NULL, value));
+    oxp_tensor *t;
+    OXP_TRY(VEC_PUSH(&c->set->memory, &c->set->made, (oxp_tensor *)NULL));
+    OXP_TRY(tensor_new(&t, NULL, DT_FLOAT32, FORM_WIDE, 1, &(int64_t){(int64_t)count}));
+    c->set->made.items[c->set->made.count - 1] = t;
+    for (size_t i = 0; i < count; i++)
+        t->f[i] = (float)values[i];
+    return add(c, (original_weight){name, t});
+}
+
+/* y = gain * x + shift, channel by channel. */
+typedef struct affine {
+    size_t channels;
+    double *gain, *shift;
+} affine;
+
+static double channel_of(const oxp_tensor *t, size_t channel)
+{
+    return tensor_double_at(t, t->count == 1 ? 0 : channel);
+}
+
+/* Applies `node`, which reads the result so far in `slot`. False if it is no such step. */
+static bool fold(affine *a, const collector *c, const oxp_node *node, size_t slot)
+{
+    bool norm = node_is(node, "BatchNormalization") && slot == 0;
+    if (!norm && !node_among(node, slot == 0 ? "Add Sub Mul Div" : "Add Mul"))
+        return false;
+    const oxp_tensor *by[4];
+    for (size_t i = 0; i < (norm ? 4U : 1U); i++)
+        if (!(by[i] = weight_at(c, node, norm ? i + 1 : !slot)) ||
+            (by[i]->count != 1 && by[i]->count != a->channels))
+            return false;
+    for (size_t k = 0; k < a->channels; k++) {
+        double x = channel_of(by[0], k), gain = node_is(node, "Mul")   ? x
+                                                : node_is(node, "Div") ? 1 / x
+                                                                       : 1;
+        double shift = node_is(node, "Add") ? x : node_is(node, "Sub") ? -x : 0;
+        if (norm) {
+            gain = x / sqrt(channel_of(by[3], k) + node_float(node, "epsilon", 1e-5));
+            shift = channel_of(by[1], k) - channel_of(by[2], k) * gain;
         }
+        a->gain[k] *= gain;
+        a->shift[k] = a->shift[k] * gain + shift;
+    }
+    return true;
+}
+
+static oxp_status add_state(collector *c, const affine *a, const oxp_node *node,
+                            const oxp_tensor *weight, int axis, bool scaled)
+{
+    str name = node_input(node, 1)->name;
+    const double *gains = arena_copy(&c->set->memory, a->gain, a->channels * sizeof *gains);
+    OXP_TRY(gains ? OXP_OK : error_memory());
+    if (scaled)
+        OXP_TRY(weight ? add(c, (original_weight){name, weight, gains, axis})
+                       : add_vector(c, name, gains, a->channels));
+    return add_vector(c, name, a->shift, a->channels);
+}
+
+/* A product, or a BatchNormalization by itself, and each step after it that can be folded in. */
+static oxp_status add_folded(collector *c, const oxp_node *node)
+{
+    bool norm = node_is(node, "BatchNormalization");
+    const oxp_tensor *weight = weight_at(c, node, 1), *bias = norm ? NULL : weight_at(c, node, 2);
+    if (!weight ||
+        !(norm || (weight->rank >= 2 && node_among(node, "Conv ConvTranspose Gemm MatMul"))))
+        return OXP_OK;
+    int axis = norm || node_is(node, "Conv") || node_int(node, "transB", 0) ? 0
+               : node_is(node, "MatMul")                                    ? weight->rank - 1
+                                                                            : 1;
+    affine a = {weight->rank ? (size_t)weight->dims[axis] : 1};
+    if (bias && bias->count != 1 && bias->count != a.channels)
+        return OXP_OK;
+    OXP_TRY(ARENA_NEW(&a.gain, &c->set->memory, a.channels));
+    OXP_TRY(ARENA_NEW(&a.shift, &c->set->memory, a.channels));
+    for (size_t k = 0; k < a.channels; k++) {
+        a.gain[k] = node_float(node, "alpha", 1);
+        a.shift[k] = bias ? channel_of(bias, k) * node_float(node, "beta", 1) : 0;
+    }
+    if (a.gain[0] != 1 || node_float(node, "beta", 1) != 1 || (norm && fold(&a, c, node, 0)))
+        OXP_TRY(add_state(c, &a, node, norm ? NULL : weight, axis, true));
+    const oxp_value *value = node_output(node, 0);
+    for (size_t step = 0; step < LONGEST_CHAIN && value && value->uses.count; step++) {
+        const value_use *use = &value->uses.items[0];
+        if (fold(&a, c, use->node, use->slot))
+            OXP_TRY(add_state(c, &a, node, norm ? NULL : weight, axis,
+                              !node_among(use->node, "Add Sub")));
+        else if (!node_among(use->node, "Identity Reshape Transpose Flatten Squeeze Unsqueeze"))
+            break;
+        value = node_output(use->node, 0);
     }
     return OXP_OK;
 }
 
-/* The sum of the squared distances, in steps; infinite if any is more than one step. */
-static double distance_in_steps(const oxp_tensor *rounded, const oxp_tensor *steps,
-                                const oxp_tensor *original, bool turned)
+static oxp_status add_weights(void *context, oxp_node *node)
 {
-    double sum = 0, slack = 4 * dtype_roundoff(rounded->type);
-    size_t rows = turned ? (size_t)rounded->dims[0] : 1, columns = rounded->count / rows;
-    for (size_t row = 0, i = 0; row < rows; row++) {
-        for (size_t column = 0; column < columns; column++, i++) {
-            double weight = tensor_double_at(original, column * rows + row);
-            double away = fabs(rounded->f[i] - weight) / (fabs(steps->f[i]) + slack * fabs(weight));
-            if (!(away <= 1))
-                return INFINITY;
-            sum += away * away;
-        }
+    collector *c = context;
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *value = node->inputs.items[i];
+        const oxp_tensor *weight = weight_at(c, node, i);
+        if (!weight || pointer_get(&c->listed, value))
+            continue;
+        OXP_TRY(pointer_put(&c->set->memory, &c->listed, value, value));
+        OXP_TRY(add(
+            c, (original_weight){value->name, weight,
+                                 .rounded = c->rounded ? pointer_get(c->rounded, value) : NULL}));
     }
-    return sum;
+    const oxp_attr *filling =
+        node_is(node, "ConstantOfShape") ? node_typed_attr(node, "value", ATTR_TENSOR) : NULL;
+    if (filling && dtype_is_float(filling->tensors[0]->type) && filling->tensors[0]->count)
+        OXP_TRY(add(c, (original_weight){node_label(node), filling->tensors[0]}));
+    return add_folded(c, node);
 }
 
-oxp_status originals_find(oxp_tensor **out, const tensor_catalog *originals,
-                          const oxp_tensor *rounded, const oxp_tensor *steps)
+/* A node that cannot run leaves its results out, and so do those that read them. */
+static oxp_status fold_constants(void *context, oxp_node *node)
 {
-    const catalog_list *alike = catalog_of_count(originals, rounded->count);
-    const oxp_tensor *best = NULL;
-    bool best_is_turned = false;
-    double least = INFINITY;
-    for (size_t i = 0; alike && i < 2 * alike->count; i++) {
-        /* A Gemm's weight is turned when the node becomes a MatMul. */
-        const oxp_tensor *original = alike->items[i / 2]->tensor;
-        bool turned = i % 2;
-        if (turned &&
-            !(rounded->rank == 2 && original->rank == 2 && original->dims[0] == rounded->dims[1]))
-            continue;
-        double distance = distance_in_steps(rounded, steps, original, turned);
-        if (distance < least) {
-            least = distance;
-            best = original;
-            best_is_turned = turned;
-        }
+    collector *c = context;
+    bool constant = node->inputs.count && !node_has_body(node) && !node_is_random(node);
+    for (size_t i = 0; constant && i < node->inputs.count; i++) {
+        const oxp_value *input = node->inputs.items[i];
+        constant = !input || (frame_get(&c->set->constants, input) &&
+                              !(c->rounded && pointer_get(c->rounded, input)));
     }
-    *out = NULL;
-    if (!best)
+    if (!constant)
         return OXP_OK;
-    oxp_tensor *shaped;
-    OXP_TRY(best_is_turned ? tensor_transposed(&shaped, best, (const int[]){1, 0})
-                           : tensor_reshaped(&shaped, best, rounded->rank, rounded->dims));
-    oxp_status status = tensor_convert(out, shaped, rounded->type);
-    tensor_unref(shaped);
-    return status;
-}
-
-typedef struct grid_list {
-    const value_roles *roles;
-    tensor_catalog constants;
-} grid_list;
-
-/* Zero points are left out: unrelated quantisations share them. */
-static oxp_status add_grids(void *context, oxp_node *node)
-{
-    grid_list *list = context;
-    bool quantised = node_has_trait(node, TRAIT_QUANTISES);
-    for (size_t i = 0; i < node->inputs.count; i++)
-        quantised |= roles_have(list->roles, node->inputs.items[i], ROLE_QUANTISED);
-    for (size_t i = 0; quantised && i < node->inputs.count; i++) {
-        oxp_value *value = node->inputs.items[i];
-        const oxp_tensor *constant = value ? value_constant(value) : NULL;
-        if (!constant || !tensor_holds_numbers(constant) ||
-            pointer_get(&list->constants.by_value, value) ||
-            !(dtype_is_float(constant->type) || roles_have(list->roles, value, ROLE_QUANTISED)))
-            continue;
-        catalog_entry *entry;
-        OXP_TRY(catalog_add(&entry, &list->constants, value->name, constant));
-        OXP_TRY(catalog_place(&list->constants, entry, NULL, value));
-    }
+    node_result result;
+    oxp_status status = sim_run_node(&result, c->model->sim, node, &c->set->constants, NULL);
+    for (size_t i = 0; !status && i < result.count; i++)
+        if (node_output(node, i))
+            status = frame_put_stored(&c->set->constants, node_output(node, i), result.outputs[i]);
+    node_result_free(&result);
+    if (!simulator_declined(status))
+        return status;
+    oxp_error_free(status);
     return OXP_OK;
 }
 
-static bool mostly_among(const tensor_catalog *some, const tensor_catalog *others)
+oxp_status originals_collect(original_set *out, const referee *model, const pointer_map *rounded)
 {
-    size_t found = 0;
-    for (size_t i = 0; i < some->entries.count; i++)
-        found += catalog_find_equal(others, some->entries.items[i]->tensor) != NULL;
-    return found && 4 * found >= 3 * some->entries.count;
+    collector c = {out, model, rounded};
+    OXP_TRY(graph_walk(model->roles.model->graph, fold_constants, &c));
+    return graph_walk(model->roles.model->graph, add_weights, &c);
 }
 
-oxp_status originals_share_grids(bool *out, const referee *ours, const referee *theirs)
+void originals_free(original_set *set)
 {
-    *out = false;
-    if (!ours->roles.quantised || !theirs->roles.quantised)
+    for (size_t i = 0; i < set->made.count; i++)
+        tensor_unref(set->made.items[i]);
+    frame_clear(&set->constants);
+    arena_free(&set->memory);
+}
+
+static double gain_at(const original_weight *o, size_t at)
+{
+    const oxp_tensor *t = o->tensor;
+    return o->gains ? o->gains[at / shape_span(t, o->axis + 1, t->rank) % (size_t)t->dims[o->axis]]
+                    : 1;
+}
+
+double original_at(const original_weight *o, bool turned, size_t at)
+{
+    const oxp_tensor *t = o->tensor;
+    if (turned) {
+        size_t rows = (size_t)t->dims[t->rank - 2], columns = (size_t)t->dims[t->rank - 1],
+               within = at % (rows * columns);
+        at += within % rows * columns + within / rows - within;
+    }
+    return tensor_double_at(t, at) * gain_at(o, at);
+}
+
+oxp_status original_read(oxp_tensor **out, const original_weight *o, bool turned)
+{
+    const oxp_tensor *t = o->tensor;
+    if (!turned && !o->gains && t->type == DT_FLOAT32) {
+        *out = tensor_ref(t);
         return OXP_OK;
-    grid_list a = {&ours->roles}, b = {&theirs->roles};
-    oxp_status status = graph_walk(ours->roles.model->graph, add_grids, &a);
-    if (!status)
-        status = graph_walk(theirs->roles.model->graph, add_grids, &b);
-    *out = !status && mostly_among(&a.constants, &b.constants) &&
-           mostly_among(&b.constants, &a.constants);
-    catalog_release(&a.constants);
-    catalog_release(&b.constants);
-    return status;
+    }
+    OXP_TRY(tensor_new(out, NULL, DT_FLOAT32, FORM_STORED, 1, &(int64_t){(int64_t)t->count}));
+    float *values = (*out)->data;
+    size_t columns = turned ? (size_t)t->dims[t->rank - 1] : t->count,
+           rows = turned ? (size_t)t->dims[t->rank - 2] : 1;
+    size_t inner = o->gains ? shape_span(t, o->axis + 1, t->rank) : 1,
+           width = turned ? BAND : PIECE;
+    for (size_t matrix = 0; matrix < t->count; matrix += rows * columns) {
+        for (size_t left = 0; left < columns; left += width) {
+            for (size_t row = 0; row < rows; row++) {
+                double piece[PIECE], gain = 1;
+                size_t first = matrix + row * columns + left, count = MIN(columns - left, width);
+                tensor_read_doubles(piece, t, first, count);
+                for (size_t i = 0, same = 0; i < count; i++, same--) {
+                    if (!same) {
+                        gain = gain_at(o, first + i);
+                        same = o->gains ? inner - (first + i) % inner : count;
+                    }
+                    values[matrix + (left + i) * rows + row] = (float)(piece[i] * gain);
+                }
+            }
+        }
+    }
+    return OXP_OK;
 }

@@ -1,20 +1,37 @@
-/* The reference's weights, to be found again from their quantised copies. */
+/* A model's weights as a converter may have found them: as they are, and with the normalisation and
+ * the scales after them folded in. */
 #ifndef OXP_CHECK_PRECISION_ORIGINALS_H
 #define OXP_CHECK_PRECISION_ORIGINALS_H
 
 #include "check/limits/referee.h"
-#include "check/pairing/catalog.h"
+#include "check/precision/weights.h"
 
-/* Adds each weight of the model, and what folding a BatchNormalization into a Conv makes of it. */
-OXP_CHECKED oxp_status originals_collect(tensor_catalog *out, const referee *model,
-                                         const frame *values);
-/* The nearest weight that lies within `steps` of `rounded` everywhere, in its type and shape; or
- * NULL. */
-OXP_CHECKED oxp_status originals_find(oxp_tensor **out, const tensor_catalog *originals,
-                                      const oxp_tensor *rounded, const oxp_tensor *steps);
+typedef struct original_weight {
+    str name;
+    const oxp_tensor *tensor;
+    const double *gains; /* a factor for each place along `axis`; or NULL */
+    int axis;
+    rounded_weight *rounded; /* if it is itself a rounding; else NULL */
+} original_weight;
 
-/* Whether two models are one quantisation, edited or spelled otherwise: most of their integer
- * weights and scales are the same. */
-OXP_CHECKED oxp_status originals_share_grids(bool *out, const referee *ours, const referee *theirs);
+typedef VEC(original_weight *) original_list;
+
+/* Start from {0}. */
+typedef struct original_set {
+    original_list all;
+    frame constants;
+    VEC(oxp_tensor *) made;
+    arena memory;
+} original_set;
+
+/* `rounded` maps the model's values to their rounded_weight, or is NULL. */
+OXP_CHECKED oxp_status originals_collect(original_set *out, const referee *model,
+                                         const pointer_map *rounded);
+void originals_free(original_set *set);
+
+/* `turned` swaps the last two axes, as when a Gemm becomes a MatMul. */
+double original_at(const original_weight *o, bool turned, size_t at);
+/* All of it, in float32. */
+OXP_CHECKED oxp_status original_read(oxp_tensor **out, const original_weight *o, bool turned);
 
 #endif

@@ -1,404 +1,398 @@
-#include "check/precision/unrounded.h"
+#include "check/precision/builder.h"
 
-#include "check/precision/originals.h"
+#include "check/limits/element.h"
+#include "check/limits/similarity.h"
+#include "model/build.h"
+#include "model/schema.h"
+#include <stdlib.h>
 
 enum {
-    NONE = -1
+    /* A smaller weight gets a copy for each reader, since each may have another original. */
+    SMALLEST_SHARED = 64,
+    PLAIN_OPSET = 13, /* for an operator that the file's own opset lacks */
 };
 
-/* Input slots. */
-typedef struct operand {
-    int at, scale, zero;
-} operand;
-
-/* A quantised operator as the plain one that it computes. */
-static const struct form {
-    const char *op_type, *plain;
-    operand first, second;
-    int weight_axis;
-    int scale;  /* the result's, followed by its zero point; 0 for a result that is no grid */
-    int bias;   /* in steps of the two operands' scales; or 0 */
-    int addend; /* a bias of real numbers; or 0 */
-} forms[] = {
-    {"QuantizeLinear ms:QuantizeLinear", NULL, {0, NONE, NONE}, .scale = 1},
-    {"DequantizeLinear ms:DequantizeLinear", NULL, {0, 1, 2}},
-    {"QLinearConv ms:QLinearConv", "Conv", {0, 1, 2}, {3, 4, 5}, 0, 6, 8},
-    {"QLinearMatMul", "MatMul", {0, 1, 2}, {3, 4, 5}, -1, 6},
-    {"ms:QGemm", "Gemm", {0, 1, 2}, {3, 4, 5}, -1, 7, 6},
-    {"ms:QLinearAdd", "Add", {0, 1, 2}, {3, 4, 5}, 0, 6},
-    {"ms:QLinearMul", "Mul", {0, 1, 2}, {3, 4, 5}, 0, 6},
-    {"ms:QLinearConcat", "Concat", {2, 3, 4}},
-    {"ms:QLinearSigmoid", "Sigmoid", {0, 1, 2}, .scale = 3},
-    {"ms:QLinearLeakyRelu", "LeakyRelu", {0, 1, 2}, .scale = 3},
-    {"ms:QLinearSoftmax", "Softmax", {0, 1, 2}, .scale = 3},
-    {"ms:QLinearAveragePool", "AveragePool", {0, 1, 2}, .scale = 3},
-    {"ms:QLinearGlobalAveragePool", "GlobalAveragePool", {0, 1, 2}, .scale = 3},
-    {"ConvInteger", "Conv", {0, NONE, 2}, {1, NONE, 3}, 0},
-    {"MatMulInteger", "MatMul", {0, NONE, 2}, {1, NONE, 3}, -1},
-    {"ms:MatMulIntegerToFloat", "MatMul", {0, 2, 4}, {1, 3, 5}, -1, .addend = 6},
-    {"ms:DynamicQuantizeMatMul", "MatMul", {0, NONE, NONE}, {1, 2, 3}, -1, .addend = 4},
-};
-
-static oxp_value *input_at(const oxp_node *node, int slot)
+static bool is_coarse(const oxp_tensor *t)
 {
-    return slot == NONE ? NULL : node_input(node, (size_t)slot);
+    return t && t->kind == KIND_TENSOR && dtype_is_coarse(t->type);
 }
 
-/* The slot of the result's scale, or NONE. */
-static int result_scale(const struct form *form, const oxp_node *node)
+static bool names_a_type(const oxp_attr *attr)
 {
-    if (node_among(node, "ms:QLinearConcat"))
-        return 0;
-    return form->scale && input_at(node, form->scale) ? form->scale : NONE;
+    return attr->type == ATTR_INT && (str_is(attr->name, "to") || str_is(attr->name, "dtype") ||
+                                      str_is(attr->name, "output_dtype"));
 }
 
-static size_t list_operands(operand *out, const struct form *form, const oxp_node *node)
+static oxp_status find_lowering(void *context, oxp_node *node)
 {
-    size_t count = 0;
-    out[count++] = form->first;
-    if (form->second.at)
-        out[count++] = form->second;
-    for (int at = 5; node_among(node, "ms:QLinearConcat") && input_at(node, at); at += 3)
-        out[count++] = (operand){at, at + 1, at + 2};
-    return count;
-}
-
-static bool is_integer_product(const oxp_node *node)
-{
-    return node_has_trait(node, TRAIT_INTEGER_PRODUCT);
-}
-
-static bool only_read_by(const oxp_value *value, const char *types)
-{
-    for (size_t i = 0; i < value->uses.count; i++)
-        if (!node_among(value->uses.items[i].node, types))
-            return false;
-    return !value->is_output;
-}
-
-static const struct form *form_of(const oxp_node *node)
-{
-    const struct form *form = NULL;
-    for (size_t i = 0; i < COUNT_OF(forms); i++)
-        form = node_among(node, forms[i].op_type) ? &forms[i] : form;
-    if (!form || node->body || node->graph->parent || !node_output(node, 0) ||
-        node->inputs.count > 3 * (size_t)MOST_OPERANDS || node_int(node, "channels_last", 0))
-        return NULL;
-    return !is_integer_product(node) || only_read_by(node_output(node, 0), "Cast") ? form : NULL;
-}
-
-static bool only_moves(const oxp_node *node)
-{
-    return !node->body && !node->graph->parent &&
-           (node_has_trait(node, TRAIT_MOVES) || node_is(node, "Resize") ||
-            (node_is(node, "MaxPool") && node->outputs.count == 1));
-}
-
-static bool is_dynamic(const oxp_value *value)
-{
-    return value && value->producer && node_is(value->producer, "DynamicQuantizeLinear");
-}
-
-static bool is_one_number(const oxp_value *value)
-{
-    return !value || is_dynamic(value) ||
-           (value_constant(value) && value_constant(value)->count == 1);
-}
-
-static bool reads_reals(const value_use *use, const pointer_map *free_values)
-{
-    const oxp_node *node = use->node;
-    const struct form *form = form_of(node);
-    operand operands[MOST_OPERANDS];
-    for (size_t i = form ? list_operands(operands, form, node) : 0; i-- > 0;)
-        if ((size_t)operands[i].at == use->slot)
-            return is_one_number(input_at(node, operands[i].scale)) &&
-                   is_one_number(input_at(node, operands[i].zero));
-    bool passes = only_moves(node) && use->slot == 0;
-    for (size_t i = 0; passes && i < node->outputs.count; i++)
-        passes = pointer_get(free_values, node->outputs.items[i]) != NULL;
-    return passes || node_has_trait(node, TRAIT_READS_SHAPE);
-}
-
-/* The values whose readers can all take real numbers. */
-static oxp_status find_free_values(pointer_map *out, arena *memory, const oxp_graph *graph)
-{
-    for (size_t n = graph->nodes.count; n-- > 0;) {
-        const oxp_node *node = graph->nodes.items[n];
-        for (size_t slot = 0; slot < node->outputs.count; slot++) {
-            const oxp_value *value = node->outputs.items[slot];
-            bool is_free = value && !value->is_output;
-            for (size_t i = 0; is_free && i < value->uses.count; i++)
-                is_free = reads_reals(&value->uses.items[i], out);
-            if (is_free)
-                OXP_TRY(pointer_put(memory, out, value, value));
-        }
+    bool *lowered = context;
+    *lowered |=
+        node_has_trait(node, TRAIT_QUANTISES) ||
+        node_among(node, "DynamicQuantizeLinear ms:MatMulBnb4 ms:QMoE ms:QEmbedLayerNormalization");
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *input = node->inputs.items[i];
+        *lowered |= input && (is_coarse(value_constant(input)) ||
+                              (input->is_input && dtype_is_coarse(input->type.dtype)));
     }
+    for (size_t i = 0; i < node->attrs.count; i++)
+        *lowered |= names_a_type(&node->attrs.items[i]) &&
+                    dtype_is_coarse(dtype_from_number(node->attrs.items[i].ints[0]));
     return OXP_OK;
 }
 
-static quant_grid result_grid(const unrounded_model *unrounded, const oxp_node *node)
+bool model_is_lowered(const value_roles *roles)
 {
-    const struct form *form = form_of(node);
-    int scale = form ? result_scale(form, node) : NONE;
-    if (scale != NONE && (input_at(node, scale + 1) || !node_int(node, "output_dtype", 0)))
-        return grid_at(node, (size_t)scale, DT_UINT8, NULL);
-    if (is_dynamic(node_output(node, 0)))
-        return (quant_grid){.step = 1};
-    const quant_grid *moved =
-        only_moves(node) ? pointer_get(&unrounded->grid_of, node_input(node, 0)) : NULL;
-    return moved ? *moved : (quant_grid){0};
+    bool lowered = roles->quantised;
+    oxp_error_free(graph_walk(roles->model->graph, find_lowering, &lowered));
+    return lowered;
 }
 
-static oxp_status find_grids(unrounded_model *unrounded, const oxp_graph *graph)
+static arena *memory_of(const builder *b)
 {
-    pointer_map free_values = {0};
-    OXP_TRY(find_free_values(&free_values, &unrounded->memory, graph));
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const oxp_node *node = graph->nodes.items[n];
-        quant_grid grid = result_grid(unrounded, node);
-        size_t outputs = only_moves(node) ? node->outputs.count : 1;
-        for (size_t slot = 0; grid.step && slot < outputs; slot++) {
-            const oxp_value *value = node_output(node, slot);
-            if (!roles_have(&unrounded->ours->roles, value, ROLE_DATA) ||
-                !pointer_get(&free_values, value))
-                continue;
-            const quant_grid *kept = arena_copy(&unrounded->memory, &grid, sizeof grid);
-            OXP_TRY(kept ? pointer_put(&unrounded->memory, &unrounded->grid_of, value, kept)
-                         : error_memory());
-        }
-    }
-    return OXP_OK;
+    return &b->u->model->memory;
 }
 
-void unrounded_free(unrounded_model *unrounded)
+static oxp_status new_value(oxp_value **out, builder *b, oxp_graph *graph, const oxp_value *like,
+                            bool renamed)
 {
-    catalog_release(&unrounded->weights);
-    arena_free(&unrounded->memory);
+    const char *name =
+        renamed ? arena_printf(memory_of(b), "%.*s_%zu", STR_ARG(like->name), ++b->renamed) : "";
+    OXP_TRY(name ? graph_add_value(out, graph, renamed ? str_of(name) : like->name)
+                 : error_memory());
+    return pointer_put(memory_of(b), &b->u->origins, *out, like);
 }
 
-static quant_grid fixed_grid(const unrounding *self, const oxp_value *value)
+oxp_status builder_constant(const oxp_tensor **out, builder *b, const oxp_value *value)
 {
-    const quant_grid *grid = pointer_get(&((const unrounded_model *)self)->grid_of, value);
-    return grid && grid->type ? *grid : (quant_grid){0};
-}
-
-static bool is_inner(const unrounding *self, const oxp_value *value)
-{
-    return (is_dynamic(value) ||
-            (fixed_grid(self, value).step && node_has_trait(value->producer, TRAIT_QUANTISES) &&
-             only_read_by(value, "DequantizeLinear ms:DequantizeLinear")));
-}
-
-/* One node at work. It holds every tensor that it makes until it is done. */
-typedef struct unrounded_call {
-    const unrounded_model *unrounded;
-    const struct form *form;
-    const oxp_node *node;
-    const frame *scope;
-    VEC(oxp_tensor *) held;
-    arena memory;
-} unrounded_call;
-
-/* A place for a tensor that ends with the call; valid until the next one is asked for. */
-static oxp_status hold(oxp_tensor ***out, unrounded_call *call)
-{
-    OXP_TRY(VEC_PUSH(&call->memory, &call->held, (oxp_tensor *)NULL));
-    *out = &call->held.items[call->held.count - 1];
-    return OXP_OK;
-}
-
-static const oxp_tensor *tensor_at(const unrounded_call *call, int slot)
-{
-    return frame_get(call->scope, input_at(call->node, slot));
-}
-
-/* With the attributes of `like`. */
-static oxp_status apply(const oxp_tensor **out, unrounded_call *call, const oxp_node *like,
-                        const char *op_type, const oxp_tensor *const *inputs, size_t count)
-{
-    oxp_tensor **made;
-    OXP_TRY(hold(&made, call));
-    int opset = (int)MIN(node_int(like, "opset", 21), 21);
-    oxp_node plain = node_as(like, str_of(op_type), opset);
-    OXP_TRY(run_on_tensors(made, call->unrounded->ours->sim, &plain, inputs, count));
-    *out = *made;
-    return OXP_OK;
-}
-
-static oxp_status filled(const oxp_tensor **out, unrounded_call *call, dtype type, double value,
-                         const oxp_tensor *like)
-{
-    oxp_tensor **made;
-    OXP_TRY(hold(&made, call));
-    OXP_TRY(
-        tensor_new(made, NULL, type, FORM_WIDE, like ? like->rank : 0, like ? like->dims : NULL));
-    for (size_t i = 0; i < (*made)->count; i++) {
-        if (dtype_is_float(type))
-            (*made)->f[i] = dtype_round(type, value);
-        else
-            (*made)->i[i] = (int64_t)value;
-    }
-    *out = *made;
-    return OXP_OK;
-}
-
-/* `parts` holds the integers, their scale and their zero point. They are the input in `slot`, or
- * with NONE they stand for no weight of the reference's. */
-static oxp_status dequantise(const oxp_tensor **out, unrounded_call *call, int slot,
-                             const oxp_tensor *const *parts, int64_t axis)
-{
-    oxp_node like = *call->node;
-    oxp_attr along = {.name = str_of("axis"), .type = ATTR_INT, .ints = &axis, .count = 1};
-    if (!node_has_trait(&like, TRAIT_DEQUANTISES)) {
-        like.attrs.items = &along;
-        like.attrs.count = 1;
-    }
-    OXP_TRY(apply(out, call, &like, "DequantizeLinear", parts, 3));
-    if (slot == NONE || !dtype_is_integer(parts[0]->type) ||
-        roles_have(&call->unrounded->ours->roles, input_at(call->node, slot), ROLE_DATA))
+    *out = NULL;
+    if (!value || frame_own(b->fed, value) ||
+        roles_have(&b->file->roles, value, ROLE_DATA | ROLE_SIZED))
         return OXP_OK;
-    const oxp_tensor *ones, *steps;
-    OXP_TRY(filled(&ones, call, DT_INT32, 1, parts[0]));
-    OXP_TRY(
-        apply(&steps, call, &like, "DequantizeLinear", (const oxp_tensor *[]){ones, parts[1]}, 2));
-    oxp_tensor **original;
-    OXP_TRY(hold(&original, call));
-    OXP_TRY(originals_find(original, &call->unrounded->weights, *out, steps));
-    *out = *original ? *original : *out;
+    if ((*out = frame_get(&b->constants, value)) || !value->producer)
+        return OXP_OK;
+    window behind;
+    OXP_TRY(window_behind(&behind, memory_of(b), value->graph, (oxp_value *const *)&value, 1, NULL,
+                          NULL));
+    oxp_status status = sim_run_window(b->file->sim, &behind, NULL, (oxp_value *const *)&value, 1,
+                                       frame_sink(&b->constants), NULL);
+    *out = frame_own(&b->constants, value);
+    if (!simulator_declined(status) && !error_is(status, OXP_E_ARGUMENT))
+        return status;
+    oxp_error_free(status);
     return OXP_OK;
 }
 
-/* An integer product leaves its weight's scale to Mul(Cast(product), Mul(scale, weight_scale)). */
-static const oxp_tensor *scale_after(const oxp_node *product)
+/* Takes `values`, and gives `place` a reference of its own. */
+static oxp_status list_weight(rounded_weight **out, builder *b, oxp_tensor **place,
+                              oxp_tensor *values, const weight_coding *coding)
 {
-    const oxp_value *value = node_output(product, 0);
-    if (value->uses.count != 1 || !(value = node_output(value->uses.items[0].node, 0)) ||
-        value->uses.count != 1 || !node_is(value->uses.items[0].node, "Mul"))
-        return NULL;
-    const value_use *use = &value->uses.items[0];
-    const oxp_value *both = node_input(use->node, use->slot == 0);
-    for (size_t i = 0; both && both->producer && node_is(both->producer, "Mul") && i < 2; i++) {
-        const oxp_value *factor = node_input(both->producer, i);
-        const oxp_tensor *scale = factor ? value_constant(factor) : NULL;
-        if (scale && scale->type == DT_FLOAT32 &&
-            (scale->count == 1 || (scale->rank == 1 && node_among(product, "MatMulInteger"))))
-            return scale;
+    oxp_status status = ARENA_NEW(out, memory_of(b), 1);
+    if (!status)
+        status = VEC_PUSH(memory_of(b), &b->u->weights, *out);
+    if (status) {
+        tensor_unref(values);
+        return status;
     }
-    return NULL;
+    **out = (rounded_weight){.values = values, .coding = *coding, .place = place};
+    *place = tensor_ref(values);
+    OXP_TRY(coding->scale ? model_keep_tensor(b->u->model, tensor_ref(coding->scale)) : OXP_OK);
+    return coding->zero ? model_keep_tensor(b->u->model, tensor_ref(coding->zero)) : OXP_OK;
 }
 
-/* `scale` is NULL for the operand's own. */
-static oxp_status reals_of(const oxp_tensor **out, unrounded_call *call, operand o,
-                           const oxp_tensor *scale, int64_t axis)
+oxp_status builder_weight(oxp_value **out, builder *b, const oxp_value *from, oxp_tensor *reals,
+                          const weight_coding *coding)
 {
-    const oxp_tensor *zero = tensor_at(call, o.zero);
-    const quant_grid *made_on = pointer_get(&call->unrounded->grid_of, input_at(call->node, o.at));
-    *out = tensor_at(call, o.at);
-    if (!tensor_holds_numbers(*out))
-        return error_new(OXP_E_INVALID, "its input %d holds no numbers", o.at);
-    scale = scale ? scale : tensor_at(call, o.scale);
-    if (!made_on && !scale && dtype_is_float((*out)->type))
-        return OXP_OK;
-    int slot = scale ? o.at : NONE;
-    if (!scale)
-        OXP_TRY(filled(&scale, call, DT_FLOAT32, 1, NULL));
-    if (!made_on)
-        return dequantise(out, call, slot, (const oxp_tensor *[]){*out, scale, zero}, axis);
+    oxp_graph *graph = b->u->model->graph;
+    oxp_status status = new_value(out, b, graph, from, map_get(&graph->values, from->name) != NULL);
+    if (status) {
+        tensor_unref(reals);
+        return status;
+    }
+    rounded_weight *weight;
+    OXP_TRY(list_weight(&weight, b, &(*out)->initializer, reals, coding));
+    weight->name = from->name;
+    weight->value = *out;
+    OXP_TRY(pointer_put(memory_of(b), &b->u->weight_of, *out, weight));
+    return graph_add_entry(graph, ENTRY_INITIALIZER, *out, (str){0});
+}
 
-    /* A reader may take the integers for other numbers than their writer meant. */
-    quant_grid read_on = {tensor_double_at(scale, 0), zero ? tensor_double_at(zero, 0) : 0};
-    if (read_on.step == made_on->step && read_on.zero == made_on->zero)
-        return OXP_OK;
-    oxp_tensor **made;
-    OXP_TRY(hold(&made, call));
-    OXP_TRY(grid_reread(made, *made_on, read_on, *out));
-    *out = *made;
+static oxp_status make_number(oxp_tensor **out, oxp_model *model, double number)
+{
+    OXP_TRY(tensor_new(out, NULL, DT_FLOAT32, FORM_WIDE, 0, NULL));
+    (*out)->f[0] = dtype_round(DT_FLOAT32, number);
+    return model_keep_tensor(model, *out);
+}
+
+oxp_status builder_number(oxp_value **out, builder *b, double number)
+{
+    OXP_TRY(new_value(out, b, b->u->model->graph, node_output(b->origin, 0), true));
+    OXP_TRY(make_number(&(*out)->initializer, b->u->model, number));
+    return graph_add_entry(b->u->model->graph, ENTRY_INITIALIZER, *out, (str){0});
+}
+
+oxp_status range_clip_set(const range_clip *clip, double low, double high)
+{
+    for (size_t i = 1; i <= 2; i++) {
+        oxp_value *bound = node_input(clip->node, i);
+        if (bound->initializer->f[0] != (i == 1 ? low : high))
+            OXP_TRY(
+                make_number(&bound->initializer, clip->node->graph->model, i == 1 ? low : high));
+    }
     return OXP_OK;
 }
 
-static oxp_status bias_of(const oxp_tensor **out, unrounded_call *call)
+static oxp_status copy_constant(oxp_value **out, builder *b, const oxp_value *value)
 {
-    const struct form *form = call->form;
-    const oxp_tensor *scale = tensor_at(call, form->second.scale), *factor;
-    double alpha = node_float(call->node, "alpha", 1);
-    OXP_TRY(filled(&factor, call, scale->type,
-                   alpha * tensor_double_at(tensor_at(call, form->first.scale), 0), NULL));
-    OXP_TRY(apply(&scale, call, call->node, "Mul", (const oxp_tensor *[]){scale, factor}, 2));
-    return dequantise(out, call, form->bias,
-                      (const oxp_tensor *[]){tensor_at(call, form->bias), scale, NULL}, -1);
+    oxp_tensor *constant = value_constant(value);
+    if (is_coarse(constant)) {
+        OXP_TRY(builder_weight(
+            out, b, value, tensor_ref(constant),
+            &(weight_coding){constant->type, .size = 1, .inner = MAX(constant->count, 1)}));
+        b->u->values[value->id].copy = constant->count >= SMALLEST_SHARED ? *out : NULL;
+        return OXP_OK;
+    }
+    oxp_graph *graph = b->u->model->graph;
+    OXP_TRY(new_value(out, b, graph, value, map_get(&graph->values, value->name) != NULL));
+    (*out)->initializer = constant;
+    b->u->values[value->id].copy = *out;
+    return graph_add_entry(graph, ENTRY_INITIALIZER, *out, (str){0});
 }
 
-static oxp_status compute(const oxp_tensor **out, unrounded_call *call)
+static oxp_status add_node(oxp_node **out, builder *b, oxp_value *const *inputs, size_t count)
 {
-    const struct form *form = call->form;
-    const oxp_node *node = call->node;
-    operand operands[MOST_OPERANDS];
-    const oxp_tensor *inputs[MOST_OPERANDS] = {0};
-    const oxp_tensor *late_scale = is_integer_product(node) ? scale_after(node) : NULL;
-    size_t count = list_operands(operands, form, node);
-    int64_t axis = node_int(node, "transB", 0) ? 0 : form->weight_axis;
+    OXP_TRY(graph_add_node(out, b->graph));
+    (*out)->name = b->origin->name;
+    b->u->copied[b->origin->id] = true;
     for (size_t i = 0; i < count; i++)
-        OXP_TRY(reals_of(&inputs[i], call, operands[i], i ? late_scale : NULL, axis));
-    if (form->bias && tensor_at(call, form->bias))
-        OXP_TRY(bias_of(&inputs[count++], call));
-    *out = inputs[0];
-    if (form->plain)
-        OXP_TRY(apply(out, call, node, form->plain, inputs, count));
-    if (late_scale)
-        OXP_TRY(apply(out, call, node, "Div", (const oxp_tensor *[]){*out, late_scale}, 2));
-    const oxp_tensor *addend = form->addend ? tensor_at(call, form->addend) : NULL;
-    return addend ? apply(out, call, node, "Add", (const oxp_tensor *[]){*out, addend}, 2) : OXP_OK;
+        OXP_TRY(node_add_input(*out, inputs[i]));
+    return pointer_put(memory_of(b), &b->u->origins, *out, b->origin);
 }
 
-static oxp_status run_form(oxp_tensor **out, unrounded_call *call)
+oxp_status builder_node(oxp_node **out, builder *b, const char *operator_name,
+                        oxp_value *const *inputs, size_t count)
 {
-    const oxp_tensor *reals;
-    OXP_TRY(compute(&reals, call));
-    quant_grid grid = fixed_grid(&call->unrounded->calls, node_output(call->node, 0));
-    if (grid.step)
-        return grid_clamp(out, grid, reals);
-    int scale = result_scale(call->form, call->node);
-    if (scale != NONE) {
-        const oxp_tensor *parts[] = {reals, tensor_at(call, scale), tensor_at(call, scale + 1)};
-        OXP_TRY(apply(&reals, call, call->node, "QuantizeLinear", parts, 3));
+    OXP_TRY(add_node(out, b, inputs, count));
+    oxp_node *node = *out;
+    bool microsoft = str_starts_with(str_of(operator_name), "ms:");
+    node->op_type = str_of(operator_name + (microsoft ? 3 : 0));
+    node->domain = str_of(microsoft ? "com.microsoft" : NULL);
+    OXP_TRY(schema_bind(node));
+    if (!microsoft &&
+        (!node->schema ||
+         (node->opset < PLAIN_OPSET && node_among(node, "Clip QuantizeLinear DequantizeLinear")))) {
+        node->opset = PLAIN_OPSET;
+        node->schema = NULL;
     }
-    *out = tensor_ref(reals);
+    const op_row *row = schema_row(node->domain, node->op_type, node->opset);
+    op_schema known = row ? schema_of_row(row) : (op_schema){0};
+    for (size_t i = 0; i < b->origin->attrs.count; i++)
+        if (!row || schema_attr(&known, b->origin->attrs.items[i].name))
+            OXP_TRY(VEC_PUSH(memory_of(b), &node->attrs, b->origin->attrs.items[i]));
     return OXP_OK;
 }
 
-/* Its result is its input, in steps of 1 from 0. */
-static oxp_status run_dynamic(oxp_tensor **outputs, unrounded_call *call)
+oxp_status builder_result(oxp_value **out, builder *b, oxp_node *node, const oxp_value *value)
 {
-    const oxp_tensor *results[3] = {tensor_at(call, 0)};
-    OXP_TRY(filled(&results[1], call, DT_FLOAT32, 1, NULL));
-    OXP_TRY(filled(&results[2], call, DT_UINT8, 0, NULL));
-    for (size_t i = 0; i < MIN(call->node->outputs.count, COUNT_OF(results)); i++)
-        outputs[i] = tensor_ref(results[i]);
-    return OXP_OK;
+    OXP_TRY(new_value(out, b, b->graph, value ? value : node_output(b->origin, 0), !value));
+    if (value)
+        b->u->values[value->id].copy = *out;
+    return node_add_output(node, *out);
 }
 
-static oxp_status stand_in(bool *done, oxp_tensor **outputs, const unrounding *self,
-                           const oxp_node *node, const frame *scope)
+static oxp_status copy_graph(oxp_graph **out, builder *b, const oxp_graph *graph, oxp_node *parent);
+
+/* The node that made these integers, or one that makes them from their reals. */
+static oxp_status read_rounded(oxp_value **out, builder *b, const oxp_value *value)
 {
-    const unrounded_model *unrounded = (const unrounded_model *)self;
-    unrounded_call call = {unrounded, form_of(node), node, scope};
-    bool has_reals = pointer_get(&unrounded->grid_of, node_output(node, 0)) != NULL;
-    bool dynamic = has_reals && is_dynamic(node_output(node, 0));
-    *done = dynamic || (call.form && (has_reals || !node_has_trait(node, TRAIT_QUANTISES)));
-    if (!*done)
+    const unrounded_value *known = &b->u->values[value->id];
+    const oxp_node *reader = b->origin;
+    oxp_graph *graph = b->graph;
+    oxp_node *node = NULL;
+    oxp_status status = OXP_OK;
+    b->origin = known->copy ? known->quantiser : value->producer;
+    if (known->copy) {
+        oxp_value *inputs[3] = {known->copy};
+        for (size_t i = 1; !status && i < COUNT_OF(inputs); i++)
+            status = builder_read(&inputs[i], b,
+                                  node_input(known->quantiser, known->scale_slot + i - 1));
+        if (!status)
+            status = builder_node(&node, b, "QuantizeLinear", inputs, inputs[2] ? 3 : 2);
+        if (!status)
+            status = builder_result(out, b, node, NULL);
+    } else {
+        b->graph = pointer_get(&b->graph_of, value->graph);
+        status = builder_copy(&node, b, NULL);
+        *out = known->copy;
+    }
+    b->origin = reader;
+    b->graph = graph;
+    return status ? status : pointer_put(memory_of(b), &b->u->still_rounds, node, node);
+}
+
+oxp_status builder_read(oxp_value **out, builder *b, const oxp_value *value)
+{
+    *out = value ? b->u->values[value->id].copy : NULL;
+    if (!value || (*out && !b->u->values[value->id].quantiser))
         return OXP_OK;
-    oxp_status status = dynamic ? run_dynamic(outputs, &call) : run_form(&outputs[0], &call);
-    for (size_t i = 0; i < call.held.count; i++)
-        tensor_unref(call.held.items[i]);
-    arena_free(&call.memory);
-    return status ? node_error_context(status, node) : OXP_OK;
+    if (!*out && value_constant(value))
+        return copy_constant(out, b, value);
+    if (!*out && !value->producer)
+        return error_new(OXP_E_INVALID, "%s: \"%.*s\" has no value", b->u->file->path,
+                         STR_ARG(value->name));
+    return read_rounded(out, b, value);
 }
 
-oxp_status unrounded_init(unrounded_model *out, const referee *ours, const referee *other,
-                          const frame *other_values)
+static oxp_status copy_attr(oxp_attr *attr, builder *b, oxp_node *node)
 {
-    *out = (unrounded_model){{stand_in, fixed_grid, is_inner}, ours};
-    OXP_TRY(originals_collect(&out->weights, other, other_values));
-    return find_grids(out, ours->roles.model->graph);
+    static const int64_t float32 = DT_FLOAT32;
+    if (names_a_type(attr) && dtype_is_coarse(dtype_from_number(attr->ints[0])) &&
+        !node_has_trait(node, TRAIT_QUANTISES)) {
+        *attr = (oxp_attr){attr->name, ATTR_INT, 1, .ints = &float32};
+    } else if (attr->type == ATTR_TENSOR && is_coarse(attr->tensors[0])) {
+        oxp_tensor *values = attr->tensors[0];
+        rounded_weight *weight;
+        *attr = (oxp_attr){attr->name, ATTR_TENSOR, 1};
+        OXP_TRY(ARENA_NEW(&attr->tensors, memory_of(b), 1));
+        OXP_TRY(
+            list_weight(&weight, b, attr->tensors, tensor_ref(values),
+                        &(weight_coding){values->type, .size = 1, .inner = MAX(values->count, 1)}));
+        weight->name = node_label(b->origin);
+    } else if (attr->type == ATTR_GRAPH || attr->type == ATTR_GRAPHS) {
+        oxp_graph *const *bodies = attr->graphs;
+        *attr = (oxp_attr){attr->name, attr->type, attr->count};
+        OXP_TRY(ARENA_NEW(&attr->graphs, memory_of(b), attr->count));
+        for (size_t i = 0; i < attr->count; i++)
+            OXP_TRY(copy_graph(&attr->graphs[i], b, bodies[i], node));
+    }
+    return OXP_OK;
+}
+
+oxp_status builder_copy(oxp_node **out, builder *b, oxp_value *first)
+{
+    const oxp_node *origin = b->origin;
+    oxp_value **inputs, *result;
+    OXP_TRY(ARENA_NEW(&inputs, memory_of(b), origin->inputs.count));
+    for (size_t i = 0; i < origin->inputs.count; i++) {
+        inputs[i] = first;
+        OXP_TRY(first && !i ? OXP_OK : builder_read(&inputs[i], b, origin->inputs.items[i]));
+    }
+    OXP_TRY(add_node(out, b, inputs, origin->inputs.count));
+    oxp_node *node = *out;
+    node->op_type = origin->op_type;
+    node->domain = origin->domain;
+    node->overload = origin->overload;
+    node->opset = origin->opset;
+    node->schema = origin->schema;
+    for (size_t i = 0; i < origin->attrs.count; i++) {
+        oxp_attr attr = origin->attrs.items[i];
+        OXP_TRY(origin->body ? OXP_OK : copy_attr(&attr, b, node));
+        OXP_TRY(VEC_PUSH(memory_of(b), &node->attrs, attr));
+    }
+    if (origin->body)
+        OXP_TRY(copy_graph(&node->body, b, origin->body, node));
+    for (size_t i = 0; i < origin->outputs.count; i++)
+        OXP_TRY(origin->outputs.items[i]
+                    ? builder_result(&result, b, node, origin->outputs.items[i])
+                    : node_add_output(node, NULL));
+    return OXP_OK;
+}
+
+static oxp_status copy_input(builder *b, const oxp_value *input)
+{
+    if (!b->graph->parent && input->initializer && !frame_own(b->fed, input))
+        return OXP_OK;
+    oxp_value *copy;
+    OXP_TRY(new_value(&copy, b, b->graph, input, false));
+    copy->type = input->type;
+    if (copy->type.kind == KIND_TENSOR && dtype_is_coarse(copy->type.dtype))
+        copy->type =
+            (value_type){.dtype = DT_FLOAT32, .rank = input->type.rank, .dims = input->type.dims};
+    b->u->values[input->id].copy = copy;
+    return graph_add_entry(b->graph, ENTRY_INPUT, copy, (str){0});
+}
+
+static oxp_status fill_graph(builder *b, const oxp_graph *graph)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        OXP_TRY(copy_input(b, graph->inputs.items[i]));
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        oxp_node *copy;
+        b->origin = graph->nodes.items[n];
+        bool done = node_output(b->origin, 0) && value_constant(node_output(b->origin, 0));
+        if (!done && node_output(b->origin, 0))
+            OXP_TRY(builder_plain_form(&done, b));
+        OXP_TRY(done ? OXP_OK : builder_copy(&copy, b, NULL));
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        oxp_value *output;
+        OXP_TRY(builder_read(&output, b, graph->outputs.items[i]));
+        OXP_TRY(pointer_put(memory_of(b), &b->u->origins, output, graph->outputs.items[i]));
+        OXP_TRY(graph_add_entry(b->graph, ENTRY_OUTPUT, output, (str){0}));
+    }
+    return OXP_OK;
+}
+
+static oxp_status copy_graph(oxp_graph **out, builder *b, const oxp_graph *graph, oxp_node *parent)
+{
+    OXP_TRY(graph_new(out, b->u->model, parent));
+    OXP_TRY(pointer_put(memory_of(b), &b->graph_of, graph, *out));
+    (*out)->name = graph->name;
+    (*out)->function = graph->function;
+    oxp_graph *outer = b->graph;
+    const oxp_node *origin = b->origin;
+    b->graph = *out;
+    oxp_status status = fill_graph(b, graph);
+    b->graph = outer;
+    b->origin = origin;
+    return status;
+}
+
+static oxp_status take_label(void *context, oxp_node *node)
+{
+    node->label = node_label(pointer_get(context, node));
+    return OXP_OK;
+}
+
+static oxp_status build(builder *b)
+{
+    unrounded_model *u = b->u;
+    OXP_TRY(ARENA_NEW(&u->values, memory_of(b), u->file->value_count));
+    OXP_TRY(ARENA_NEW(&u->copied, memory_of(b), u->file->node_count));
+    OXP_TRY(copy_graph(&u->model->graph, b, u->file->graph, NULL));
+    OXP_TRY(model_link(u->model));
+    return graph_walk(u->model->graph, take_label, &u->origins);
+}
+
+static void release(void *copy)
+{
+    unrounded_model *u = copy;
+    for (size_t i = 0; i < u->weights.count; i++) {
+        tensor_unref(u->weights.items[i]->values);
+        tensor_unref(*u->weights.items[i]->place);
+    }
+    model_free(u->model);
+}
+
+oxp_status unrounded_build(unrounded_model **out, check_findings *owner, const referee *file,
+                           const frame *fed)
+{
+    const oxp_model *from = file->roles.model;
+    oxp_model *model = calloc(1, sizeof *model);
+    *out = model ? arena_alloc(&model->memory, 1, sizeof **out) : NULL;
+    if (!*out) {
+        model_free(model);
+        return error_memory();
+    }
+    **out = (unrounded_model){from, model};
+    model->path = from->path;
+    model->file = block_ref(from->file);
+    model->ir_version = from->ir_version;
+    model->opsets = from->opsets;
+    model->folder = from->folder;
+    model->edited = true;
+    OXP_TRY(findings_hold(owner, release, *out));
+    builder b = {*out, file, fed};
+    oxp_status status = build(&b);
+    frame_clear(&b.constants);
+    return status;
 }

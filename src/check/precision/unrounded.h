@@ -1,26 +1,52 @@
-/* A quantised model with its rounding taken out (docs/method.md).
+/* A model with its rounding taken out (docs/method.md): a copy in plain float32 operators.
  *
- * Its integer tensors hold the real numbers that they stand for, and each weight is the reference's
- * where that lies within one step. What then differs from the reference is no rounding. */
+ * Its 16-bit tensors are float32, its integer tensors hold the real numbers that they stand for,
+ * and its weights are listed so that their originals can take their places. A quantiser becomes a
+ * Clip, since its range may stand for an activation that the converter has dropped. */
 #ifndef OXP_CHECK_PRECISION_UNROUNDED_H
 #define OXP_CHECK_PRECISION_UNROUNDED_H
 
+#include "check/findings.h"
 #include "check/limits/grid.h"
 #include "check/limits/referee.h"
-#include "check/pairing/catalog.h"
+#include "check/precision/weights.h"
+
+typedef struct range_clip {
+    oxp_node *node;
+    quant_grid grid;
+    bool inherited; /* from a quantiser before nodes that only move its integers */
+} range_clip;
+
+/* What became of one of the file's values. */
+typedef struct unrounded_value {
+    oxp_value *copy; /* NULL for one that means nothing without the rounding */
+    /* For integers whose copy holds real numbers: the node that has their scale, and its slot. */
+    const oxp_node *quantiser;
+    size_t scale_slot;
+    quant_grid grid; /* no step unless one scale serves them all */
+} unrounded_value;
 
 typedef struct unrounded_model {
-    unrounding calls; /* first, so that it leads back here */
-    const referee *ours;
-    tensor_catalog weights; /* the reference's */
-    pointer_map grid_of;    /* by each value that holds real numbers in place of its integers */
-    arena memory;
+    const oxp_model *file;
+    oxp_model *model;
+    unrounded_value *values; /* by the file's ids */
+    bool *copied;            /* by the file's node ids: some node of the copy stands for it */
+    VEC(rounded_weight *) weights;
+    pointer_map weight_of; /* by the copy's values */
+    pointer_map clip_of;   /* range_clip, by the copy's nodes */
+    VEC(range_clip *) clips;
+    pointer_map still_rounds; /* nodes of the copy for which no plain operator is known */
+    pointer_map origins;      /* from the copy's nodes and values to the file's */
 } unrounded_model;
 
-/* The simulator must have run the real model, which shows that its nodes are valid. The caller
- * frees `out`, after a failure too. */
-OXP_CHECKED oxp_status unrounded_init(unrounded_model *out, const referee *ours,
-                                      const referee *other, const frame *other_values);
-void unrounded_free(unrounded_model *unrounded);
+/* Whether the model has a floating type of under 32 bits, or a quantised operator. */
+bool model_is_lowered(const value_roles *roles);
+
+/* `fed` holds the inputs, of which only the presence counts. Evidence points into the copy, so
+ * `owner` frees it. */
+OXP_CHECKED oxp_status unrounded_build(unrounded_model **out, check_findings *owner,
+                                       const referee *file, const frame *fed);
+
+OXP_CHECKED oxp_status range_clip_set(const range_clip *clip, double low, double high);
 
 #endif

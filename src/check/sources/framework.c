@@ -7,14 +7,17 @@
 #include "check/sources/profile.h"
 #include "check/sources/saved.h"
 #include "check/sources/saved_arithmetic.h"
+#include "check/sources/saved_lowered.h"
 #include "check/sources/sources.h"
 
 typedef struct framework_link {
     checker *c;
     saved_envelopes limits;
-    envelope *whole; /* the one that `wrong` was judged by */
-    profile profile; /* of the steps */
-    frame wanted;    /* the outputs that can be judged */
+    saved_lowered lowered;
+    oxp_value *beyond_rounding; /* an output that only the measured rounding shows to be wrong */
+    envelope *whole;            /* the one that `wrong` was judged by */
+    profile profile;            /* of the steps */
+    frame wanted;               /* the outputs that can be judged */
     oxp_value *wrong;
     judgement judgement;
     bool accused;     /* a step chose or rounded otherwise than the framework's, and is a culprit */
@@ -253,12 +256,23 @@ static oxp_status judge_outputs(framework_link *link, arithmetic model)
 {
     checker *c = link->c;
     const value_list *outputs = &c->model->graph->outputs;
-    OXP_TRY(saved_envelopes_open(&link->limits, c, model));
     for (size_t i = 0; i < outputs->count; i++) {
         bool judgeable;
         OXP_TRY(cover_output(&judgeable, c, outputs->items[i]));
-        if (judgeable)
-            OXP_TRY(judge_output(link, outputs->items[i]));
+        const char *excess = NULL;
+        if (judgeable && link->lowered.u)
+            OXP_TRY(saved_lowered_judge(&excess, &link->lowered, i));
+        if (!judgeable || (link->lowered.u && !excess))
+            continue;
+        /* A cure is tried within an envelope, so it needs an output that fails there too. */
+        if (!link->limits.plain && !link->limits.lowered.targets.count)
+            OXP_TRY(saved_envelopes_open(&link->limits, c, model));
+        OXP_TRY(judge_output(link, outputs->items[i]));
+        link->beyond_rounding =
+            excess && !link->beyond_rounding ? outputs->items[i] : link->beyond_rounding;
+        OXP_TRY(
+            excess ? pointer_put(&c->sample.memory, &c->sample.disagrees, outputs->items[i], excess)
+                   : OXP_OK);
     }
     return OXP_OK;
 }
@@ -272,17 +286,32 @@ static oxp_status judge_outputs_again(framework_link *link)
         OXP_TRY(pointer_put(&c->sample.memory, &c->sample.disagrees, outputs->items[i], NULL));
     judgement_free(&link->judgement);
     saved_envelopes_free(&link->limits);
+    link->limits.plain = NULL;
     link->wrong = NULL;
     return judge_outputs(link, link->profile.base);
+}
+
+static oxp_status blame_beyond_rounding(checker *c, const oxp_value *output)
+{
+    findings_blame(c->found, BLAME_MODEL);
+    return findings_note(
+        c->found, NULL,
+        "the file computes something else than the framework did: \"%.*s\" differs by more than "
+        "its rounding explains; --against ORIGINAL.onnx names the node",
+        STR_ARG(output->name));
 }
 
 static oxp_status compare(framework_link *link)
 {
     checker *c = link->c;
     OXP_TRY(saved_pair_outputs(c));
+    OXP_TRY(saved_has_steps(c) ? OXP_OK : saved_lowered_open(&link->lowered, c));
     OXP_TRY(judge_outputs(link, saved_model(c)));
-    if (link->wrong && c->sample.generated)
+    if ((link->wrong || link->beyond_rounding) && c->sample.generated)
         return checker_needs_inputs(c, c->options->against_name);
+    if (link->lowered.u && !link->wrong)
+        return link->beyond_rounding ? blame_beyond_rounding(c, link->beyond_rounding)
+                                     : saved_lowered_cost(&link->lowered);
     if (!link->wrong && !c->options->steps)
         OXP_TRY(distrust_empty_outputs(c));
     size_t faults = 0;
@@ -308,6 +337,7 @@ oxp_status link_framework(checker *c)
     judgement_free(&link.judgement);
     frame_clear(&link.wanted);
     saved_envelopes_free(&link.limits);
+    saved_lowered_free(&link.lowered);
     profile_free(&link.profile);
     return status;
 }

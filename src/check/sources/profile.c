@@ -282,14 +282,20 @@ static void survey_storage(profile *p, double *roundoff)
         halves += type == DT_FLOAT16;
         brains += type == DT_BFLOAT16;
         /* Looking costs a pass over the tensor, so it stops once the vote is lost. */
-        lattices += p->infers && !type &&
+        lattices += p->infers && !type && t->count >= PROBES &&
                     2 * (telling - lattices) <= p->catalog->entries.count + 2 &&
                     storage_lattice(t).step;
     }
     p->stored = 2 * brains > telling              ? DT_BFLOAT16
                 : 2 * (halves + brains) > telling ? DT_FLOAT16
                                                   : DT_UNKNOWN;
-    p->on_lattices = 2 * lattices > telling && !p->c->referee.roles.quantised;
+    /* Evenly spaced inputs lie on a lattice too, and so does what elementwise nodes make of them.
+     */
+    bool multiplies = false;
+    const node_list *nodes = &p->c->model->graph->nodes;
+    for (size_t i = 0; i < nodes->count; i++)
+        multiplies |= node_multiplies(nodes->items[i]);
+    p->on_lattices = multiplies && 2 * lattices > telling && !p->c->referee.roles.quantised;
 }
 
 void profile_open(profile *out, pairing_policy *policy)

@@ -1,6 +1,9 @@
 #include "check/sources/saved.h"
 
+#include "check/interface.h"
 #include "io/tensor_file.h"
+
+#define NO_OUTPUT "this saved tensor is no output of the model"
 
 static bool differ_only_in_ones(const oxp_tensor *a, const oxp_tensor *b)
 {
@@ -85,12 +88,22 @@ static oxp_status expect(checker *c, const oxp_value *output, const oxp_tensor *
         return expect_maps(c, output, saved, own);
     bool tensors = saved->kind == KIND_TENSOR && own->kind == KIND_TENSOR;
     if (!tensors || saved->type != DT_UNKNOWN) {
-        if (tensors && !shape_equal(saved, own) && differ_only_in_ones(saved, own))
-            OXP_TRY(findings_note(c->found, NULL,
-                                  "if the axes of size 1 were dropped when \"%.*s\" "
-                                  "was saved, save it as the framework gave it",
-                                  STR_ARG(output->name)));
-        return frame_put(&c->sample.expected, output, saved);
+        if (tensors && c->options->interface != INTERFACE_LOOSE && !shape_equal(saved, own) &&
+            differ_only_in_ones(saved, own))
+            OXP_TRY(findings_note(
+                c->found, NULL,
+                "if the axes of size 1 were dropped when \"%.*s\" "
+                "was saved, save it as the framework gave it, or add --interface loose",
+                STR_ARG(output->name)));
+        if (tensors && saved->type != own->type &&
+            !(dtype_is_float(saved->type) && dtype_is_float(own->type)))
+            OXP_TRY(interface_changed(c, output->name, "this output is %s, and was saved as %s",
+                                      dtype_name(own->type), dtype_name(saved->type)));
+        oxp_tensor *fitted;
+        OXP_TRY(interface_fit(&fitted, c, output, own, saved));
+        oxp_status status = frame_put(&c->sample.expected, output, fitted);
+        tensor_unref(fitted);
+        return status;
     }
     oxp_tensor *typed;
     OXP_TRY(error_context(tensor_from_raw(&typed, saved, own->type, own->rank, own->dims), "%s",
@@ -149,19 +162,28 @@ oxp_status saved_pair_outputs(checker *c)
     }
     for (size_t i = 0; i < saved->entries.count; i++) {
         const named_tensor *entry = &saved->entries.items[i];
-        if (!entry->name.size || !graph_find_value(graph, entry->name))
+        const oxp_value *named = entry->name.size ? graph_find_value(graph, entry->name) : NULL;
+        if (!named)
             OXP_TRY(VEC_PUSH(&c->sample.memory, &spare, entry));
+        else if (named->producer && !named->is_output && !named->uses.count)
+            OXP_TRY(interface_changed(c, entry->name, NO_OUTPUT));
     }
     bool renamed = false;
+    pointer_map used = {0};
     size_t unused = spare.count;
     for (size_t i = 0; i < open.count; i++) {
         const named_tensor *entry =
             open.count == spare.count ? spare.items[i] : only_fit(c, &spare, &open, open.items[i]);
-        if (entry)
+        if (entry) {
             OXP_TRY(expect(c, open.items[i], entry->tensor));
+            OXP_TRY(pointer_put(&c->sample.memory, &used, entry, entry));
+        }
         unused -= entry && unused;
         renamed |= entry && (entry->name.size || open.count != spare.count);
     }
+    for (size_t i = 0; i < spare.count; i++)
+        if (!pointer_get(&used, spare.items[i]))
+            OXP_TRY(interface_changed(c, spare.items[i]->name, NO_OUTPUT));
     if (renamed)
         OXP_TRY(findings_note(
             c->found, NULL, "the outputs have other names in %s, and were paired by %s",

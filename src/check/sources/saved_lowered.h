@@ -1,0 +1,30 @@
+/* A file in lower precision against outputs that a framework computed in float32.
+ *
+ * The rounding of its activations is taken out, and measured. That of its weights cannot be, with
+ * no originals at hand, so it is repeated: each weight moves by up to half a step once more. */
+#ifndef OXP_CHECK_SOURCES_SAVED_LOWERED_H
+#define OXP_CHECK_SOURCES_SAVED_LOWERED_H
+
+#include "check/checker.h"
+#include "check/precision/unrounded.h"
+
+/* Start from {0}. */
+typedef struct saved_lowered {
+    checker *c;
+    unrounded_model *u; /* NULL where this way of judging does not apply */
+    referee plain;
+    frame truth;                 /* every tensor of the copy */
+    struct output_drift *drifts; /* by output */
+    size_t draws;
+    double apart; /* the file's outputs from the saved ones, at most */
+} saved_lowered;
+
+/* After saved_pair_outputs. The caller frees `out`, after a failure too. */
+OXP_CHECKED oxp_status saved_lowered_open(saved_lowered *out, checker *c);
+/* Judges output number `at`. *excess says what is wrong with it, or is NULL. */
+OXP_CHECKED oxp_status saved_lowered_judge(const char **excess, saved_lowered *s, size_t at);
+/* Once every output agrees: what the rounding costs. */
+OXP_CHECKED oxp_status saved_lowered_cost(saved_lowered *s);
+void saved_lowered_free(saved_lowered *s);
+
+#endif
