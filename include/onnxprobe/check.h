@@ -31,6 +31,17 @@ OXP_API OXP_CHECKED oxp_status oxp_check_set_origin(oxp_report *report, size_t c
 OXP_API OXP_CHECKED oxp_status oxp_check_add_note(oxp_report *report, const char *trap,
                                                   const char *detail);
 
+/* Number `index` of the inputs that are worth trying after an example, which is the option "input".
+ * *about is NULL past the last. Its JSON has "why", in words; "kind", such as "mask" or "length";
+ * and "too_long", which is true past the option "longest". *inputs is NULL for those, and where the
+ * model has nothing of that kind. The caller frees both.
+ *
+ * Check such inputs with the example's tensors as the option "varied-from". A difference at padded
+ * positions, or in how a tie is broken, is then no fault. */
+OXP_API OXP_CHECKED oxp_status oxp_check_witness(oxp_report **about, struct oxp_tensors **inputs,
+                                                 const struct oxp_model *model,
+                                                 const oxp_options *options, size_t index);
+
 #ifdef __cplusplus
 }
 #endif

@@ -98,6 +98,8 @@ static oxp_status read_against(check_job *job, const oxp_options *options, const
                          "\"steps\" takes tensors, beside a framework's outputs as \"against\"");
     if (!against)
         return OXP_OK;
+    const option *example = option_find(options, "varied-from");
+    to->varied_from = example ? example->tensors : NULL;
     to->steps = steps ? steps->tensors : NULL;
     to->saved = against->tensors;
     to->reference = against->model;
@@ -173,7 +175,7 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
                            "against steps recording reproducer samples atol rtol decimal "
-                           "arithmetic scales interface "
+                           "arithmetic scales interface varied-from "
                            "allow-unchecked max-memory search-time pictures partial-report "));
     OXP_TRY(option_int(&samples, options, "samples", 1, MOST_SAMPLES));
     OXP_TRY(option_size(&to->max_memory, options, "max-memory"));

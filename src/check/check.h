@@ -23,11 +23,12 @@ typedef struct check_options {
     engine *runtime; /* NULL leaves its link out */
     sim_options simulator;
     const input_options *inputs;
-    size_t samples;               /* 0: one, or a few if the inputs are tiny */
-    const oxp_tensors *saved;     /* a framework's outputs, or NULL */
-    const oxp_tensors *steps;     /* its tensors on the way there, in their order, or NULL */
-    const oxp_model *reference;   /* or NULL */
-    const oxp_tensors *recording; /* or NULL */
+    size_t samples;                 /* 0: one, or a few if the inputs are tiny */
+    const oxp_tensors *saved;       /* a framework's outputs, or NULL */
+    const oxp_tensors *steps;       /* its tensors on the way there, in their order, or NULL */
+    const oxp_tensors *varied_from; /* the user's inputs, if the adapter made up `inputs` */
+    const oxp_model *reference;     /* or NULL */
+    const oxp_tensors *recording;   /* or NULL */
     const char *against_name, *recording_name;
     /* As declared, or NULL: of the recording or the framework, and of the runtime. */
     const arithmetic *arithmetic, *engine_arithmetic;

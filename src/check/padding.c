@@ -50,14 +50,20 @@ static bool differs_elsewhere(const oxp_tensor *mask, double dropped, const oxp_
     return false;
 }
 
+static bool holds_padding(const oxp_tensor *mask, double dropped)
+{
+    for (size_t i = 0; tensor_holds_numbers(mask) && mask->rank && i < mask->count; i++)
+        if (tensor_double_at(mask, i) == dropped)
+            return true;
+    return false;
+}
+
 static bool confines(const checker *c, const oxp_value *input)
 {
     const check_sample *sample = &c->sample;
     const oxp_tensor *mask = frame_own(&sample->inputs, input);
     double dropped = c->domains[input->id].low;
-    bool pads = false, compared = false;
-    for (size_t i = 0; mask->rank && i < mask->count; i++)
-        pads |= tensor_double_at(mask, i) == dropped;
+    bool pads = holds_padding(mask, dropped), compared = false;
     const value_list *outputs = &c->model->graph->outputs;
     for (size_t i = 0; pads && i < outputs->count; i++) {
         const oxp_value *output = outputs->items[i];
@@ -102,6 +108,47 @@ oxp_status padding_remove(frame *out, const checker *c)
         oxp_status status = frame_put(out, inputs->items[i], full);
         tensor_unref(full);
         OXP_TRY(status);
+    }
+    return OXP_OK;
+}
+
+oxp_status padding_find(mask_list *out, checker *c)
+{
+    input_options usual = {.given = c->options->varied_from};
+    OXP_TRY(ARENA_NEW(&usual.domains, &c->sample.memory, c->model->value_count));
+    frame made = {0};
+    oxp_status status = inputs_make(&made, NULL, c->model, &usual, 0);
+    frame_clear(&made);
+    const value_list *inputs = &c->model->graph->inputs;
+    for (size_t i = 0; !status && i < inputs->count; i++) {
+        input_domain domain = usual.domains[inputs->items[i]->id];
+        padded_mask mask = {frame_own(&c->sample.inputs, inputs->items[i]), domain.low};
+        if (domain.kind == DOMAIN_MASK && holds_padding(mask.values, mask.dropped))
+            status = VEC_PUSH(&c->sample.memory, out, mask);
+    }
+    return status;
+}
+
+oxp_status padding_overlay(oxp_tensor **out, const mask_list *masks, const oxp_tensor *theirs,
+                           const oxp_tensor *ours)
+{
+    if (!tensor_holds_numbers(theirs) || !tensor_holds_numbers(ours) ||
+        !shape_equal(theirs, ours)) {
+        *out = tensor_ref(theirs);
+        return OXP_OK;
+    }
+    OXP_TRY(tensor_new(out, NULL, theirs->type, FORM_WIDE, theirs->rank, theirs->dims));
+    oxp_tensor *t = *out;
+    tensor_read(t->data, theirs, 0, theirs->count);
+    for (size_t m = 0; m < masks->count; m++) {
+        for (size_t i = 0; i < t->count; i++) {
+            if (!is_padding(masks->items[m].values, masks->items[m].dropped, t, i))
+                continue;
+            if (dtype_is_float(t->type))
+                t->f[i] = tensor_double_at(ours, i);
+            else
+                t->i[i] = tensor_int_at(ours, i);
+        }
     }
     return OXP_OK;
 }

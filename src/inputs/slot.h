@@ -9,6 +9,7 @@ typedef struct input_slot {
     const oxp_value *value;
     const value_type *type; /* of its tensors: a sequence's items, else its own */
     const oxp_tensor *given;
+    const oxp_tensor *example; /* what was given, also where a variation has dropped it */
     const input_range *range;
     int rank;               /* -1 until it is known */
     int64_t dims[MAX_RANK]; /* likewise */

@@ -15,6 +15,8 @@ static bool has_fixed_shape(const input_job *job, const input_slot *slot)
 void input_release_sizes(input_job *job)
 {
     const input_variation *v = job->options->variation;
+    for (size_t i = 0; i < job->count; i++)
+        job->slots[i].example = job->slots[i].given;
     for (size_t i = 0; v && (v->batch || v->length || v->other_sizes) && i < job->count; i++) {
         input_slot *slot = &job->slots[i];
         if (!slot->given || slot->given->kind != KIND_TENSOR || slot->value->initializer ||
@@ -25,6 +27,24 @@ void input_release_sizes(input_job *job)
             slot->given = slot->dims[axis] < 0 ? NULL : slot->given;
         }
     }
+}
+
+/* A name does not settle whether true means "attend" or "leave out". In real masks some row leaves
+ * nothing out, and seldom everything. */
+static bool means_the_opposite(const oxp_tensor *mask, double kept)
+{
+    if (!mask || mask->kind != KIND_TENSOR || !dtype_is_integer(mask->type) || !mask->rank)
+        return false;
+    size_t width = (size_t)mask->dims[mask->rank - 1];
+    bool full = false, empty = false;
+    for (size_t first = 0; first < mask->count; first += width) {
+        size_t count = 0;
+        for (size_t i = first; i < first + width; i++)
+            count += tensor_double_at(mask, i) == kept;
+        full |= count == width;
+        empty |= count == 0;
+    }
+    return empty && !full;
 }
 
 oxp_status input_domain_of(input_domain *out, const input_job *job, const input_slot *slot)
@@ -38,7 +58,9 @@ oxp_status input_domain_of(input_domain *out, const input_job *job, const input_
         role = (input_role){USE_INTERVAL, slot->range->low, slot->range->high};
     else
         OXP_TRY(input_role_of(&role, job, slot));
-    if (role.kind == USE_MASK)
+    if (role.kind == USE_MASK && means_the_opposite(slot->example, role.kept))
+        *out = (input_domain){DOMAIN_MASK, role.kept, role.dropped};
+    else if (role.kind == USE_MASK)
         *out = (input_domain){DOMAIN_MASK, role.dropped, role.kept};
     else if (role.kind == USE_INDEX || role.kind == USE_INTERVAL)
         *out = (input_domain){role.kind == USE_INDEX ? DOMAIN_INDEX : DOMAIN_INTERVAL, role.low,

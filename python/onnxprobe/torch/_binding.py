@@ -67,7 +67,7 @@ def make_call(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | No
     return Call(args[:-1], dict(args[-1]))
 
 
-def _sources(module: torch.nn.Module, call: Call) -> list[Source]:
+def all_sources(module: torch.nn.Module, call: Call) -> list[Source]:
     parameters = _parameters(module)
     names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -136,19 +136,27 @@ def _describe(name: str, dtype: object, shape: object) -> str:
     return f"{name} {str(dtype).removeprefix('torch.')} {shape}"
 
 
+def made_by_dynamo(node_names: Sequence[str]) -> bool | None:
+    """Each exporter names nodes in its own way. None where another tool has renamed them."""
+    dynamo = any(name.startswith("node_") for name in node_names)
+    traced = any(name.startswith("/") for name in node_names)
+    return dynamo if dynamo != traced else None
+
+
 def bind_inputs(
     module: torch.nn.Module,
     call: Call,
     recording: Recording,
     about: Mapping[str, Any],
     names: Sequence[str],
+    dynamo: bool,
     by_position: bool = False,
 ) -> list[Source]:
     """A source for each of the file's inputs. `names` are the input_names of the export.
 
     Inputs that bear the names of the arguments are fed by name, as the file's users will do.
     """
-    inputs, sources = about["inputs"], _sources(module, call)
+    inputs, sources = about["inputs"], all_sources(module, call)
     by_name = {source.name: source for source in sources}
     if (
         all(i["name"] in by_name and _fits(by_name[i["name"]], i) for i in inputs)
@@ -161,7 +169,7 @@ def bind_inputs(
     # TorchScript's exporter passes all in the order of the signature, and dynamo as it was given.
     as_signed = sorted(sources, key=lambda source: source.rank)
     as_given = [source for source in sources if isinstance(source.value, torch.Tensor)]
-    orders = [as_given, sources, as_signed] if about["dynamo"] else [as_signed, sources]
+    orders = [as_given, sources, as_signed] if dynamo else [as_signed, sources]
     score, chosen = max((_align(inputs, o, names, used) for o in orders), key=lambda way: way[0])
     if score >= 0:
         return chosen

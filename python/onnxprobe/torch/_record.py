@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ._nested import leaves, tensors_in
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 _TYPES = {
     *(torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.bool),
     *(torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8),
@@ -102,7 +102,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         line = None
         while frame and frame.f_code is not _call.__code__ and (module is None or not line):
             code = frame.f_code
-            if not line and not code.co_filename.startswith(_LIBRARIES):
+            if not line and not code.co_filename.startswith(LIBRARIES):
                 line = code.co_filename, frame.f_lineno
             if module is None and code.co_argcount and code.co_filename != module_code.__file__:
                 module = self._paths.get(id(frame.f_locals.get(code.co_varnames[0])))
@@ -199,6 +199,16 @@ def _call(module: torch.nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, A
     return module(*args, **kwargs)
 
 
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Without gradients, and without the compiler, which would trace those that watch too."""
+    with torch.no_grad(), contextlib.ExitStack() as stack:
+        # If it was never imported, nothing is compiled.
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
+
+
 def record(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any], watch: bool = True
 ) -> Recording:
@@ -208,10 +218,7 @@ def record(
         recorder.add(leaf, Origin(), []) if isinstance(leaf, torch.Tensor) else None
         for _, leaf in leaves((args, kwargs))
     ]
-    with torch.no_grad(), contextlib.ExitStack() as watchers:
-        # The compiler would trace the recorder too. If it was never imported, nothing is compiled.
-        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
-            watchers.enter_context(torch.compiler.set_stance("force_eager"))
+    with eagerly(), contextlib.ExitStack() as watchers:
         if watch:
             watchers.enter_context(recorder.hooks())
             watchers.enter_context(recorder)

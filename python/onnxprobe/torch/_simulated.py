@@ -9,10 +9,10 @@ from .._model import ModelLike, load
 from .._run import Simulator
 
 
-def _to_torch(value: Any, device: torch.device) -> Any:
+def to_torch(value: Any, device: torch.device) -> Any:
     """Copies, since a torch tensor cannot be read-only. Strings and maps stay as they are."""
     if isinstance(value, (list, tuple)):
-        return type(value)(_to_torch(item, device) for item in value)
+        return type(value)(to_torch(item, device) for item in value)
     if not isinstance(value, np.ndarray) or value.dtype.kind == "O":
         return value
     name = value.dtype.name
@@ -43,4 +43,4 @@ class SimulatedModule(torch.nn.Module):
         place = str(device).removesuffix(":0")
         if place not in self._simulators:
             self._simulators[place] = Simulator(self._model, **{**self._options, "device": place})
-        return _to_torch(self._simulators[place](*inputs, **named), device)
+        return to_torch(self._simulators[place](*inputs, **named), device)

@@ -1,6 +1,10 @@
 """Other inputs, on which an export that is right for the example may be wrong."""
 
 import functools
+import itertools
+import math
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +13,17 @@ import torch
 
 from ._binding import Declared, Source
 from ._record import Origin, Recording, Step
+from ._thresholds import SizeWatcher, crossings
 
 Changes = dict[int, torch.Tensor]  # by the place among the call's leaves
+Limits = Mapping[str, tuple[Any, Any]]  # the least and the greatest size promised, by symbol
 
 _MOST_ESCAPES = 8
+_MOST_THRESHOLDS = 6  # of one axis
+# Numbers that the steps of one call may hold: 2 GB in the simulator.
+_MOST_ELEMENTS = 1 << 28
+# The scores of a fused attention are no step. They are counted for this many heads.
+_HEADS = 8
 _SIGN_MATTERS = {
     *("floordiv", "rfloordiv", "ifloordiv", "floor_divide", "div", "divide"),
     *("mod", "rmod", "imod", "remainder", "fmod", "rshift", "irshift", "bitwise_right_shift"),
@@ -37,6 +48,9 @@ class Trial:
     # A mismatch counts only at such a step: elsewhere it shows that the input made no sense.
     concerns: Callable[[Step], bool] | None = None
     tells: Callable[[Recording], bool] = lambda _: True  # whether an attempt is worth a check
+    # It tests only whether the computation is the same: by the outputs first, and with no runtime.
+    stress: bool = False
+    may_overflow: bool = False  # so that the cost of a lower precision is no fault
 
 
 def _call_of(step: Step) -> str:
@@ -146,7 +160,6 @@ def _value_attempts(sources: Sequence[Source]) -> Iterator[tuple[str, Changes]]:
     for word, change, chosen in (
         ("smaller", _shrunk, sources),
         ("negated", torch.neg, floats),
-        ("larger", lambda values: values * 16, floats),
         ("equal", lambda values: values.max().expand_as(values).contiguous(), integers),
     ):
         if changes := {s.place: change(s.value.detach()) for s in chosen if s.place is not None}:
@@ -158,8 +171,13 @@ def _reads_otherwise(origin: Origin, before: Recording, after: Recording) -> boo
     return any(not torch.equal(a.value, b.value) for a, b in zip(old, new, strict=False))
 
 
-def value_trials(sources: Sequence[Source], recording: Recording) -> Iterator[Trial]:
-    """One for each place at which Python reads a tensor that is computed from the inputs."""
+def value_trials(
+    sources: Sequence[Source],
+    recording: Recording,
+    witnesses: Callable[[], Iterator[tuple[str, Changes]]],
+) -> Iterator[Trial]:
+    """One for each place at which Python reads a tensor that is computed from the arguments,
+    whether or not the file takes those. The `witnesses` are tried last."""
     for origin, steps in list(recording.escapes.items())[:_MOST_ESCAPES]:
         behind = set(steps)
         for step in reversed(recording.steps):
@@ -173,7 +191,7 @@ def value_trials(sources: Sequence[Source], recording: Recording) -> Iterator[Tr
         where += " at {}:{}".format(*origin.line) if origin.line else ""
         yield Trial(
             "frozen value",
-            _value_attempts(feeding),
+            itertools.chain(_value_attempts(feeding), witnesses()),
             "the file is right for the example, but wrong with {}, as shown here"
             f"; {where}; tracing keeps the example's number, or only the branch that it took",
             f"{where}; no input was found that changes it, so another branch there is not checked",
@@ -182,12 +200,13 @@ def value_trials(sources: Sequence[Source], recording: Recording) -> Iterator[Tr
 
 
 @dataclass
-class _Axis:
+class Axis:
     """One symbol, wherever it occurs."""
 
     name: str
     size: int
     uses: list[tuple[Source, int]]
+    in_file: bool = True
 
 
 def _resized(values: torch.Tensor, axis: int, size: int) -> torch.Tensor:
@@ -201,25 +220,46 @@ def _resized(values: torch.Tensor, axis: int, size: int) -> torch.Tensor:
     return result
 
 
-def _axes(sources: Sequence[Source], inputs: Sequence[Declared]) -> list[_Axis]:
-    axes: dict[str, _Axis] = {}
+def find_axes(
+    sources: Sequence[Source], inputs: Sequence[Declared], arguments: Sequence[Source]
+) -> list[Axis]:
+    """The file's dynamic axes, and those of the `arguments` that it dropped, which may follow."""
+    axes: dict[str, Axis] = {}
     for source, declared in zip(sources, inputs, strict=True):
         shape = source.value.shape if isinstance(source.value, torch.Tensor) else ()
         for index, (symbol, size) in enumerate(zip(declared["shape"] or (), shape, strict=False)):
             if not isinstance(symbol, int) and size:
                 name = symbol or f"axis {index} of {source.name}"
-                axes.setdefault(name, _Axis(name, size, [])).uses.append((source, index))
-    return list(axes.values())
+                axes.setdefault(name, Axis(name, size, [])).uses.append((source, index))
+    fed = {source.place for source in sources}
+    return [*axes.values()] + [
+        Axis(f"axis {index} of {source.name}", size, [(source, index)], in_file=False)
+        for source in arguments
+        if source.place not in fed and isinstance(source.value, torch.Tensor)
+        for index, size in enumerate(source.value.shape)
+    ]
+
+
+def largest_size(size: int, recording: Recording) -> int:
+    """To which an axis of this size can grow, if each axis of a step that is as long grows too."""
+    fused = any(re.search("attention|transformer", step.origin.call) for step in recording.steps)
+    powers = Counter({2: _HEADS * size * size * fused})
+    for step in recording.steps:
+        powers[min(step.value.shape.count(size), 2) or 1] += step.value.numel()
+    linear, square = powers[1] / size, powers[2] / size**2
+    return int(2 * _MOST_ELEMENTS / (linear + (linear**2 + 4 * square * _MOST_ELEMENTS) ** 0.5))
 
 
 def _size_attempts(
-    axis: _Axis, axes: Sequence[_Axis], limits: Mapping[str, tuple[Any, Any]]
+    axis: Axis, axes: Sequence[Axis], limits: Limits, steps: Sequence[tuple[int, int]]
 ) -> Iterator[tuple[str, Changes]]:
-    """Alone first, then with the axes that may have to follow it under another name."""
+    """Alone first, then with the axes that may have to follow it under another name. Each step is
+    a factor and an addend."""
     alike = [other for other in axes if other.size == axis.size]
     derived = [other for other in axes if axis.name in other.name or other.name in axis.name]
-    groups = [[axis]] + [group for group in (alike, derived) if len(group) > 1]
-    for factor, more in (1, 1), (1, -1), (2, 0), (1, 32):
+    in_file = [other for other in alike if other.in_file]
+    groups = [[axis]] + [group for group in (in_file, derived, alike) if len(group) > 1]
+    for factor, more in steps:
         for group in groups:
             sizes = [(member, member.size * factor + more) for member in group]
             if any(
@@ -234,20 +274,64 @@ def _size_attempts(
                     assert source.place is not None
                     values = changes.get(source.place, source.value.detach())
                     changes[source.place] = _resized(values, index, size)
-            yield ", ".join(f"{m.name} = {size} (not {m.size})" for m, size in sizes), changes
+            words = (f"{m.name} = {size} (not {m.size})" for m, size in sizes if m.in_file)
+            yield ", ".join(words), changes
 
 
-def size_trials(
-    sources: Sequence[Source], inputs: Sequence[Declared], limits: Mapping[str, tuple[Any, Any]]
-) -> Iterator[Trial]:
-    """`limits` holds the least and the greatest size that the export was promised, by symbol."""
-    axes = _axes(sources, inputs)
-    for axis in axes:
+def size_trials(axes: Sequence[Axis], limits: Limits) -> Iterator[Trial]:
+    for axis in (axis for axis in axes if axis.in_file):
         yield Trial(
             "frozen size",
-            _size_attempts(axis, axes, limits),
+            _size_attempts(axis, axes, limits, [(1, 1), (1, -1), (2, 0), (1, 32)]),
             "the file is right at the example's size, but wrong at another, as shown here: {}"
             "; most likely a size was frozen into a constant by tracing: look for int(), len(),"
             " .item(), or a Python loop or branch on a shape",
             f"the axis {axis.name} is dynamic, but PyTorch accepted no other size to try",
         )
+
+
+def _thresholds(
+    axis: Axis,
+    axes: Sequence[Axis],
+    before: SizeWatcher,
+    watch: Callable[[Changes], SizeWatcher | None],
+) -> dict[int, tuple[str, int]]:
+    source, index = axis.uses[0]
+    assert source.place is not None
+    for _, changes in _size_attempts(axis, axes, {}, [(2, 0), (1, 1), (1, -1)]):
+        if after := watch(changes):
+            return crossings(axis.size, before, changes[source.place].shape[index], after)
+    return {}
+
+
+def threshold_trials(
+    axes: Sequence[Axis],
+    limits: Limits,
+    recording: Recording,
+    watch: Callable[[Changes], SizeWatcher | None],
+) -> Iterator[Trial]:
+    """One past each size that Python compares a dynamic axis with. `watch` calls the module."""
+    dynamic = [axis for axis in axes if axis.in_file]
+    before = watch({}) if dynamic else None
+    if dynamic and not before:
+        untried = "the module fails when its sizes are watched, so no branch on one was looked for"
+        yield Trial("frozen size", iter(()), "", untried)
+    if not before or not before.tests:
+        return
+    for axis in dynamic:
+        low, high = limits.get(axis.name, (1, math.inf))
+        found = [t for t in _thresholds(axis, axes, before, watch).items() if low <= t[0] <= high]
+        for turn, (size, (file, line)) in enumerate(sorted(found)):
+            where = f"Python compares a size at {file}:{line}"
+            affordable = turn < _MOST_THRESHOLDS and size <= largest_size(axis.size, recording)
+            yield Trial(
+                "frozen size",
+                _size_attempts(axis, axes, limits, [(1, size - axis.size)] * affordable),
+                "the file is right at the example's size, but wrong at another, as shown here: {}"
+                f"; {where}, and tracing keeps only the branch that the example took",
+                None
+                if affordable
+                else f"{where}; {axis.name} = {size} is too much work, and was not tried",
+                stress=True,
+                may_overflow=True,
+            )

@@ -1,10 +1,11 @@
 """Export a module, and check the file against it, layer by layer."""
 
 import contextlib
+import functools
 import inspect
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from ctypes import c_char_p, c_size_t, c_void_p
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,11 +19,32 @@ from .._inspect import inspect as inspect_model
 from .._model import Model, ModelLike, as_model
 from .._native import Error, Handle, c_string, declare_checked
 from .._options import Options, StrPath
-from ._binding import Call, Source, as_fed, bind_inputs, bind_outputs, make_call
+from ._binding import (
+    Call,
+    Source,
+    all_sources,
+    as_fed,
+    bind_inputs,
+    bind_outputs,
+    made_by_dynamo,
+    make_call,
+)
 from ._origin import Pairing, Place, acts_on_training, find_place
-from ._record import Recording, record
+from ._record import Recording, eagerly, record
 from ._state import Snapshot
-from ._traps import Trial, integer_trials, size_trials, value_trials
+from ._thresholds import SizeWatcher
+from ._traps import (
+    Changes,
+    Limits,
+    Trial,
+    find_axes,
+    integer_trials,
+    largest_size,
+    size_trials,
+    threshold_trials,
+    value_trials,
+)
+from ._witnesses import witness_trials
 
 _set_origin = declare_checked(
     "oxp_check_set_origin", c_void_p, c_size_t, c_char_p, c_char_p, c_char_p
@@ -30,11 +52,12 @@ _set_origin = declare_checked(
 _add_note = declare_checked("oxp_check_add_note", c_void_p, c_char_p, c_char_p)
 
 _VARIATIONS = {
-    "sizes": "frozen size",
-    "values": "frozen value",
-    "negative": "negative integers",
-    "repeated": "repeated integers",
+    "sizes": {"frozen size"},
+    "values": {"frozen value", "unusual input"},
+    "negative": {"negative integers"},
+    "repeated": {"repeated integers"},
 }
+_FIXED_TOLERANCES = {"atol", "rtol", "decimal"}
 
 
 @dataclass
@@ -43,6 +66,8 @@ class _Outcome:
     verdict: str
     pairing: Pairing
     places: list[Place | None]
+    blame: list[str]
+    notes: list[str]
 
     def note(self, detail: str, trap: str | None = None) -> None:
         _add_note(self.report, trap and c_string(trap), c_string(detail))
@@ -73,6 +98,14 @@ class _Subject:
                     self.module.eval()
             return record(self.module, call.args, call.kwargs, watch and self._watch)
 
+    def watch_sizes(self, call: Call, changes: Changes) -> SizeWatcher | None:
+        """None if the module refuses the call, or sizes that are no plain numbers."""
+        call, watcher = call.copied(changes), SizeWatcher()
+        with self._snapshot.restored(), contextlib.suppress(Exception), eagerly(), watcher:
+            self.module(*call.args, **call.kwargs)
+            return watcher
+        return None
+
     def first_run(self, call: Call) -> tuple[Recording, str | None]:
         """With a note if the module, which may be compiled code, fails only when it is watched."""
         try:
@@ -90,25 +123,37 @@ class _Comparison:
     about: Mapping[str, Any]
     sources: list[Source]
     options: Mapping[str, Any]
+    dynamo: bool
+    example: Call
     by_position: bool = False
 
-    def check(self, call: Call, recording: Recording, example: _Outcome | None = None) -> _Outcome:
-        """Where the file cannot run at all, the outcome for the `example` places its nodes."""
-        leaves, outputs = call.leaves(), self.about["outputs"]
-        inputs = {
+    def inputs(self, call: Call) -> dict[str, Any]:
+        leaves = call.leaves()
+        return {
             declared["name"]: as_fed(s.value if s.place is None else leaves[s.place], declared)
             for s, declared in zip(self.sources, self.about["inputs"], strict=True)
         }
+
+    def check(
+        self, call: Call, recording: Recording, example: _Outcome | None = None, quick: bool = False
+    ) -> _Outcome:
+        """Where the file cannot run at all, the outcome for the `example` places its nodes. A
+        `quick` check compares only the simulator's outputs."""
+        outputs = self.about["outputs"]
         results = bind_outputs(recording, outputs, self.by_position)
         if not results:
             raise Error("the module returns no tensor that could be compared", "argument")
         values = [recording.outputs[place][1] for place in results]
         steps = {step.name: step for step in recording.steps}
-        settings = Options({**self.options, "inputs": inputs}, engine=True)
+        options = _for_outputs_alone(self.options) if quick else self.options
+        settings = Options({**options, "inputs": self.inputs(call)}, engine=True)
+        if call is not self.example:
+            settings.add_tensors("varied-from", self.inputs(self.example))
         settings.add_tensors(
             "against", [as_fed(v, {}) if torch.is_tensor(v) else np.asarray(v) for v in values]
         )
-        settings.add_tensors("steps", {name: step.value for name, step in steps.items()})
+        if not quick:
+            settings.add_tensors("steps", {name: step.value for name, step in steps.items()})
         handle = settings.job(check_job, as_model(self.model))
 
         for declared, place in zip(outputs, results, strict=False):
@@ -118,7 +163,8 @@ class _Comparison:
         pairings = [Pairing(found, steps), *([example.pairing] if example else [])]
         nodes = {node.name: node for node in self.model.select()} if found["culprits"] else {}
         places = [find_place(c, pairings, nodes, self.subject.module) for c in found["culprits"]]
-        outcome = _Outcome(handle, found["verdict"], pairings[0], places)
+        notes = [note["detail"] for note in found["notes"]]
+        outcome = _Outcome(handle, found["verdict"], pairings[0], places, found["blame"], notes)
         for index, at in enumerate(outcome.places):
             if at:
                 texts = at.module, at.computation, at.source
@@ -129,7 +175,9 @@ class _Comparison:
 
     def crossed_names(self, call: Call, recording: Recording, names: Sequence[str]) -> str | None:
         """Explains a mismatch that goes away when tensors are paired by position, not by name."""
-        sources = bind_inputs(self.subject.module, call, recording, self.about, names, True)
+        sources = bind_inputs(
+            self.subject.module, call, recording, self.about, names, self.dynamo, True
+        )
         crossed = [
             f"the input {declared['name']} is really {source.name}"
             for declared, source, fed in zip(
@@ -152,35 +200,107 @@ class _Comparison:
             "; list input_names and output_names in the order of forward's parameters and results"
         )
 
-    def _accepted(self, call: Call, trial: Trial) -> tuple[str, Call, Recording] | None:
+    def _accepted(self, trial: Trial) -> tuple[str, Call, Recording] | None:
         for description, changes in trial.attempts:
-            changed = call.copied(changes)
+            changed = self.example.copied(changes)
             with contextlib.suppress(Exception):  # any refusal of an input that we made up
-                if trial.tells(recording := self.subject.run(changed)):
+                recording = self.subject.run(changed, watch=not trial.stress)
+                if trial.tells(recording) and (not trial.stress or _is_finite(recording)):
                     return description, changed, recording
         return None
 
-    def try_others(self, call: Call, trials: Sequence[Trial], outcome: _Outcome) -> _Outcome:
+    def _check_trial(
+        self, trial: Trial, call: Call, recording: Recording, example: _Outcome
+    ) -> _Outcome:
+        if not trial.stress:
+            return self.check(call, recording, example)
+        outcome = self.check(call, recording, example, quick=True)
+        if outcome.verdict == "match":
+            return outcome
+        return self.check(call, self.subject.run(call), example)
+
+    def trials(self, recording: Recording, limits: Limits, traps: set[str]) -> Iterator[Trial]:
+        inputs, arguments = self.about["inputs"], all_sources(self.subject.module, self.example)
+        axes = find_axes(self.sources, inputs, arguments)
+        sizes = [axis.size for axis in axes if axis.in_file]
+        longest = largest_size(max(sizes), recording) if sizes else 2**62
+        example = self.inputs(self.example)
+
+        def witnesses() -> Iterator[Trial]:
+            return witness_trials(self.model, example, self.sources, inputs, limits, longest)
+
+        def attempts() -> Iterator[tuple[str, Changes]]:
+            return (a for t in witnesses() if t.kind == "unusual input" for a in t.attempts)
+
+        yield from value_trials(arguments, recording, attempts)
+        yield from size_trials(axes, limits)
+        yield from integer_trials(self.sources, recording)
+        if "frozen size" in traps:
+            watch = functools.partial(self.subject.watch_sizes, self.example)
+            yield from threshold_trials(axes, limits, recording, watch)
+        if traps & {"frozen size", "unusual input"} and not _FIXED_TOLERANCES & set(self.options):
+            yield from witnesses()
+
+    def try_others(self, trials: Iterable[Trial], outcome: _Outcome) -> _Outcome:
         """The first trial's outcome that is a mismatch, or else `outcome`, with what was tried."""
-        tried = set()
+        tried, passed = set(), []
         for trial in trials:
-            accepted = self._accepted(call, trial)
+            accepted = self._accepted(trial)
             if not accepted and trial.untried:
                 outcome.note(trial.untried)
             if not accepted or accepted[0] in tried:
                 continue
             description = accepted[0]
             tried.add(description)
-            other = self.check(*accepted[1:], outcome)
+            other = self._check_trial(trial, *accepted[1:], outcome)
             steps = [step for place in other.places if place for step in place.steps]
             if other.verdict == "match":
-                outcome.note(f"it also matches with {description}")
+                for note in (n for n in other.notes if trial.stress and n not in outcome.notes):
+                    outcome.note(f"with {description}, {note}")
+                if trial.stress:
+                    passed.append(description)
+                else:
+                    outcome.note(f"it also matches with {description}")
             elif other.verdict == "incomplete":
                 outcome.note(f"with {description} no fault was found, but not all was checked")
+            elif trial.may_overflow and other.blame == ["precision"]:
+                outcome.note(f"with {description} the file's precision does not suffice")
             elif not trial.concerns or any(map(trial.concerns, steps)):
                 other.note(trial.explanation.replace("{}", description), trial.kind)
                 return other
+        if passed:
+            outcome.note(f"its outputs also match with {'; with '.join(passed)}")
         return outcome
+
+
+def _for_outputs_alone(options: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {"threads", "device", "progress", "arithmetic", *_FIXED_TOLERANCES}
+    return {key: options[key] for key in kept & set(options)} | {"engine": "sim", "search_time": 0}
+
+
+def _is_finite(recording: Recording) -> bool:
+    return all(bool(v.isfinite().all()) for _, v in recording.outputs if torch.is_tensor(v))
+
+
+def _first_check(
+    comparisons: Sequence[_Comparison], recording: Recording
+) -> tuple[_Comparison, _Outcome]:
+    """Of the ways to feed the file, which differ only if its exporter is not known."""
+    first, *others = comparisons
+    outcome = first.check(first.example, recording)
+    for other in others:
+        places = [[source.place for source in way.sources] for way in (first, other)]
+        if outcome.verdict != "mismatch" or places[0] == places[1]:
+            continue
+        second = other.check(other.example, recording)
+        if second.verdict != "mismatch":
+            fed = zip(other.about["inputs"], other.sources, strict=True)
+            second.note(
+                "the file does not tell in which order it takes the keywords; it is right with "
+                + ", ".join(f"{source.name} as {declared['name']}" for declared, source in fed)
+            )
+            return other, second
+    return first, outcome
 
 
 def _same_bits(a: Any, b: Any) -> bool:
@@ -228,15 +348,24 @@ def _describe(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
                 " and to a tensor inside the model; choose another in output_names",
                 "invalid",
             )
-    about["dynamo"] = options.get("dynamo", True)
     return about
+
+
+def _exporters(model: Model, options: Mapping[str, Any], exported: bool) -> list[bool]:
+    """Whether it was dynamo. Both answers, if nothing tells."""
+    default = inspect.signature(torch.onnx.export).parameters.get("dynamo")
+    if not exported:
+        return [bool(options.get("dynamo", default and default.default))]
+    known = made_by_dynamo([node.name for node in model.select()])
+    known = options.get("dynamo") if known is None else known
+    return [True, False] if known is None else [bool(known)]
 
 
 def _wanted_traps(vary: bool | str | Collection[str]) -> set[str]:
     names = _VARIATIONS if vary is True else [vary] if isinstance(vary, str) else vary or ()
     if unknown := set(names) - set(_VARIATIONS):
         raise ValueError(f"vary takes some of {', '.join(_VARIATIONS)}, not {min(unknown)!r}")
-    return {_VARIATIONS[name] for name in names}
+    return {trap for name in names for trap in _VARIATIONS[name]}
 
 
 @contextlib.contextmanager
@@ -259,8 +388,8 @@ def verify(
 
     Keywords of torch.onnx.export go there, and the others, such as decimal=5, to onnxprobe.check.
     When the example matches, `vary` chooses what else is tried: other "sizes" of the dynamic axes,
-    other "values" where Python reads a tensor, and "negative" and "repeated" values in integer
-    inputs. The module and the arguments are left as they were.
+    other "values" (masks, zeros, amplitudes, and what Python reads), and "negative" and "repeated"
+    values in integer inputs. The module and the arguments are left as they were.
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"verify takes a torch.nn.Module, not a {type(module).__name__}")
@@ -285,19 +414,19 @@ def verify(
         model = Model(as_model(source))
         about = _describe(model, options)
         names = options.get("input_names") or ()
-        sources = bind_inputs(module, call, recording, about, names)
         if training := _training_trap(subject, call, recording):
             checking.setdefault("search_time", 0)  # the cure is known, and it is no attribute
-        comparison = _Comparison(subject, model, about, sources, checking)
-        outcome = comparison.check(call, recording)
+        comparisons = [
+            _Comparison(subject, model, about, sources, checking, dynamo, call)
+            for dynamo in _exporters(model, options, exported is not None)
+            for sources in [bind_inputs(module, call, recording, about, names, dynamo)]
+        ]
+        comparison, outcome = _first_check(comparisons, recording)
         if outcome.verdict != "mismatch":
-            limits = _size_limits(options.get("dynamic_shapes"))
-            trials = (
-                *value_trials(sources, recording),
-                *size_trials(sources, about["inputs"], limits),
-                *integer_trials(sources, recording),
+            trials = comparison.trials(
+                recording, _size_limits(options.get("dynamic_shapes")), traps
             )
-            outcome = comparison.try_others(call, [t for t in trials if t.kind in traps], outcome)
+            outcome = comparison.try_others((t for t in trials if t.kind in traps), outcome)
         elif crossed := comparison.crossed_names(call, recording, names):
             outcome.note(crossed, "crossed names")
         if training:

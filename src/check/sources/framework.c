@@ -2,6 +2,7 @@
 #include "check/explain/cure.h"
 #include "check/explain/describe.h"
 #include "check/limits/similarity.h"
+#include "check/padding.h"
 #include "check/pairing/sweep.h"
 #include "check/sharpness.h"
 #include "check/sources/profile.h"
@@ -22,6 +23,7 @@ typedef struct framework_link {
     judgement judgement;
     bool accused;     /* a step chose or rounded otherwise than the framework's, and is a culprit */
     bool steps_agree; /* the sweep reached every output, and each step was right */
+    mask_list masks;  /* with padding, if the inputs were made up */
 } framework_link;
 
 /* Marks the nodes behind an output, and tells whether a comparison of it means anything. */
@@ -48,11 +50,33 @@ static oxp_status cover_output(bool *judgeable, checker *c, oxp_value *output)
     return OXP_OK;
 }
 
-static oxp_status judge_output(framework_link *link, oxp_value *output)
+static oxp_status excuse_padding(framework_link *link, envelope *whole, oxp_value *output)
 {
     checker *c = link->c;
     const oxp_tensor *saved = frame_own(&c->sample.expected, output);
+    bool agrees = true;
+    if (link->masks.count)
+        OXP_TRY(envelope_accepts(&agrees, whole, output, saved, NULL));
+    if (agrees)
+        return OXP_OK;
+    oxp_tensor *excused;
+    OXP_TRY(padding_overlay(&excused, &link->masks, saved, envelope_find(whole, output)->right));
+    oxp_status status = envelope_accepts(&agrees, whole, output, excused, NULL);
+    if (!status && agrees)
+        status = frame_put(&c->sample.expected, output, excused);
+    tensor_unref(excused);
+    if (status || !agrees)
+        return status;
+    return findings_note(c->found, NULL, "\"%.*s\" differs, but only at padded positions",
+                         STR_ARG(output->name));
+}
+
+static oxp_status judge_output(framework_link *link, oxp_value *output)
+{
+    checker *c = link->c;
     envelope *whole = saved_envelope_for(&link->limits, output);
+    OXP_TRY(excuse_padding(link, whole, output));
+    const oxp_tensor *saved = frame_own(&c->sample.expected, output);
     const oxp_tensor *simulated = envelope_find(whole, output)->right;
     OXP_TRY(frame_put(&link->wanted, output, saved));
     /* Where the specification leaves a choice, the runtime's is as good as the simulator's. */
@@ -195,7 +219,7 @@ static oxp_status see_pairs(void *context, sweep_pair *const *pairs, size_t coun
     }
     link->steps_agree = link->c->options->steps && !differing && outputs >= link->wanted.count;
     for (size_t i = 0; link->steps_agree && link->wrong && i < count; i++)
-        if (pairs[i]->choice) {
+        if (pairs[i]->choice && !link->c->options->varied_from) {
             link->accused = true;
             OXP_TRY(accuse_choice(link->c, pairs[i]));
         }
@@ -305,7 +329,9 @@ static oxp_status compare(framework_link *link)
 {
     checker *c = link->c;
     OXP_TRY(saved_pair_outputs(c));
-    OXP_TRY(saved_has_steps(c) ? OXP_OK : saved_lowered_open(&link->lowered, c));
+    OXP_TRY(c->options->varied_from ? padding_find(&link->masks, c) : OXP_OK);
+    OXP_TRY(saved_has_steps(c) || c->options->varied_from ? OXP_OK
+                                                          : saved_lowered_open(&link->lowered, c));
     OXP_TRY(judge_outputs(link, saved_model(c)));
     if ((link->wrong || link->beyond_rounding) && c->sample.generated)
         return checker_needs_inputs(c, c->options->against_name);
@@ -315,7 +341,8 @@ static oxp_status compare(framework_link *link)
     if (!link->wrong && !c->options->steps)
         OXP_TRY(distrust_empty_outputs(c));
     size_t faults = 0;
-    if (saved_has_steps(c))
+    /* Steps may differ at padded positions, which only the outputs can be told apart by. */
+    if (saved_has_steps(c) && (link->wrong || !link->masks.count))
         OXP_TRY(sweep_steps(&faults, link));
     if (!link->wrong || faults || link->accused)
         return OXP_OK;
