@@ -66,7 +66,7 @@ test-gpu: export VIRTUAL_ENV := $(abspath .venv)
 test-gpu: setup ## on a machine with a CUDA GPU: its results against the CPU's, and its speed
 	cmake --build $(BUILD) --parallel $(JOBS) --target all test_device_on_gpu
 	$(BUILD)/test_device_on_gpu
-	ONNXPROBE_TEST_GPU=1 $(PYTEST) tests/sim/test_device.py
+	ONNXPROBE_TEST_GPU=1 $(PYTEST) tests/sim/test_device.py tests/sim/test_device_operators.py
 	$(BIN)/python bench/gpu_speed.py
 
 test-sanitize: sanitized ## the C tests under ASan and UBSan

@@ -28,9 +28,11 @@ def best_seconds(job: Callable[[], object], repeat: int) -> float:
     return min(times)
 
 
-def simulator_seconds(model: Path, inputs: Path, repeat: int, *flags: str) -> float:
+def simulator_seconds(
+    model: Path, inputs: Path, repeat: int, *flags: str, threads: int = THREADS
+) -> float:
     command = [str(ONNXPROBE), "run", str(model), "-i", str(inputs), "--engine", "sim", "--json"]
-    command += ["--threads", str(THREADS), "--repeat", str(repeat), *flags]
+    command += ["--threads", str(threads), "--repeat", str(repeat), *flags]
     report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return float(report["latency"]["min"])
 

@@ -1,8 +1,6 @@
-# Run as a script: writes each Python file in FOLDER to OUTPUT as a C string, named after the file.
-file(GLOB sources ${FOLDER}/*.py)
-list(FILTER sources EXCLUDE REGEX "/__init__.py$")
+# Run as a script: writes each of SOURCES to OUTPUT as a C string, named after the file.
 set(text "")
-foreach(source ${sources})
+foreach(source ${SOURCES})
   get_filename_component(name ${source} NAME_WE)
   file(READ ${source} bytes HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")

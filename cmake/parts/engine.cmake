@@ -18,8 +18,9 @@ endif()
 set(adapter_folder ${PROJECT_SOURCE_DIR}/python/onnxprobe/adapters)
 set(adapter_bytes ${PROJECT_BINARY_DIR}/generated/adapters.inc)
 file(GLOB adapter_sources CONFIGURE_DEPENDS ${adapter_folder}/*.py)
+list(FILTER adapter_sources EXCLUDE REGEX "/__init__.py$")
 add_custom_command(OUTPUT ${adapter_bytes}
-                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${adapter_folder} -DOUTPUT=${adapter_bytes}
+                   COMMAND ${CMAKE_COMMAND} "-DSOURCES=${adapter_sources}" -DOUTPUT=${adapter_bytes}
                            -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
                    DEPENDS ${adapter_sources} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
 target_sources(onnxprobe_objects PRIVATE ${adapter_bytes})

@@ -27,6 +27,30 @@ OXP_API OXP_CHECKED oxp_status oxp_session_new(oxp_session **out, const struct o
  * The caller frees them, before or after the session. */
 OXP_API OXP_CHECKED oxp_status oxp_session_run(oxp_tensors **out, oxp_session *session,
                                                const oxp_tensors *inputs);
+
+/* A dense array of float16, bfloat16, float32, float64 or bool in the memory of a session's GPU. */
+typedef struct oxp_gpu_array {
+    const char *name; /* empty for an input that goes by its position */
+    size_t name_size;
+    size_t position; /* among all the inputs of the call; it rises from one array to the next */
+    const char *type;
+    int rank;
+    const int64_t *dims;
+    const void *address;
+} oxp_gpu_array;
+
+/* Gives room on that GPU for an output, or NULL if there is none. `position` is not set. */
+typedef void *(*oxp_gpu_room_fn)(void *context, const oxp_gpu_array *output);
+
+/* oxp_session_run for a session with the option "device", and a caller whose data lies on that GPU
+ * (docs/gpu.md). `arrays` are further inputs, whose elements must be complete. Each output that is
+ * computed there goes to the room that `room` gives, and is complete on return; `*out` has the
+ * rest.
+ */
+OXP_API OXP_CHECKED oxp_status oxp_session_run_on_gpu(oxp_tensors **out, oxp_session *session,
+                                                      const oxp_tensors *inputs,
+                                                      const oxp_gpu_array *arrays, size_t count,
+                                                      oxp_gpu_room_fn room, void *context);
 OXP_API void oxp_session_free(oxp_session *session);
 
 #ifdef __cplusplus

@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from ctypes import c_void_p
 from typing import Any
 
+from ._gpu import GpuMemory, run_on_gpu
 from ._model import ModelLike, as_model, load
 from ._native import Handle, declare_checked, declare_free
 from ._options import Options
@@ -28,12 +29,13 @@ class _Session:
         self._lock = threading.Lock()
         self._process = os.getpid()
 
-    def run(self, inputs: Handle) -> dict[str, Any]:
+    def call(self, function: Callable[..., None], *arguments: Any) -> dict[str, Any]:
+        """The outputs of function(&outputs, session, *arguments)."""
         if self._process != os.getpid():
             self._open()  # a fork left the session's threads behind
         outputs = Handle(free_tensors)
         with self._lock:
-            self._options.call(_session_run, outputs.out, self._handle, inputs)
+            self._options.call(function, outputs.out, self._handle, *arguments)
         return dict(from_tensors(outputs))
 
 
@@ -42,7 +44,7 @@ def run(model: ModelLike, inputs: Any = (), **options: Any) -> dict[str, Any]:
 
     `inputs` is a dict by name, a list or tuple by position, or one array. All must be given.
     """
-    return _Session(model, options).run(to_tensors(inputs))
+    return _Session(model, options).call(_session_run, to_tensors(inputs))
 
 
 class Simulator:
@@ -58,10 +60,16 @@ class Simulator:
         self._session = _Session(loaded, {"engine": "sim", **options})
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        return self._call(None, *inputs, **named)
+
+    def _call(self, memory: "GpuMemory | None", /, *inputs: Any, **named: Any) -> Any:
         if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-            return self(**inputs[0], **named)
+            return self._call(memory, **inputs[0], **named)
         pairs = [*(("", value) for value in inputs), *named.items()]
-        results = self._session.run(to_named_tensors(pairs))
+        if memory:
+            results = run_on_gpu(self._session.call, memory, pairs)
+        else:
+            results = self._session.call(_session_run, to_named_tensors(pairs))
         outputs = tuple(results[name] for name in self._output_names)
         return outputs[0] if len(outputs) == 1 else outputs
 

@@ -47,7 +47,7 @@ const cli_flag cli_engine_flags[] = {
     {"ort-config", "KEY=VALUE", "a config entry for ONNX Runtime's sessions; repeatable"},
     {"ort-provider", "NAME", "ONNX Runtime's execution provider (default: the CPU)"},
     {"ort-library", "PATH", "the libonnxruntime to load; also ONNXPROBE_ORT_LIBRARY"},
-    {"device", "cpu|cuda", "what runs the simulator's products; cuda:1 is the second GPU"},
+    {"device", "cpu|cuda", "where the simulator computes; cuda:1 is the second GPU"},
     {"threads", "N", "how many threads compute (default: one for each CPU)"},
     {"timeout", "SECONDS", "give up when the runtime takes longer over one request"},
     {0},

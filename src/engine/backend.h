@@ -27,6 +27,7 @@ struct engine {
     const engine_backend *backend;
     engine_options options;
     const char *name, *library, *provider;
+    struct device *device;
     /* `open` may change these two. */
     engine_capabilities can;
     arithmetic arithmetic;

@@ -87,6 +87,11 @@ const char *engine_provider(const engine *e)
     return e->provider;
 }
 
+struct device *engine_device(const engine *e)
+{
+    return e->device;
+}
+
 arithmetic engine_arithmetic(const engine *e)
 {
     return e->arithmetic;

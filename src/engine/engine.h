@@ -64,8 +64,8 @@ OXP_CHECKED oxp_status engine_choose(engine_options *out, const char *wish);
 /* Refuses options that the chosen engine would ignore. */
 OXP_CHECKED oxp_status engine_review_options(const engine_options *options);
 
-/* What to run. The arrays must outlive the plan. The simulator ignores the fields after `wanted`.
- */
+/* What to run. The arrays must outlive the plan. Of the fields after `wanted`, the simulator heeds
+ * only the last. */
 typedef struct engine_request {
     window window;
     /* A value that the window does not produce is handed over as it was fed. */
@@ -86,6 +86,8 @@ typedef struct engine_request {
     bool timed;
     /* A wanted tensor that the runtime does not show is left out, and is no error. */
     bool best_effort;
+    /* Results that lie on engine_device are handed over there. */
+    bool leaves_on_device;
 } engine_request;
 
 /* The whole model for its own outputs, as its user would run it. */
@@ -101,6 +103,8 @@ const char *engine_library(const engine *e);
 /* The provider that really ran: the one asked for once it has taken a node of some plan, and
  * "CPUExecutionProvider" until then. NULL for the simulator. */
 const char *engine_provider(const engine *e);
+/* The simulator's GPU, on which inputs may lie too; else NULL. */
+struct device *engine_device(const engine *e);
 /* How it computes. That may depend on the provider, so ask after the first plan. */
 arithmetic engine_arithmetic(const engine *e);
 engine_capabilities engine_can(const engine *e);

@@ -1,5 +1,6 @@
 /* The simulator as an engine. */
 #include "engine/backend.h"
+#include "sim/device/device.h"
 #include "sim/sim.h"
 
 typedef struct sim_engine {
@@ -17,6 +18,7 @@ static oxp_status open_simulator(engine *e)
     };
     OXP_TRY(sim_new(&((sim_engine *)e)->sim, &options));
     e->name = sim_name(((sim_engine *)e)->sim);
+    e->device = sim_device(((sim_engine *)e)->sim);
     return OXP_OK;
 }
 
@@ -46,10 +48,16 @@ static oxp_status run_simulator(engine_plan *plan, const frame *inputs, tensor_s
 {
     const engine_request *request = &plan->request;
     timed_sink timed = {.inner = sink};
+    simulator *sim = ((sim_engine *)plan->engine)->sim;
+    sink = (tensor_sink){take_timed, &timed};
     double start = clock_seconds();
-    oxp_status status =
-        sim_run_window(((sim_engine *)plan->engine)->sim, &request->window, inputs, request->wanted,
-                       request->wanted_count, (tensor_sink){take_timed, &timed}, NULL);
+    oxp_status status = request->leaves_on_device
+                            ? sim_run_in_place(sim, &request->window, inputs, request->wanted,
+                                               request->wanted_count, sink)
+                            : sim_run_window(sim, &request->window, inputs, request->wanted,
+                                             request->wanted_count, sink, NULL);
+    if (sim_device(sim))
+        device_trim(sim_device(sim));
     plan->seconds = clock_seconds() - start - timed.seconds;
     return status;
 }

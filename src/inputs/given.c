@@ -231,6 +231,8 @@ static oxp_status convert_tensor(oxp_tensor **out, const oxp_tensor *given, dtyp
     if (!is_number(given->type) || !is_number(type))
         return error_new(OXP_E_ARGUMENT, "it is given as %s, but the model takes %s",
                          dtype_name(given->type), dtype_name(type));
+    if (given->form == FORM_DEVICE)
+        return error_new(OXP_E_UNSUPPORTED, "it must come to the host to be converted");
     OXP_TRY(tensor_convert(out, given, type));
     for (size_t i = 0; i < given->count; i++)
         if (!survives(given, *out, i))

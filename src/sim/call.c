@@ -3,6 +3,7 @@
 #include "sim/internal.h"
 
 #include "base/random.h"
+#include "sim/support/on_device.h"
 
 enum {
     ROUNDING_GRAIN = 1 << 14,
@@ -57,9 +58,8 @@ static oxp_status prepare_inputs(op_call *call, const bool *last_read)
         if (given->kind == KIND_TENSOR && dtype_wide_size(given->type) != sizeof(double) &&
             !(def->flags & OP_STRINGS))
             return op_unsupported("the simulator does not run it on %s", dtype_name(given->type));
-        bool as_it_is = i < 32 ? def->unwidened & OP_INPUT(i) : def->unwidened == OP_ALL_INPUTS;
         bool stored = given->kind != KIND_TENSOR || given->form == FORM_STORED;
-        if (stored && !as_it_is)
+        if (stored && !inputs_include(def->unwidened, i))
             OXP_TRY(op_widen(&state->inputs[i], call, given));
         /* Bounds are computed from the inputs, so then they must stay. */
         state->expendable[i] = !call->bounds && (def->flags & OP_IN_PLACE) &&
@@ -88,7 +88,11 @@ static oxp_status finish_outputs(op_call *call)
         if (!output || state->forwarded[i])
             continue;
         OXP_TRY(tensor_own_strings(output));
-        if (state->def->rounding != ROUNDING_EXACT && !call->rounded)
+        if (state->def->rounding == ROUNDING_EXACT || call->rounded)
+            continue;
+        if (call->on_device)
+            OXP_TRY(device_round(call, output));
+        else
             pool_for(call->pool, output->count, ROUNDING_GRAIN, round_range, output);
     }
     state->result->terms = call->terms;
@@ -118,13 +122,15 @@ static oxp_status run_call(op_call *call, const bool *last_read)
     result->rounding = state->def->rounding;
 
     OXP_TRY(gather_inputs(call));
+    if (state->copies)
+        OXP_TRY(place_inputs(call));
     OXP_TRY(prepare_inputs(call, last_read));
     OXP_TRY(state->def->run(call));
     return finish_outputs(call);
 }
 
 static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node *node,
-                                const frame *scope, const sim_hooks *hooks, const bool *last_read)
+                                const frame *scope, const sim_hooks *hooks, window_place place)
 {
     const op_def *def = registry_find(sim, node);
     if (!def)
@@ -133,8 +139,12 @@ static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node
                            node->domain.size ? "::" : "", STR_ARG(node->op_type)),
             node);
     arena scratch = {0};
-    struct call_state state = {
-        .sim = sim, .def = def, .scope = scope, .hooks = hooks, .result = out};
+    struct call_state state = {.sim = sim,
+                               .def = def,
+                               .scope = scope,
+                               .hooks = hooks,
+                               .copies = place.copies,
+                               .result = out};
     sim->draws += def->rounding == ROUNDING_RANDOM;
     op_call call = {
         .node = node,
@@ -151,7 +161,7 @@ static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node
         .saturates_pairs = hooks && hooks->saturates_pairs,
         .state = &state,
     };
-    oxp_status status = run_call(&call, last_read);
+    oxp_status status = run_call(&call, place.last_read);
     sim->work += status ? WORK_OF_A_CALL : work_of(&call);
     for (size_t i = 0; i < state.kept.count; i++)
         tensor_unref(state.kept.items[i]);
@@ -163,7 +173,7 @@ static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node
 }
 
 static oxp_status fill_result(node_result *out, simulator *sim, const oxp_node *node,
-                              const frame *scope, const sim_hooks *hooks, const bool *last_read)
+                              const frame *scope, const sim_hooks *hooks, window_place place)
 {
     OXP_TRY(ARENA_NEW(&out->outputs, &out->memory, node->outputs.count));
     OXP_TRY(ARENA_NEW(&out->scales, &out->memory, node->outputs.count));
@@ -171,14 +181,14 @@ static oxp_status fill_result(node_result *out, simulator *sim, const oxp_node *
     bool done = false;
     if (hooks && hooks->stand_in)
         OXP_TRY(hooks->stand_in(hooks->context, &done, out->outputs, node, scope));
-    return done ? OXP_OK : call_operator(out, sim, node, scope, hooks, last_read);
+    return done ? OXP_OK : call_operator(out, sim, node, scope, hooks, place);
 }
 
 oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node, const frame *scope,
-                     const sim_hooks *hooks, const bool *last_read)
+                     const sim_hooks *hooks, window_place place)
 {
     *out = (node_result){0};
-    oxp_status status = fill_result(out, sim, node, scope, hooks, last_read);
+    oxp_status status = fill_result(out, sim, node, scope, hooks, place);
     if (status)
         node_result_free(out);
     return status;
@@ -187,5 +197,5 @@ oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node, con
 oxp_status sim_run_node(node_result *out, simulator *sim, const oxp_node *node, const frame *scope,
                         const sim_hooks *hooks)
 {
-    return call_node(out, sim, node, scope, hooks, NULL);
+    return call_node(out, sim, node, scope, hooks, (window_place){0});
 }

@@ -24,6 +24,7 @@ struct call_state {
     const op_def *def;
     const frame *scope;
     const sim_hooks *hooks;
+    frame *copies; /* as in window_place */
     const oxp_tensor **inputs;
     bool *expendable; /* inputs whose elements nothing will read after this call */
     bool *forwarded;  /* outputs that the operator did not compute */
@@ -38,8 +39,28 @@ OXP_CHECKED oxp_status registry_build(simulator *sim);
 /* NULL when the operator is not implemented. */
 const op_def *registry_find(const simulator *sim, const oxp_node *node);
 
-/* sim_run_node. `last_read` is NULL, or tells for each input that no later node reads it. */
+static inline bool inputs_include(unsigned inputs, size_t slot)
+{
+    return slot < 32 ? inputs & OP_INPUT(slot) : inputs == OP_ALL_INPUTS;
+}
+
+/* What the window around a node knows. Either may be NULL. */
+typedef struct window_place {
+    const bool *last_read; /* for each input: no later node reads it */
+    /* Where tensors may lie on the device: the copies of those that have crossed the bus. */
+    frame *copies;
+} window_place;
+
+/* As sim_run_node. */
 OXP_CHECKED oxp_status call_node(node_result *out, simulator *sim, const oxp_node *node,
-                                 const frame *scope, const sim_hooks *hooks, const bool *last_read);
+                                 const frame *scope, const sim_hooks *hooks, window_place place);
+
+/* placement.c */
+
+/* Sets call->on_device, and replaces the inputs that lie on the wrong side. */
+OXP_CHECKED oxp_status place_inputs(op_call *call);
+/* A value's tensor on the other side of the bus. It is borrowed, and crosses only once. */
+OXP_CHECKED oxp_status copy_across(const oxp_tensor **out, simulator *sim, frame *copies,
+                                   const oxp_value *value, const oxp_tensor *tensor);
 
 #endif

@@ -1,6 +1,7 @@
 /* The services that operators call. */
 #include "sim/internal.h"
 
+#include "sim/device/device.h"
 #include <inttypes.h>
 
 const oxp_tensor *op_input(const op_call *call, size_t slot)
@@ -32,10 +33,17 @@ static oxp_status set_output(op_call *call, size_t slot, oxp_tensor *tensor, boo
     return earlier ? op_keep(call, earlier) : OXP_OK;
 }
 
+static oxp_status new_tensor(oxp_tensor **out, op_call *call, dtype type, int rank,
+                             const int64_t *dims)
+{
+    return call->on_device ? device_tensor(out, call->device, type, rank, dims)
+                           : tensor_new(out, call->cache, type, FORM_WIDE, rank, dims);
+}
+
 oxp_status op_output(oxp_tensor **out, op_call *call, size_t slot, dtype type, int rank,
                      const int64_t *dims)
 {
-    OXP_TRY(tensor_new(out, call->cache, type, FORM_WIDE, rank, dims));
+    OXP_TRY(new_tensor(out, call, type, rank, dims));
     return set_output(call, slot, *out, false);
 }
 
@@ -54,7 +62,7 @@ static bool is_expendable(const op_call *call, const oxp_tensor *input)
             return false;
         expendable = true;
     }
-    return expendable && input->form == FORM_WIDE && atomic_load(&input->owner->references) == 1;
+    return expendable && input->form != FORM_STORED && atomic_load(&input->owner->references) == 1;
 }
 
 oxp_status op_output_over(oxp_tensor **out, op_call *call, size_t slot, const oxp_tensor *input)
@@ -87,7 +95,7 @@ oxp_status op_reshape_output(op_call *call, size_t slot, int rank, const int64_t
 
 oxp_status op_temporary(oxp_tensor **out, op_call *call, dtype type, int rank, const int64_t *dims)
 {
-    OXP_TRY(tensor_new(out, call->cache, type, FORM_WIDE, rank, dims));
+    OXP_TRY(new_tensor(out, call, type, rank, dims));
     return op_keep(call, *out);
 }
 
@@ -117,6 +125,10 @@ static oxp_status widen(oxp_tensor **out, const op_call *call, const oxp_tensor 
     enum {
         GRAIN = 1 << 14
     };
+    if (t->form == FORM_DEVICE) {
+        *out = tensor_ref(t);
+        return OXP_OK;
+    }
     if (t->kind != KIND_TENSOR || t->form == FORM_WIDE || !dtype_is_float(t->type) ||
         t->type == DT_FLOAT64)
         return tensor_to_form(out, call->cache, t, FORM_WIDE);
@@ -228,8 +240,14 @@ static oxp_status run_bound_graph(oxp_tensor **outputs, const op_call *call, con
 
     window whole = window_of_graph(graph);
     frame results = {0};
-    oxp_status status = sim_run_window(call->state->sim, &whole, scope, graph->outputs.items,
-                                       graph->outputs.count, frame_sink(&results), hooks);
+    simulator *sim = call->state->sim;
+    const value_list *wanted = &graph->outputs;
+    /* A function only passes its body's results on, so they need not come to the host. */
+    oxp_status status = call->node->body && call->state->copies
+                            ? sim_run_in_place(sim, &whole, scope, wanted->items, wanted->count,
+                                               frame_sink(&results))
+                            : sim_run_window(sim, &whole, scope, wanted->items, wanted->count,
+                                             frame_sink(&results), hooks);
     for (size_t i = 0; !status && i < graph->outputs.count; i++)
         outputs[i] = tensor_ref(frame_own(&results, graph->outputs.items[i]));
     frame_clear(&results);

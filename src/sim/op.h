@@ -19,19 +19,21 @@ typedef struct op_call {
     thread_pool *pool;
     block_cache *cache;
     struct device *device; /* where op_product runs; NULL for the CPU */
-    arena *scratch;        /* ends with the call */
-    uint64_t seed;         /* differs from node to node and from call to call */
-    bool bounds;           /* whether scales and leeway are wanted */
-    bool saturates_pairs;  /* as in sim_hooks */
-    bool rounded;          /* set it when the outputs are rounded already, to save a pass */
-    size_t terms;          /* set it to the length of the longest sum */
+    bool on_device; /* its outputs, its temporaries and the inputs of op_def.on_device lie there */
+    arena *scratch; /* ends with the call */
+    uint64_t seed;  /* differs from node to node and from call to call */
+    bool bounds;    /* whether scales and leeway are wanted */
+    bool saturates_pairs; /* as in sim_hooks */
+    bool rounded;         /* set it when the outputs are rounded already, to save a pass */
+    size_t terms;         /* set it to the length of the longest sum */
     struct call_state *state;
 } op_call;
 
 enum {
-    OP_STRINGS = 1,    /* inputs may be strings or complex: their wide elements have 16 bytes */
-    OP_CONTAINERS = 2, /* inputs may be sequences, maps or empty optionals */
-    OP_IN_PLACE = 4,   /* it calls op_output_over */
+    OP_STRINGS = 1,      /* inputs may be strings or complex: their wide elements have 16 bytes */
+    OP_CONTAINERS = 2,   /* inputs may be sequences, maps or empty optionals */
+    OP_IN_PLACE = 4,     /* it calls op_output_over */
+    OP_DEVICE_BOOLS = 8, /* its inputs on the device may be bool, and not only floating */
 };
 
 #define OP_INPUT(slot) (1U << (slot))
@@ -48,6 +50,11 @@ typedef struct op_def {
     unsigned unwidened; /* inputs that come in whichever form they have, such as weights */
     unsigned required;  /* leading inputs that must be there, if the table lacks the operator */
     const char *domain; /* NULL for the standard one */
+    /* The inputs that it takes on a GPU, if it can run there (support/on_device.h). None of them is
+     * then empty, and no bounds are wanted. */
+    unsigned on_device;
+    bool (*suits_device)(const op_call *call); /* NULL, or a further condition for that */
+    unsigned unread; /* inputs whose elements it never reads, so that they may lie anywhere */
 } op_def;
 
 /* OXP_E_INVALID and OXP_E_UNSUPPORTED. The executor adds the file and the node. */
@@ -56,6 +63,8 @@ typedef struct op_def {
 
 /* NULL when omitted or past the end. */
 const oxp_tensor *op_input(const op_call *call, size_t slot);
+/* In a call that is on_device: one of its other inputs, as doubles there. */
+OXP_CHECKED oxp_status op_input_on_device(const oxp_tensor **out, op_call *call, size_t slot);
 /* Whether the node names this output. One that it does not may still be made, and is dropped. */
 bool op_wants(const op_call *call, size_t slot);
 

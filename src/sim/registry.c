@@ -37,8 +37,12 @@ static oxp_status call_function(op_call *call)
     return status;
 }
 
-static const op_def function_call = {"", call_function, ROUNDING_EXACT, OP_STRINGS | OP_CONTAINERS,
-                                     OP_ALL_INPUTS};
+static const op_def function_call = {"",
+                                     call_function,
+                                     ROUNDING_EXACT,
+                                     OP_STRINGS | OP_CONTAINERS,
+                                     OP_ALL_INPUTS,
+                                     .unread = OP_ALL_INPUTS};
 
 oxp_status registry_build(simulator *sim)
 {

@@ -3,6 +3,7 @@
 
 #include "base/pointer_map.h"
 #include "sim/device/device.h"
+#include "sim/kernels/gemm.h"
 #include <stdlib.h>
 
 #define SIM_NAME "the float64 simulator"
@@ -64,6 +65,11 @@ block_cache *sim_cache(const simulator *sim)
     return sim->cache;
 }
 
+device *sim_device(const simulator *sim)
+{
+    return sim->device;
+}
+
 double sim_work(const simulator *sim)
 {
     return sim->work;
@@ -77,6 +83,8 @@ typedef struct window_run {
     pointer_map last_reader; /* of each value, among the window's nodes */
     bool *last_read;         /* room for the inputs of the widest node */
     frame live;
+    frame copies;  /* as in window_place */
+    bool in_place; /* the sink takes tensors on the device */
     arena memory;
 } window_run;
 
@@ -93,6 +101,17 @@ static oxp_status find_last_readers(window_run *run, const window *w)
     return ARENA_NEW(&run->last_read, &run->memory, widest);
 }
 
+static oxp_status deliver(window_run *run, const oxp_value *value, const oxp_tensor *tensor)
+{
+    if (!tensor || tensor->form != FORM_DEVICE || run->in_place)
+        return run->sink.take(run->sink.context, value, tensor);
+    OXP_TRY(copy_across(&tensor, run->sim, &run->copies, value, tensor));
+    oxp_status status = run->sink.take(run->sink.context, value, tensor);
+    if (!pointer_get(&run->last_reader, value))
+        frame_drop(&run->copies, value);
+    return status;
+}
+
 static oxp_status store_outputs(window_run *run, const oxp_node *node, node_result *result)
 {
     if (run->hooks && run->hooks->after_node)
@@ -100,7 +119,7 @@ static oxp_status store_outputs(window_run *run, const oxp_node *node, node_resu
     for (size_t i = 0; i < result->count; i++) {
         const oxp_value *value = node_output(node, i);
         if (value && pointer_get(&run->wanted, value))
-            OXP_TRY(run->sink.take(run->sink.context, value, result->outputs[i]));
+            OXP_TRY(deliver(run, value, result->outputs[i]));
         if (value && pointer_get(&run->last_reader, value))
             OXP_TRY(frame_put(&run->live, value, result->outputs[i]));
     }
@@ -125,14 +144,18 @@ static oxp_status run_one(window_run *run, const oxp_node *node)
                             pointer_get(&run->last_reader, value) == node;
     }
     node_result result;
-    OXP_TRY(call_node(&result, run->sim, node, &run->live, run->hooks, run->last_read));
+    window_place place = {run->last_read, run->sim->device && !run->hooks ? &run->copies : NULL};
+    OXP_TRY(call_node(&result, run->sim, node, &run->live, run->hooks, place));
     oxp_status status = store_outputs(run, node, &result);
     node_result_free(&result);
     if (run->sim->evict_weights)
         evict_weights(node);
-    for (size_t i = 0; i < node_read_count(node); i++)
-        if (pointer_get(&run->last_reader, node_read(node, i)) == node)
-            frame_drop(&run->live, node_read(node, i));
+    for (size_t i = 0; i < node_read_count(node); i++) {
+        if (pointer_get(&run->last_reader, node_read(node, i)) != node)
+            continue;
+        frame_drop(&run->live, node_read(node, i));
+        frame_drop(&run->copies, node_read(node, i));
+    }
     return status;
 }
 
@@ -151,7 +174,7 @@ static oxp_status run_all(window_run *run, const window *w, oxp_value *const *wa
         if (!given)
             return error_new(OXP_E_ARGUMENT, "%s: the tensor \"%.*s\" has no value",
                              w->graph->model->path, STR_ARG(value->name));
-        OXP_TRY(run->sink.take(run->sink.context, value, given));
+        OXP_TRY(deliver(run, value, given));
     }
     for (size_t n = 0; n < w->count; n++) {
         OXP_TRY(monitor_tick(run->sim->watcher, NULL, 0, 0));
@@ -160,13 +183,26 @@ static oxp_status run_all(window_run *run, const window *w, oxp_value *const *wa
     return OXP_OK;
 }
 
+static oxp_status run_window(window_run run, const window *w, oxp_value *const *wanted,
+                             size_t wanted_count)
+{
+    oxp_status status = run_all(&run, w, wanted, wanted_count);
+    frame_clear(&run.live);
+    frame_clear(&run.copies);
+    arena_free(&run.memory);
+    return status;
+}
+
 oxp_status sim_run_window(simulator *sim, const window *w, const frame *scope,
                           oxp_value *const *wanted, size_t wanted_count, tensor_sink sink,
                           const sim_hooks *hooks)
 {
-    window_run run = {.sim = sim, .hooks = hooks, .sink = sink, .live = {.outer = scope}};
-    oxp_status status = run_all(&run, w, wanted, wanted_count);
-    frame_clear(&run.live);
-    arena_free(&run.memory);
-    return status;
+    return run_window((window_run){sim, hooks, sink, .live = {scope}}, w, wanted, wanted_count);
+}
+
+oxp_status sim_run_in_place(simulator *sim, const window *w, const frame *scope,
+                            oxp_value *const *wanted, size_t wanted_count, tensor_sink sink)
+{
+    return run_window((window_run){sim, NULL, sink, .live = {scope}, .in_place = true}, w, wanted,
+                      wanted_count);
 }

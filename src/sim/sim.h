@@ -12,7 +12,7 @@ typedef struct sim_options {
     size_t threads; /* 0: all CPUs */
     uint64_t seed;  /* for random operators that have none */
     const monitor *watcher;
-    const char *device; /* what runs the products: NULL, "cpu", "cuda" or "cuda:N" */
+    const char *device; /* where it computes: NULL, "cpu", "cuda" or "cuda:N" */
     bool evict_weights; /* let the system drop mapped weights after each node of a window */
 } sim_options;
 
@@ -22,6 +22,7 @@ void sim_free(simulator *sim);
 const char *sim_name(const simulator *sim);
 thread_pool *sim_pool(const simulator *sim);
 block_cache *sim_cache(const simulator *sim);
+struct device *sim_device(const simulator *sim); /* NULL on the CPU */
 /* All that it has computed, in multiply-adds or their worth: a clock that no machine or load moves.
  * One core does about 2e10 a second. */
 double sim_work(const simulator *sim);
@@ -88,9 +89,14 @@ OXP_CHECKED oxp_status sim_run_node(node_result *out, simulator *sim, const oxp_
                                     const frame *scope, const sim_hooks *hooks);
 
 /* Runs every node of `w` and hands each of `wanted` to `sink` as soon as it exists. A wanted value
- * that the window does not produce comes from `scope`. */
+ * that the window does not produce comes from `scope`. Hooks look at every tensor, so with them a
+ * GPU computes only the products. Without them tensors stay there, and `scope` may hold such. */
 OXP_CHECKED oxp_status sim_run_window(simulator *sim, const window *w, const frame *scope,
                                       oxp_value *const *wanted, size_t wanted_count,
                                       tensor_sink sink, const sim_hooks *hooks);
+/* The same without hooks, but `sink` gets each tensor where it lies. */
+OXP_CHECKED oxp_status sim_run_in_place(simulator *sim, const window *w, const frame *scope,
+                                        oxp_value *const *wanted, size_t wanted_count,
+                                        tensor_sink sink);
 
 #endif

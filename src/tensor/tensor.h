@@ -19,6 +19,7 @@ typedef enum tensor_kind {
 typedef enum tensor_form {
     FORM_STORED, /* as in raw_data and in NumPy: `type`'s own bits, perhaps unaligned */
     FORM_WIDE,   /* double, int64_t or str by the class of `type`, aligned */
+    FORM_DEVICE, /* doubles on a GPU; only the simulator's sim/device/ can read them */
 } tensor_form;
 
 /* Row-major and dense. Counted, and not changed once someone else holds it. */

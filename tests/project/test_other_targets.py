@@ -2,19 +2,12 @@
 
 import re
 import subprocess
-from importlib.util import find_spec
-from pathlib import Path
 
-from support.helpers import ROOT
+from support.gpu import nvidia_file
+from support.helpers import BUILD, ROOT
 
 FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
 FLAGS += ["-Werror", "-fopenmp-simd", f"-I{ROOT}/src", f"-I{ROOT}/include"]
-
-
-def nvidia_file(name):
-    """From NVIDIA's own packages, which PyTorch brings in."""
-    folders = find_spec("nvidia").submodule_search_locations
-    return next(path for folder in folders for path in Path(folder).glob(f"cu*/{name}"))
 
 
 def output_of(*command):
@@ -33,6 +26,7 @@ def test_the_kernels_build_for_aarch64(tmp_path):
 
 def test_the_cuda_back_end_builds_against_the_real_headers(tmp_path):
     headers = ["-DOXP_CUDA_HEADERS", "-isystem", nvidia_file("include/cublas_v2.h").parent]
+    headers += [f"-I{BUILD}/generated"]
     sources = sorted(ROOT.glob("src/sim/device/*.c"))
     output_of("cc", *FLAGS, *headers, "-r", "-o", tmp_path / "device.o", *sources)
 

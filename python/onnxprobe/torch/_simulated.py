@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._gpu import GpuArray
 from .._model import ModelLike, load
 from .._run import Simulator
 
@@ -20,6 +21,33 @@ def to_torch(value: Any, device: torch.device) -> Any:
         bits = value.view(f"int{8 * value.itemsize}")
         return torch.from_numpy(bits.copy()).view(getattr(torch, name)).to(device)
     return torch.from_numpy(value.copy()).to(device)
+
+
+class _TorchMemory:
+    """PyTorch's tensors on one GPU, for the simulator to read and write where they lie."""
+
+    _TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    @staticmethod
+    def _array(tensor: torch.Tensor) -> GpuArray:
+        name = str(tensor.dtype).removeprefix("torch.")
+        return GpuArray(tensor, name, tuple(tensor.shape), tensor.data_ptr())
+
+    def lend(self, value: object) -> "GpuArray | None":
+        if not isinstance(value, torch.Tensor):
+            return None
+        if value.device != self._device or value.dtype not in self._TYPES:
+            return None
+        return self._array(value.detach().resolve_neg().contiguous())
+
+    def allocate(self, type_name: str, shape: tuple[int, ...]) -> GpuArray:
+        return self._array(torch.empty(shape, dtype=getattr(torch, type_name), device=self._device))
+
+    def wait(self) -> None:
+        torch.cuda.current_stream(self._device).synchronize()
 
 
 class SimulatedModule(torch.nn.Module):
@@ -43,4 +71,5 @@ class SimulatedModule(torch.nn.Module):
         place = str(device).removesuffix(":0")
         if place not in self._simulators:
             self._simulators[place] = Simulator(self._model, **{**self._options, "device": place})
-        return to_torch(self._simulators[place](*inputs, **named), device)
+        memory = _TorchMemory(device) if device.type == "cuda" else None
+        return to_torch(self._simulators[place]._call(memory, *inputs, **named), device)

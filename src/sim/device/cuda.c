@@ -1,23 +1,25 @@
 #include "sim/device/cuda.h"
 
-#include "os/library.h"
-#include "sim/device/cuda_api.h"
+#include "sim/device/libraries.h"
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define USE_THE_CPU "; --device cpu needs no GPU"
 #define WHAT_TO_LOWER                                                                            \
     "lower the batch or the input size (--dim, --shape), end other programs on the GPU, or use " \
     "--device cpu"
 
+enum {
+    THREADS_A_BLOCK = 256
+};
+
 struct cuda {
     cuda_api api;
-    os_library *driver, *cublas;
     CUdevice device;
     CUcontext context;
     cublasHandle_t handle;
+    CUmodule module;
+    CUfunction kernels[GPU_KERNEL_COUNT];
     char name[128];
 };
 
@@ -52,75 +54,17 @@ static oxp_status cublas_status(const cuda *gpu, cublasStatus_t result, const ch
                      gpu->name, gpu->api.cublasGetStatusString(result));
 }
 
-typedef struct symbol {
-    const char *name;
-    size_t offset;
-} symbol;
-
-#define SYMBOL(result, name, parameters) {#name, offsetof(cuda_api, name)},
-
-static oxp_status bind(cuda *gpu, os_library *library, const char *title, const symbol *symbols)
+static oxp_status enter(cuda *gpu)
 {
-    for (; symbols->name; symbols++) {
-        if (!os_library_function((char *)&gpu->api + symbols->offset, library, symbols->name))
-            return error_new(OXP_E_NO_RUNTIME, "%s lacks %s: it must be of CUDA 11.5 or later",
-                             title, symbols->name);
-    }
-    return OXP_OK;
+    return driver_status(gpu, gpu->api.cuCtxPushCurrent_v2(gpu->context), "select the GPU");
 }
 
-static oxp_status load_driver(cuda *gpu)
+/* Passes `status` on. */
+static oxp_status leave(cuda *gpu, oxp_status status)
 {
-    static const symbol symbols[] = {DRIVER_CALLS(SYMBOL){0}};
-    gpu->driver = os_library_open("libcuda.so.1");
-    if (!gpu->driver)
-        return error_new(OXP_E_NO_RUNTIME,
-                         "no CUDA GPU: the NVIDIA driver does not load (%s)" USE_THE_CPU,
-                         os_library_error());
-    return bind(gpu, gpu->driver, "the NVIDIA driver", symbols);
-}
-
-static os_library *load_under(const char *folder, const char *pattern)
-{
-    os_path full, newest;
-    if (!folder || !*folder ||
-        snprintf(full.text, sizeof full.text, "%s/%s/libcublas.so.[1-9][0-9]", folder, pattern) >=
-            (int)sizeof full.text)
-        return NULL;
-    return os_newest_match(&newest, full.text, NULL, NULL) ? os_library_open(newest.text) : NULL;
-}
-
-static os_library *find_cublas(void)
-{
-    static const char *const names[] = {"libcublas.so.13", "libcublas.so.12", "libcublas.so.11"};
-    static const char *const roots[] = {"VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"};
-    os_library *library = NULL;
-    /* One that is loaded already, by PyTorch for instance, is known to suit the driver. */
-    for (size_t i = 0; !library && i < COUNT_OF(names); i++)
-        library = os_library_find(names[i]);
-    for (size_t i = 0; !library && i < COUNT_OF(roots); i++) {
-        library = load_under(getenv(roots[i]), "lib/python3*/site-packages/nvidia/*/lib");
-        library = library ? library : load_under(getenv(roots[i]), "lib*");
-    }
-    for (size_t i = 0; !library && i < COUNT_OF(names); i++)
-        library = os_library_open(names[i]);
-    return library ? library : load_under("/usr/local/cuda", "lib64");
-}
-
-static oxp_status load_cublas(cuda *gpu)
-{
-    static const symbol symbols[] = {CUBLAS_CALLS(SYMBOL){0}};
-    const char *path = getenv("ONNXPROBE_CUBLAS_LIBRARY");
-    bool named = path && *path;
-    gpu->cublas = named ? os_library_open(path) : find_cublas();
-    if (!gpu->cublas && named)
-        return error_new(OXP_E_NO_RUNTIME, "ONNXPROBE_CUBLAS_LIBRARY: %s", os_library_error());
-    if (!gpu->cublas)
-        return error_new(OXP_E_NO_RUNTIME,
-                         "cuBLAS was not found: install the CUDA toolkit, or `pip install "
-                         "nvidia-cublas` in the active environment, or set "
-                         "ONNXPROBE_CUBLAS_LIBRARY to its file");
-    return bind(gpu, gpu->cublas, "cuBLAS", symbols);
+    CUcontext ours;
+    gpu->api.cuCtxPopCurrent_v2(&ours);
+    return status;
 }
 
 static oxp_status find_device(cuda *gpu, int ordinal)
@@ -141,21 +85,47 @@ static oxp_status find_device(cuda *gpu, int ordinal)
                          "name the GPU");
 }
 
+static oxp_status read_attribute(int *out, const cuda *gpu, int attribute)
+{
+    return driver_status(gpu, gpu->api.cuDeviceGetAttribute(out, attribute, gpu->device),
+                         "describe the GPU");
+}
+
+static oxp_status load_kernels(cuda *gpu, buffer *image)
+{
+#define ENTRY_NAME(name) "oxp_" #name,
+    static const char *const names[] = {GPU_KERNELS(ENTRY_NAME)};
+    int major, minor;
+    CUmodule module;
+    OXP_TRY(read_attribute(&major, gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
+    OXP_TRY(read_attribute(&minor, gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+    OXP_TRY(cuda_compile(image, &gpu->api, 10 * major + minor));
+    CUresult result = gpu->api.cuModuleLoadData(&module, image->data);
+    gpu->module = result ? NULL : module;
+    for (size_t i = 0; !result && i < GPU_KERNEL_COUNT; i++)
+        result = gpu->api.cuModuleGetFunction(&gpu->kernels[i], module, names[i]);
+    return driver_status(gpu, result, "load the kernels");
+}
+
 static oxp_status start(cuda *gpu, int ordinal)
 {
-    OXP_TRY(load_driver(gpu));
-    OXP_TRY(find_device(gpu, ordinal));
-    OXP_TRY(load_cublas(gpu));
+    int version;
     CUcontext context;
+    OXP_TRY(cuda_load_driver(&gpu->api));
+    OXP_TRY(find_device(gpu, ordinal));
+    OXP_TRY(driver_status(gpu, gpu->api.cuDriverGetVersion(&version), "tell its version"));
+    OXP_TRY(cuda_load_toolkit(&gpu->api, version));
     OXP_TRY(driver_status(gpu, gpu->api.cuDevicePrimaryCtxRetain(&context, gpu->device),
                           "open the GPU"));
     gpu->context = context;
-    OXP_TRY(cuda_enter(gpu));
+    OXP_TRY(enter(gpu));
     cublasHandle_t handle;
     oxp_status status = cublas_status(gpu, gpu->api.cublasCreate_v2(&handle), "start");
     gpu->handle = status ? NULL : handle;
-    cuda_leave(gpu);
-    return status;
+    buffer image = {0};
+    status = status ? status : load_kernels(gpu, &image);
+    buffer_free(&image);
+    return leave(gpu, status);
 }
 
 oxp_status cuda_open(cuda **out, int ordinal)
@@ -171,18 +141,23 @@ oxp_status cuda_open(cuda **out, int ordinal)
     return status;
 }
 
+static oxp_status unload(cuda *gpu)
+{
+    OXP_TRY(enter(gpu));
+    if (gpu->module)
+        gpu->api.cuModuleUnload(gpu->module);
+    gpu->api.cublasDestroy_v2(gpu->handle);
+    return leave(gpu, OXP_OK);
+}
+
 void cuda_close(cuda *gpu)
 {
     if (!gpu)
         return;
-    if (gpu->handle && gpu->api.cuCtxPushCurrent_v2(gpu->context) == CUDA_SUCCESS) {
-        gpu->api.cublasDestroy_v2(gpu->handle);
-        cuda_leave(gpu);
-    }
+    if (gpu->handle)
+        oxp_error_free(unload(gpu));
     if (gpu->context)
         gpu->api.cuDevicePrimaryCtxRelease_v2(gpu->device);
-    os_library_close(gpu->cublas);
-    os_library_close(gpu->driver);
     free(gpu);
 }
 
@@ -191,60 +166,73 @@ const char *cuda_name(const cuda *gpu)
     return gpu->name;
 }
 
-oxp_status cuda_enter(cuda *gpu)
+oxp_status cuda_allocate(void **out, cuda *gpu, size_t bytes)
 {
-    return driver_status(gpu, gpu->api.cuCtxPushCurrent_v2(gpu->context), "select the GPU");
+    CUdeviceptr memory = 0;
+    OXP_TRY(enter(gpu));
+    CUresult result = gpu->api.cuMemAlloc_v2(&memory, bytes);
+    *out = (void *)(uintptr_t)memory; // NOLINT(performance-no-int-to-ptr)
+    return leave(gpu, driver_status(gpu, result, "allocate memory"));
 }
 
-void cuda_leave(cuda *gpu)
+/* If the context is lost, so is its memory. */
+void cuda_release(cuda *gpu, void *memory)
 {
-    CUcontext ours;
-    gpu->api.cuCtxPopCurrent_v2(&ours);
+    oxp_status status = enter(gpu);
+    if (!status) {
+        gpu->api.cuMemFree_v2((uintptr_t)memory);
+        status = leave(gpu, OXP_OK);
+    }
+    oxp_error_free(status);
 }
 
-oxp_status cuda_allocate(gpu_address *out, cuda *gpu, size_t doubles)
+oxp_status cuda_upload(cuda *gpu, void *to, const void *from, size_t bytes)
 {
-    CUdeviceptr memory;
-    OXP_TRY(driver_status(gpu, gpu->api.cuMemAlloc_v2(&memory, doubles * sizeof(double)),
-                          "allocate memory"));
-    *out = memory;
-    return OXP_OK;
+    OXP_TRY(enter(gpu));
+    CUresult result = gpu->api.cuMemcpyHtoD_v2((uintptr_t)to, from, bytes);
+    return leave(gpu, driver_status(gpu, result, "copy to the GPU"));
 }
 
-void cuda_release(cuda *gpu, gpu_address memory)
+oxp_status cuda_download(cuda *gpu, void *to, const void *from, size_t bytes)
 {
-    if (memory)
-        gpu->api.cuMemFree_v2(memory);
+    OXP_TRY(enter(gpu));
+    CUresult result = gpu->api.cuMemcpyDtoH_v2(to, (uintptr_t)from, bytes);
+    return leave(gpu, driver_status(gpu, result, "copy from the GPU"));
 }
 
-oxp_status cuda_upload(cuda *gpu, gpu_address to, const double *from, size_t count)
+oxp_status cuda_wait(cuda *gpu)
 {
-    return driver_status(gpu, gpu->api.cuMemcpyHtoD_v2(to, from, count * sizeof *from),
-                         "copy to the GPU");
-}
-
-oxp_status cuda_download(cuda *gpu, double *to, gpu_address from, size_t count)
-{
-    return driver_status(gpu, gpu->api.cuMemcpyDtoH_v2(to, from, count * sizeof *to),
-                         "copy from the GPU");
-}
-
-static double *as_pointer(gpu_address address)
-{
-    return (double *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    OXP_TRY(enter(gpu));
+    return leave(gpu, driver_status(gpu, gpu->api.cuCtxSynchronize(), "finish its work"));
 }
 
 /* cuBLAS is column-major, so it sees each matrix transposed, and is asked for c' = b' * a'. */
 oxp_status cuda_multiply(cuda *gpu, const gpu_product *p)
 {
-    if ((p->batches | p->m | p->n | p->k | p->a.line_stride | p->b.line_stride) > INT_MAX)
+    if ((p->batches | p->m | p->n | p->k | p->a.line_stride | p->b.line_stride | p->c.line_stride) >
+        INT_MAX)
         return error_new(OXP_E_LIMIT, "cuBLAS takes no matrix with a side of 2^31" USE_THE_CPU);
     const double one = 1, zero = 0;
+    OXP_TRY(enter(gpu));
     cublasStatus_t result = gpu->api.cublasDgemmStridedBatched(
         gpu->handle, p->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
         p->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, (int)p->n, (int)p->m, (int)p->k, &one,
-        as_pointer(p->b.first), (int)p->b.line_stride, (long long)p->b.batch_stride,
-        as_pointer(p->a.first), (int)p->a.line_stride, (long long)p->a.batch_stride, &zero,
-        as_pointer(p->c), (int)p->n, (long long)p->m * (long long)p->n, (int)p->batches);
-    return cublas_status(gpu, result, "multiply");
+        p->b.first, (int)p->b.line_stride, (long long)p->b.batch_stride, p->a.first,
+        (int)p->a.line_stride, (long long)p->a.batch_stride, &zero, p->c.first,
+        (int)p->c.line_stride, (long long)p->c.batch_stride, (int)p->batches);
+    return leave(gpu, cublas_status(gpu, result, "multiply"));
+}
+
+oxp_status cuda_launch(cuda *gpu, gpu_kernel kernel, const void *arguments)
+{
+    int64_t blocks = (*(const int64_t *)arguments + THREADS_A_BLOCK - 1) / THREADS_A_BLOCK;
+    if (blocks == 0)
+        return OXP_OK;
+    if (blocks > INT_MAX)
+        return out_of_memory(gpu); /* the results alone would take 4 TB */
+    void *parameters[] = {(void *)arguments};
+    OXP_TRY(enter(gpu));
+    CUresult result = gpu->api.cuLaunchKernel(gpu->kernels[kernel], (unsigned)blocks, 1, 1,
+                                              THREADS_A_BLOCK, 1, 1, 0, NULL, parameters, NULL);
+    return leave(gpu, driver_status(gpu, result, "run a kernel"));
 }

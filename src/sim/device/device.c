@@ -12,7 +12,8 @@ enum {
     TRIAL_BATCHES = 2,
     TRIAL_M = 131,
     TRIAL_N = 77,
-    TRIAL_K = 259,
+    TRIAL_TAPS = 7,
+    TRIAL_K = 37 * TRIAL_TAPS,
     TRIAL_OPERAND = TRIAL_BATCHES * TRIAL_M * TRIAL_K,
     TRIAL_RESULT = TRIAL_BATCHES * TRIAL_M * TRIAL_N,
 };
@@ -28,7 +29,8 @@ static matrix trial_matrices(const double *data, size_t rows, size_t columns, bo
                       : matrix_of_doubles(data, rows, columns);
 }
 
-/* The bits of `variant` choose the transposes, and whether the left operand is a vector. */
+/* The bits of `variant` choose the transposes, whether the left operand is a vector, and whether
+ * the right one is an image that a kernel has to unfold. */
 static oxp_status compare_with_cpu(device *d, const cpu *host, trial *t, unsigned variant)
 {
     product p = {TRIAL_BATCHES, variant & 4 ? 1 : TRIAL_M, TRIAL_N,
@@ -36,6 +38,12 @@ static oxp_status compare_with_cpu(device *d, const cpu *host, trial *t, unsigne
     p.a = trial_matrices(t->a, p.m, p.k, variant & 1);
     p.b = trial_matrices(t->b, p.k, p.n, variant & 2);
     p.c_at = layout_dense(p.m, p.n);
+    sliding s = {1,
+                 {{TRIAL_N, TRIAL_N, TRIAL_TAPS, 1, 1, TRIAL_TAPS / 2, TRIAL_TAPS / 2}},
+                 TRIAL_N,
+                 TRIAL_N,
+                 TRIAL_TAPS};
+    p.patches = variant & 8 ? &s : NULL;
     OXP_TRY(cpu_product(host, &p));
     p.c = t->found;
     p.magnitude = NULL;
@@ -61,7 +69,7 @@ static oxp_status check_against_cpu(device *d, const cpu *host)
         t->b[i] = rng_uniform(&random) - 0.5;
     }
     oxp_status status = OXP_OK;
-    for (unsigned variant = 0; !status && variant < 8; variant++)
+    for (unsigned variant = 0; !status && variant <= 8; variant++)
         status = compare_with_cpu(d, host, t, variant);
     free(t);
     return status;
@@ -104,14 +112,7 @@ void device_close(device *d)
 {
     if (!d)
         return;
-    if (d->gpu) {
-        /* If the context is lost, so is its memory; the host's records still have to go. */
-        oxp_status lost = cuda_enter(d->gpu);
-        device_release_all(d);
-        if (!lost)
-            cuda_leave(d->gpu);
-        oxp_error_free(lost);
-    }
+    device_release_all(d);
     cuda_close(d->gpu);
     free(d);
 }

@@ -5,28 +5,20 @@
 #include "base/pointer_map.h"
 #include "sim/device/cuda.h"
 #include "sim/device/device.h"
-
-/* Device memory that is reused from product to product. */
-typedef struct gpu_buffer {
-    gpu_address address;
-    size_t doubles;
-} gpu_buffer;
+#include "sim/kernels/gemm.h"
 
 struct device {
     cuda *gpu;
     size_t piece_doubles; /* about the most that one piece of a product moves */
-    gpu_buffer left, right, result;
+    struct allocation *idle;
     struct resident *residents;
     pointer_map resident_of; /* by tensor */
     size_t resident_count, sweep_at;
     arena memory;
 };
 
-/* All three work between cuda_enter and cuda_leave. */
-OXP_CHECKED oxp_status device_reserve(device *d, gpu_buffer *room, size_t doubles);
-/* The whole of a constant on the device, as doubles or as their absolute values. */
-OXP_CHECKED oxp_status device_resident(gpu_address *out, device *d, const cpu *host,
-                                       const oxp_tensor *constant, bool absolute);
+/* Work runs in order, so a block may be dropped as soon as the work that uses it is launched. */
+OXP_CHECKED oxp_status device_block(block **out, device *d, size_t bytes);
 void device_release_all(device *d);
 
 #endif

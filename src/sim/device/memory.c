@@ -1,13 +1,36 @@
-/* The device's memory: weights that stay, and buffers that are reused. */
+/* The device's memory: weights that stay, and blocks that are reused, since the driver's own
+ * allocation is slow and its release waits for the GPU. */
 #include "sim/device/internal.h"
 
 #include <stdlib.h>
 
+typedef struct allocation {
+    device *d;
+    void *address;
+    size_t bytes;
+    bool recent; /* used since the last trim */
+    struct allocation *next;
+} allocation;
+
 typedef struct resident {
     oxp_tensor *tensor;    /* held, so that no other tensor can get its address */
-    gpu_address copies[2]; /* the values and their absolute values, or 0 */
+    oxp_tensor *copies[2]; /* the values and their absolute values, or NULL */
     struct resident *next;
 } resident;
+
+static void release_idle(device *d, bool all)
+{
+    for (allocation **link = &d->idle, *a; (a = *link);) {
+        if (!all && a->recent) {
+            a->recent = false;
+            link = &a->next;
+            continue;
+        }
+        *link = a->next;
+        cuda_release(d->gpu, a->address);
+        free(a);
+    }
+}
 
 /* Without `all`, only those whose model is gone. */
 static void release_residents(device *d, bool all)
@@ -18,8 +41,8 @@ static void release_residents(device *d, bool all)
             continue;
         }
         *link = r->next;
-        cuda_release(d->gpu, r->copies[0]);
-        cuda_release(d->gpu, r->copies[1]);
+        tensor_unref(r->copies[0]);
+        tensor_unref(r->copies[1]);
         tensor_unref(r->tensor);
         free(r);
         d->resident_count--;
@@ -37,49 +60,78 @@ static oxp_status sweep(device *d)
     return OXP_OK;
 }
 
-static oxp_status allocate(gpu_address *out, device *d, size_t doubles)
+/* The tightest that fits, if it wastes no more than half. */
+static allocation *take_idle(device *d, size_t bytes)
 {
-    oxp_status status = cuda_allocate(out, d->gpu, doubles);
+    allocation **best = NULL;
+    for (allocation **link = &d->idle; *link; link = &(*link)->next)
+        if ((*link)->bytes >= bytes && (*link)->bytes / 2 <= bytes &&
+            (!best || (*link)->bytes < (*best)->bytes))
+            best = link;
+    allocation *taken = best ? *best : NULL;
+    if (taken)
+        *best = taken->next;
+    return taken;
+}
+
+static oxp_status allocate(void **out, device *d, size_t bytes)
+{
+    oxp_status status = cuda_allocate(out, d->gpu, bytes);
     if (!error_is(status, OXP_E_MEMORY))
         return status;
     oxp_error_free(status);
     OXP_TRY(sweep(d));
-    return error_context(cuda_allocate(out, d->gpu, doubles), "%zu MiB more were needed",
-                         divide_up(doubles * sizeof(double), (size_t)1 << 20));
+    release_idle(d, true);
+    return error_context(cuda_allocate(out, d->gpu, bytes), "%zu MiB more were needed",
+                         divide_up(bytes, (size_t)1 << 20));
 }
 
-static void release_buffer(device *d, gpu_buffer *room)
+static void make_idle(allocation *a)
 {
-    cuda_release(d->gpu, room->address);
-    *room = (gpu_buffer){0};
+    a->recent = true;
+    a->next = a->d->idle;
+    a->d->idle = a;
 }
 
-oxp_status device_reserve(device *d, gpu_buffer *room, size_t doubles)
+static void return_block(block *b)
 {
-    if (room->doubles >= doubles)
-        return OXP_OK;
-    release_buffer(d, room);
-    OXP_TRY(allocate(&room->address, d, doubles));
-    room->doubles = doubles;
-    return OXP_OK;
+    make_idle(b->context);
 }
 
-static oxp_status upload_tensor(gpu_address to, device *d, const cpu *host, const oxp_tensor *t,
-                                bool absolute)
+oxp_status device_block(block **out, device *d, size_t bytes)
 {
-    size_t step = MIN(t->count, d->piece_doubles);
-    block *staging;
-    OXP_TRY(block_new(&staging, host->cache, step * sizeof(double)));
-    oxp_status status = OXP_OK;
-    for (size_t first = 0; !status && first < t->count; first += step) {
-        size_t count = MIN(step, t->count - first);
-        tensor_read_doubles(staging->data, t, first, count);
-        if (absolute)
-            host->kernels->absolute(staging->data, staging->data, count);
-        status = cuda_upload(d->gpu, to + first * sizeof(double), staging->data, count);
+    bytes = MAX(bytes, 1);
+    allocation *a = take_idle(d, bytes);
+    if (!a) {
+        void *address;
+        OXP_TRY(allocate(&address, d, bytes));
+        a = malloc(sizeof *a);
+        if (!a) {
+            cuda_release(d->gpu, address);
+            return error_memory();
+        }
+        *a = (allocation){d, address, bytes};
     }
-    block_unref(staging);
+    oxp_status status = block_wrap(out, a->address, bytes, return_block, a);
+    if (status)
+        make_idle(a);
     return status;
+}
+
+oxp_status device_tensor(oxp_tensor **out, device *d, dtype type, int rank, const int64_t *dims)
+{
+    size_t count;
+    block *memory;
+    OXP_TRY(shape_count(&count, rank, dims));
+    OXP_TRY(device_block(&memory, d, count * sizeof(double)));
+    oxp_status status = tensor_view(out, memory, memory->data, type, FORM_DEVICE, rank, dims);
+    block_unref(memory);
+    return status;
+}
+
+void device_trim(device *d)
+{
+    release_idle(d, false);
 }
 
 static oxp_status find_resident(resident **out, device *d, const oxp_tensor *constant)
@@ -98,21 +150,29 @@ static oxp_status find_resident(resident **out, device *d, const oxp_tensor *con
     return pointer_put(&d->memory, &d->resident_of, constant, added);
 }
 
-oxp_status device_resident(gpu_address *out, device *d, const cpu *host, const oxp_tensor *constant,
+static oxp_status copy_absolute(oxp_tensor **out, device *d, const oxp_tensor *t)
+{
+    oxp_tensor *copy;
+    OXP_TRY(device_tensor(&copy, d, t->type, t->rank, t->dims));
+    map_arguments k = {(int64_t)t->count,    copy->f,         .f = FORMULA_Abs, .rank = 1,
+                       .operands = {{t->f}}, .strides = {{1}}};
+    oxp_status status = device_launch(d, map, &k);
+    if (status)
+        tensor_unref(copy);
+    else
+        *out = copy;
+    return status;
+}
+
+oxp_status device_resident(const oxp_tensor **out, device *d, const oxp_tensor *constant,
                            bool absolute)
 {
     resident *r;
     OXP_TRY(find_resident(&r, d, constant));
-    if (!r->copies[absolute]) {
-        gpu_address copy;
-        OXP_TRY(allocate(&copy, d, constant->count));
-        oxp_status status = upload_tensor(copy, d, host, constant, absolute);
-        if (status) {
-            cuda_release(d->gpu, copy);
-            return status;
-        }
-        r->copies[absolute] = copy;
-    }
+    if (!r->copies[0])
+        OXP_TRY(device_upload(&r->copies[0], d, constant));
+    if (absolute && !r->copies[1])
+        OXP_TRY(copy_absolute(&r->copies[1], d, r->copies[0]));
     *out = r->copies[absolute];
     return OXP_OK;
 }
@@ -120,7 +180,5 @@ oxp_status device_resident(gpu_address *out, device *d, const cpu *host, const o
 void device_release_all(device *d)
 {
     release_residents(d, true);
-    release_buffer(d, &d->left);
-    release_buffer(d, &d->right);
-    release_buffer(d, &d->result);
+    release_idle(d, true);
 }

@@ -1,16 +1,20 @@
-/* Cuts a product into pieces that BLAS can describe, and moves each to the device and back. */
+/* Cuts a product into pieces that BLAS can describe, and moves what is not on the device there
+ * and back. */
 #include "sim/device/internal.h"
 
 #include <math.h>
 
 #define LINE_GRAIN 16384 /* doubles that are worth a thread */
+/* Pieces that do not pass through the host's memory may be so many times as large. */
+#define LARGER_ON_DEVICE 8
 
 /* Some consecutive matrices of the batch, and some columns of their results. */
 typedef struct piece {
     device *d;
     const cpu *host;
     const product *p;
-    bool absolute; /* whether it is the magnitude that is being computed */
+    const double *images; /* of a convolution, on the device */
+    bool absolute;        /* whether it is the magnitude that is being computed */
     size_t batch, batches;
     size_t column, columns;
 } piece;
@@ -42,9 +46,10 @@ static bool describe(gpu_matrices *out, const matrix *m, size_t rows, size_t col
 static bool stays(const product *p, const matrix *m)
 {
     gpu_matrices unused;
-    if (m == &p->a)
-        return m->constant && describe(&unused, m, p->m, p->k);
-    return m->constant && !p->patches && describe(&unused, m, p->k, p->n);
+    if (!m->constant && !p->on_device)
+        return false;
+    return m == &p->a ? describe(&unused, m, p->m, p->k)
+                      : !p->patches && describe(&unused, m, p->k, p->n);
 }
 
 /* How many matrices from `batch` on, up to `most`, lie at equal steps. */
@@ -72,58 +77,66 @@ static void stage_lines(void *context, size_t begin, size_t end, size_t worker)
     }
 }
 
-static void stage_patches(void *context, size_t begin, size_t end, size_t worker)
+static oxp_status send(gpu_matrices *out, block **room, const piece *pc, const matrix *m,
+                       matrix_part part)
 {
-    (void)worker;
-    const staging *s = context;
-    size_t strips = divide_up(s->length, MAX_BLOCK_COLUMNS);
-    for (size_t i = begin; i < end; i++) {
-        size_t image = i / strips, column = i % strips * MAX_BLOCK_COLUMNS;
-        matrix_part part = {s->part.batch + image, 0, s->lines, s->part.column + column,
-                            MIN(MAX_BLOCK_COLUMNS, s->length - column)};
-        unfold_patches(s->doubles + image * s->lines * s->length + column, s->length,
-                       s->pc->host->kernels, s->pc->p, part);
-    }
-}
-
-static oxp_status send(gpu_matrices *out, const piece *pc, const matrix *m, matrix_part part,
-                       gpu_buffer *room)
-{
-    bool patches = m == &pc->p->b && pc->p->patches;
-    staging s = {pc, m, part,
-                 .transposed = !patches && m->at.row_stride == 1 && m->at.column_stride != 1};
+    staging s = {pc, m, part, .transposed = m->at.row_stride == 1 && m->at.column_stride != 1};
     s.lines = s.transposed ? part.columns : part.rows;
     s.length = s.transposed ? part.rows : part.columns;
     bool shared = !m->at.starts && m->at.batch_stride == 0;
     size_t matrices = shared ? 1 : pc->batches, count = matrices * s.lines * s.length;
-    OXP_TRY(device_reserve(pc->d, room, count));
-    *out = (gpu_matrices){room->address, s.length, shared ? 0 : s.lines * s.length, s.transposed};
+    OXP_TRY(device_block(room, pc->d, count * sizeof(double)));
+    *out = (gpu_matrices){(*room)->data, s.length, shared ? 0 : s.lines * s.length, s.transposed};
 
     block *memory;
     OXP_TRY(block_new(&memory, pc->host->cache, count * sizeof(double)));
     s.doubles = memory->data;
-    if (patches)
-        pool_for(pc->host->pool, matrices * divide_up(s.length, MAX_BLOCK_COLUMNS), 1,
-                 stage_patches, &s);
-    else
-        pool_for(pc->host->pool, matrices * s.lines, divide_up(LINE_GRAIN, s.length), stage_lines,
-                 &s);
+    pool_for(pc->host->pool, matrices * s.lines, divide_up(LINE_GRAIN, s.length), stage_lines, &s);
     if (pc->absolute)
         pc->host->kernels->absolute(s.doubles, s.doubles, count);
-    oxp_status status = cuda_upload(pc->d->gpu, room->address, s.doubles, count);
+    oxp_status status = cuda_upload(pc->d->gpu, out->first, s.doubles, count * sizeof(double));
     block_unref(memory);
     return status;
 }
 
-static oxp_status place(gpu_matrices *out, const piece *pc, const matrix *m, matrix_part part,
-                        gpu_buffer *room)
+static size_t batch_stride_of(const piece *pc, const matrix_layout *at)
 {
+    return pc->batches > 1 ? layout_start(at, pc->batch + 1) - layout_start(at, pc->batch) : 0;
+}
+
+static oxp_status unfold(gpu_matrices *out, block **room, const piece *pc)
+{
+    const product *p = pc->p;
+    size_t each = p->k * pc->columns;
+    OXP_TRY(device_block(room, pc->d, pc->batches * each * sizeof(double)));
+    *out = (gpu_matrices){(*room)->data, pc->columns, each};
+    unfold_arguments k = {
+        .count = (int64_t)(pc->batches * each),
+        .y = out->first,
+        .x = pc->images + layout_start(&p->b.at, pc->batch),
+        .image_stride = (int64_t)batch_stride_of(pc, &p->b.at),
+        .rows = (int64_t)p->k,
+        .first_column = (int64_t)pc->column,
+        .columns = (int64_t)pc->columns,
+        .absolute = pc->absolute,
+        .window = device_window(p->patches),
+    };
+    return device_launch(pc->d, unfold, &k);
+}
+
+static oxp_status place(gpu_matrices *out, block **room, const piece *pc, const matrix *m,
+                        matrix_part part)
+{
+    if (m == &pc->p->b && pc->p->patches)
+        return unfold(out, room, pc);
     if (!stays(pc->p, m) || !describe(out, m, part.rows, part.columns))
-        return send(out, pc, m, part, room);
-    OXP_TRY(device_resident(&out->first, pc->d, pc->host, m->source, pc->absolute));
-    out->first += matrix_corner(m, part) * sizeof(double);
-    if (pc->batches > 1)
-        out->batch_stride = layout_start(&m->at, pc->batch + 1) - layout_start(&m->at, pc->batch);
+        return pc->p->on_device ? error_new(OXP_E_UNSUPPORTED, "cuBLAS takes no such layout")
+                                : send(out, room, pc, m, part);
+    const oxp_tensor *resident = NULL;
+    if (!pc->p->on_device)
+        OXP_TRY(device_resident(&resident, pc->d, m->source, pc->absolute));
+    out->first = (resident ? resident->f : (double *)m->data) + matrix_corner(m, part);
+    out->batch_stride = batch_stride_of(pc, &m->at);
     return OXP_OK;
 }
 
@@ -148,26 +161,43 @@ static void finish_rows(void *context, size_t begin, size_t end, size_t worker)
     }
 }
 
-static oxp_status run_piece(const piece *pc)
+static oxp_status fetch_results(const piece *pc, const block *results)
 {
-    const product *p = pc->p;
-    device *d = pc->d;
-    gpu_product on_gpu = {pc->batches, p->m, pc->columns, p->k};
-    size_t count = pc->batches * p->m * pc->columns;
-    OXP_TRY(place(&on_gpu.a, pc, &p->a, (matrix_part){pc->batch, 0, p->m, 0, p->k}, &d->left));
-    OXP_TRY(place(&on_gpu.b, pc, &p->b, (matrix_part){pc->batch, 0, p->k, pc->column, pc->columns},
-                  &d->right));
-    OXP_TRY(device_reserve(d, &d->result, count));
-    on_gpu.c = d->result.address;
-    OXP_TRY(cuda_multiply(d->gpu, &on_gpu));
-
     block *memory;
-    OXP_TRY(block_new(&memory, pc->host->cache, count * sizeof(double)));
-    oxp_status status = cuda_download(d->gpu, memory->data, on_gpu.c, count);
+    OXP_TRY(block_new(&memory, pc->host->cache, results->size));
+    oxp_status status = cuda_download(pc->d->gpu, memory->data, results->data, results->size);
     if (!status)
-        pool_for(pc->host->pool, pc->batches * p->m, divide_up(LINE_GRAIN, pc->columns),
+        pool_for(pc->host->pool, pc->batches * pc->p->m, divide_up(LINE_GRAIN, pc->columns),
                  finish_rows, &(staging){.pc = pc, .doubles = memory->data});
     block_unref(memory);
+    return status;
+}
+
+/* `rooms` gets the blocks of the two operands and the result, where they need one. */
+static oxp_status multiply_piece(block **rooms, const piece *pc)
+{
+    const product *p = pc->p;
+    gpu_product on_gpu = {pc->batches, p->m, pc->columns, p->k};
+    OXP_TRY(place(&on_gpu.a, &rooms[0], pc, &p->a, (matrix_part){pc->batch, 0, p->m, 0, p->k}));
+    OXP_TRY(place(&on_gpu.b, &rooms[1], pc, &p->b,
+                  (matrix_part){pc->batch, 0, p->k, pc->column, pc->columns}));
+    if (p->on_device) {
+        on_gpu.c = (gpu_matrices){p->c + pc->batch * p->m * p->n + pc->column, p->n, p->m * p->n};
+        return cuda_multiply(pc->d->gpu, &on_gpu);
+    }
+    size_t each = p->m * pc->columns;
+    OXP_TRY(device_block(&rooms[2], pc->d, pc->batches * each * sizeof(double)));
+    on_gpu.c = (gpu_matrices){rooms[2]->data, pc->columns, each};
+    OXP_TRY(cuda_multiply(pc->d->gpu, &on_gpu));
+    return fetch_results(pc, rooms[2]);
+}
+
+static oxp_status run_piece(const piece *pc)
+{
+    block *rooms[3] = {0};
+    oxp_status status = multiply_piece(rooms, pc);
+    for (size_t i = 0; i < COUNT_OF(rooms); i++)
+        block_unref(rooms[i]);
     return status;
 }
 
@@ -175,16 +205,17 @@ static oxp_status run_pieces(piece pc)
 {
     const product *p = pc.p;
     bool left_stays = stays(p, &p->a), right_stays = stays(p, &p->b);
-    size_t left = left_stays ? 0 : p->m * p->k, each_column = p->m + (right_stays ? 0 : p->k);
+    size_t left = left_stays ? 0 : p->m * p->k;
+    size_t each_column = MAX((p->on_device ? 0 : p->m) + (right_stays ? 0 : p->k), 1);
     /* The left operand goes along with each piece, so no piece is made smaller than that. */
-    size_t budget = MAX(pc.d->piece_doubles, left);
+    size_t budget = MAX(pc.d->piece_doubles * (p->on_device ? LARGER_ON_DEVICE : 1), left);
     size_t columns = MIN(p->n, divide_up(budget, each_column));
     size_t batches = divide_up(budget, left + columns * each_column);
     for (; pc.batch < p->batches; pc.batch += pc.batches) {
         pc.batches = MIN(batches, p->batches - pc.batch);
         if (left_stays)
             pc.batches = evenly_spaced(&p->a.at, pc.batch, pc.batches);
-        if (right_stays)
+        if (right_stays || p->patches)
             pc.batches = evenly_spaced(&p->b.at, pc.batch, pc.batches);
         for (pc.column = 0; pc.column < p->n; pc.column += pc.columns) {
             pc.columns = MIN(columns, p->n - pc.column);
@@ -194,14 +225,50 @@ static oxp_status run_pieces(piece pc)
     return OXP_OK;
 }
 
+static oxp_status finish_on_device(device *d, const product *p)
+{
+    if (!p->row_bias && !p->column_bias && !p->round_float32)
+        return OXP_OK;
+    int64_t rows = (int64_t)(p->m * MAX(p->bias_groups, 1)), n = (int64_t)p->n;
+    map_arguments k = {
+        .count = (int64_t)(p->batches * p->m * p->n),
+        .y = p->c,
+        .f = FORMULA_add_both,
+        .type = p->round_float32 ? GPU_FLOAT32 : GPU_FLOAT64,
+        .rank = 3,
+        .dims = {0, rows, n},
+        .operands = {{p->c}, {p->row_bias}, {p->column_bias}},
+        .strides = {{rows * n, n, 1}, {0, 1, 0}, {0, 0, 1}},
+    };
+    return device_launch(d, map, &k);
+}
+
+/* Images are several times smaller than their patches. */
+static oxp_status send_images(block **out, device *d, const product *p)
+{
+    size_t last = 0;
+    for (size_t i = 0; i < p->batches; i++)
+        last = MAX(last, layout_start(&p->b.at, i));
+    size_t count = last + p->k / p->patches->kernel_count * p->patches->input_count;
+    OXP_TRY(device_block(out, d, count * sizeof(double)));
+    return count ? cuda_upload(d->gpu, (*out)->data, p->b.data, count * sizeof(double)) : OXP_OK;
+}
+
 oxp_status device_product(device *d, const cpu *host, const product *p)
 {
+    if (p->on_device) {
+        OXP_TRY(run_pieces((piece){d, host, p, p->b.data}));
+        return finish_on_device(d, p);
+    }
     if (p->batches == 0 || p->m == 0 || p->n == 0 || p->k == 0)
         return cpu_product(host, p); /* there is nothing to multiply */
-    OXP_TRY(cuda_enter(d->gpu));
-    oxp_status status = run_pieces((piece){d, host, p});
+    block *images = NULL;
+    oxp_status status = p->patches ? send_images(&images, d, p) : OXP_OK;
+    piece whole = {d, host, p, images ? images->data : NULL};
+    status = status ? status : run_pieces(whole);
+    whole.absolute = true;
     if (!status && p->magnitude)
-        status = run_pieces((piece){d, host, p, .absolute = true});
-    cuda_leave(d->gpu);
+        status = run_pieces(whole);
+    block_unref(images);
     return status;
 }

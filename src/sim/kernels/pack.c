@@ -178,43 +178,31 @@ static void list_runs(run_list *list, const sliding *s, size_t tap_index, matrix
         add_run(list, -1, list->width - list->column);
 }
 
-typedef struct panel_layout {
-    size_t width, row_stride, panel_stride;
-} panel_layout;
-
-static void pack_patches(double *out, panel_layout panels, const kernel_set *kernels,
+static void pack_patches(double *out, size_t panel_stride, const kernel_set *kernels,
                          const product *p, matrix_part part)
 {
     const sliding *s = p->patches;
     const double *image = (const double *)p->b.data + layout_start(&p->b.at, part.batch);
     size_t taps = s->kernel_count;
     run_list list;
-    list.width = panels.width;
-    list.panel_stride = panels.panel_stride;
+    list.width = kernels->tile_columns;
+    list.panel_stride = panel_stride;
     list.step = s->axes[s->rank - 1].stride;
     for (size_t first = 0; first < MIN(taps, part.rows); first++) {
         list_runs(&list, s, (part.row + first) % taps, part);
         const double *channel = image + (part.row + first) / taps * s->input_count;
         for (size_t r = first; r < part.rows; r += taps, channel += s->input_count)
-            kernels->copy_runs(out + r * panels.row_stride, channel, list.runs, list.count,
-                               list.step);
+            kernels->copy_runs(out + r * list.width, channel, list.runs, list.count, list.step);
     }
 }
 
 void pack_right(double *out, size_t panel_stride, const kernel_set *kernels, const product *p,
                 matrix_part part)
 {
-    size_t width = kernels->tile_columns;
     if (p->patches)
-        pack_patches(out, (panel_layout){width, width, panel_stride}, kernels, p, part);
+        pack_patches(out, panel_stride, kernels, p, part);
     else if (p->b.at.row_stride == 1 && p->b.at.column_stride != 1)
         pack_by_columns(out, panel_stride, kernels, &p->b, part);
     else
         pack_by_rows(out, panel_stride, kernels, &p->b, part);
-}
-
-void unfold_patches(double *out, size_t stride, const kernel_set *kernels, const product *p,
-                    matrix_part part)
-{
-    pack_patches(out, (panel_layout){part.columns, stride, 0}, kernels, p, part);
 }

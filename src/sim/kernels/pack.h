@@ -33,8 +33,5 @@ void pack_left(double *out, const kernel_set *kernels, const matrix *a, matrix_p
  * that lie `panel_stride` apart. */
 void pack_right(double *out, size_t panel_stride, const kernel_set *kernels, const product *p,
                 matrix_part part);
-/* At most MAX_BLOCK_COLUMNS columns of the patches, into plain rows that lie `stride` apart. */
-void unfold_patches(double *out, size_t stride, const kernel_set *kernels, const product *p,
-                    matrix_part part);
 
 #endif

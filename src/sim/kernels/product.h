@@ -69,6 +69,9 @@ typedef struct product {
     /* NULL, or makes the product a convolution: each b[i] is then an image of wide doubles,
      * [channels, input...], that stands for its patches, [channels * taps, outputs]. */
     const sliding *patches;
+    /* Operands, biases and dense results are all doubles on the GPU. No size is 0, and there is no
+     * magnitude. op_product sets it. */
+    bool on_device;
 } product;
 
 static inline const double *product_row_bias(const product *p, size_t batch)

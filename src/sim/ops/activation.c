@@ -118,7 +118,7 @@ static oxp_status swiglu(op_call *call)
     return gated_linear_unit(call, &f);
 }
 
-PAIR_LOOP(prelu_floats, double, double, a < 0 ? a * b : a)
+PAIR_LOOP(prelu_floats, double, double, formula_PRelu(a, b, 0))
 PAIR_LOOP(prelu_integers, uint64_t, uint64_t, integer_less(p->type, a, 0) ? a *b : a)
 
 static oxp_status prelu(op_call *call)
@@ -176,26 +176,26 @@ static oxp_status clip(op_call *call)
 }
 
 const op_def activation_ops[] = {
-    {"Celu", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Clip", clip, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Elu", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Erf", error_function, ROUNDING_SCALED, OP_IN_PLACE},
+    {"Celu", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Clip", clip, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Elu", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Erf", error_function, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
     {"GeGLU", geglu, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Gelu", gelu, ROUNDING_SCALED, OP_IN_PLACE},
-    {"HardSigmoid", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"HardSwish", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"LeakyRelu", activate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Mish", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"PRelu", prelu, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Relu", relu, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Selu", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Shrink", shrink, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Sigmoid", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Softplus", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Softsign", activate, ROUNDING_RESULT, OP_IN_PLACE},
+    {"Gelu", gelu, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"HardSigmoid", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"HardSwish", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"LeakyRelu", activate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Mish", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"PRelu", prelu, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Relu", relu, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Selu", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Shrink", shrink, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Sigmoid", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Softplus", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Softsign", activate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
     {"SwiGLU", swiglu, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Swish", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Tanh", activate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"ThresholdedRelu", activate, ROUNDING_EXACT, OP_IN_PLACE},
+    {"Swish", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Tanh", activate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"ThresholdedRelu", activate, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
     {0},
 };

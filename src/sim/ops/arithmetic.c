@@ -136,7 +136,7 @@ static void power_floats(const pairs *p)
     for (size_t i = 0; i < p->count; i++) {
         double a = bases[i], b = floating ? ((const double *)p->b)[i] : exponent_at(p, i);
         bool product = b == 2 || b == 3;
-        y[i] = !product ? pow(a, b) : b == 2 ? a * a : a * a * a;
+        y[i] = formula_Pow(a, b, 0);
         if (p->scale)
             p->scale[i] = fabs(y[i]) * (product || y[i] == 0 ? 1 : 1 + fabs(log(fabs(y[i]))));
     }
@@ -184,7 +184,7 @@ static oxp_status power(op_call *call)
 
 /* Makes output 0 from all inputs, from left to right, and leaves it unrounded. */
 static oxp_status fold_inputs(oxp_tensor **out, op_call *call, pair_function floats,
-                              pair_function integers)
+                              pair_function integers, formula on_device)
 {
     OXP_TRY(require_uniform_inputs(call));
     const oxp_tensor *first = op_input(call, 0);
@@ -199,10 +199,10 @@ static oxp_status fold_inputs(oxp_tensor **out, op_call *call, pair_function flo
     OXP_TRY(walk_over(&w, rank, dims));
     OXP_TRY(walk_attach(&w, 0, first->rank, first->dims));
     OXP_TRY(op_output(out, call, 0, first->type, rank, dims));
-    walk_copy(call->pool, &w, (*out)->data, first->data, sizeof(double));
+    OXP_TRY(op_walk_copy(call, &w, *out, first));
     for (size_t slot = 1; slot < call->input_count; slot++)
         OXP_TRY(fold_into((*out)->data, call, *out, op_input(call, slot),
-                          dtype_is_float(first->type) ? floats : integers));
+                          dtype_is_float(first->type) ? floats : integers, on_device));
     return OXP_OK;
 }
 
@@ -210,16 +210,18 @@ static oxp_status sum_over(op_call *call, double divisor)
 {
     oxp_tensor *y;
     double *scale;
-    OXP_TRY(fold_inputs(&y, call, plus, NULL));
+    OXP_TRY(fold_inputs(&y, call, plus, NULL, FORMULA_Add));
     OXP_TRY(op_scale(&scale, call, 0));
     call->terms = call->input_count;
+    if (call->on_device)
+        return device_apply(call, y->f, DT_FLOAT64, FORMULA_Div, y->f, y->count, divisor, 0);
     for (size_t i = 0; divisor != 1 && i < y->count; i++)
         y->f[i] /= divisor;
     if (!scale)
         return OXP_OK;
     fill_elements(scale, NULL, sizeof *scale, y->count);
     for (size_t slot = 0; slot < call->input_count; slot++)
-        OXP_TRY(fold_into(scale, call, y, op_input(call, slot), plus_sizes));
+        OXP_TRY(fold_into(scale, call, y, op_input(call, slot), plus_sizes, FORMULA_COUNT));
     /* Runtimes add the inputs one by one into the output, which rounds each partial sum. */
     double partial_sums = call->input_count > 2 ? sqrt((double)call->input_count - 2) : 0;
     double weight = (1 + narrow_rounding_weight(y->type) * partial_sums) / divisor;
@@ -243,10 +245,11 @@ PAIR_LOOP(smaller, double, double, min_or_nan(a, b))
 PAIR_LOOP(larger_integers, int64_t, int64_t, integer_less(p->type, a, b) ? b : a)
 PAIR_LOOP(smaller_integers, int64_t, int64_t, integer_less(p->type, b, a) ? b : a)
 
-static oxp_status extreme(op_call *call, pair_function floats, pair_function integers)
+static oxp_status extreme(op_call *call, pair_function floats, pair_function integers,
+                          formula on_device)
 {
     oxp_tensor *y;
-    OXP_TRY(fold_inputs(&y, call, floats, integers));
+    OXP_TRY(fold_inputs(&y, call, floats, integers, on_device));
     if (dtype_is_float(y->type))
         allow_at_nan(call, y->f, 0, y->count);
     return OXP_OK;
@@ -254,24 +257,24 @@ static oxp_status extreme(op_call *call, pair_function floats, pair_function int
 
 static oxp_status maximum(op_call *call)
 {
-    return extreme(call, larger, larger_integers);
+    return extreme(call, larger, larger_integers, FORMULA_Max);
 }
 
 static oxp_status minimum(op_call *call)
 {
-    return extreme(call, smaller, smaller_integers);
+    return extreme(call, smaller, smaller_integers, FORMULA_Min);
 }
 
 const op_def arithmetic_ops[] = {
-    {"Add", add, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Div", divide, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Max", maximum, ROUNDING_EXACT},
-    {"Mean", mean, ROUNDING_SCALED},
-    {"Min", minimum, ROUNDING_EXACT},
+    {"Add", add, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Div", divide, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Max", maximum, ROUNDING_EXACT, .on_device = OP_ALL_INPUTS},
+    {"Mean", mean, ROUNDING_SCALED, .on_device = OP_ALL_INPUTS},
+    {"Min", minimum, ROUNDING_EXACT, .on_device = OP_ALL_INPUTS},
     {"Mod", modulo, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Mul", multiply, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Pow", power, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Sub", subtract, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Sum", sum, ROUNDING_SCALED},
+    {"Mul", multiply, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Pow", power, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Sub", subtract, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Sum", sum, ROUNDING_SCALED, .on_device = OP_ALL_INPUTS},
     {0},
 };

@@ -1,5 +1,6 @@
 /* Cast, CastLike and BitCast. */
 #include "sim/support/leeway.h"
+#include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include "sim/support/views.h"
 #include <inttypes.h>
@@ -245,6 +246,8 @@ static oxp_status cast_to(op_call *call, dtype type)
     bool compact = x->form == FORM_STORED && dtype_is_float(type) && dtype_bits(type) >= 16;
     OXP_TRY(
         output_in_form(&job.y, call, 0, type, compact ? FORM_STORED : FORM_WIDE, x->rank, x->dims));
+    if (call->on_device)
+        return device_apply(call, job.y->f, type, FORMULA_Identity, x->f, x->count, 0, 0);
     if (x->type == DT_STRING)
         return cast_from_strings(&job);
     if (type == DT_STRING)
@@ -274,6 +277,12 @@ static oxp_status cast_like(op_call *call)
     return cast_to(call, op_input(call, 1)->type);
 }
 
+static bool device_holds_target(const op_call *call)
+{
+    const oxp_tensor *like = op_input(call, 1);
+    return device_holds(like ? like->type : dtype_from_number(node_int(call->node, "to", 0)));
+}
+
 /* The result stays in stored form, which keeps the payload of a NaN. */
 static oxp_status bit_cast(op_call *call)
 {
@@ -293,7 +302,9 @@ static oxp_status bit_cast(op_call *call)
 
 const op_def cast_ops[] = {
     {"BitCast", bit_cast, ROUNDING_EXACT, OP_STRINGS, OP_ALL_INPUTS},
-    {"Cast", cast, ROUNDING_EXACT, OP_STRINGS, OP_ALL_INPUTS},
-    {"CastLike", cast_like, ROUNDING_EXACT, OP_STRINGS, OP_ALL_INPUTS},
+    {"Cast", cast, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_ALL_INPUTS,
+     .on_device = OP_INPUT(0), .suits_device = device_holds_target},
+    {"CastLike", cast_like, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_ALL_INPUTS,
+     .on_device = OP_INPUT(0), .suits_device = device_holds_target, .unread = OP_INPUT(1)},
     {0},
 };

@@ -2,6 +2,7 @@
 #include "sim/support/indices.h"
 #include "sim/support/lanes.h"
 #include "sim/support/leeway.h"
+#include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include <string.h>
 
@@ -58,6 +59,18 @@ static oxp_status replace_axis(addressed *picked, const oxp_tensor *data, int ax
     return OXP_OK;
 }
 
+static oxp_status gather_on_device(op_call *call, const addressed *picked, int64_t length)
+{
+    const oxp_tensor *data = op_input(call, 0), *indices;
+    oxp_tensor *y;
+    OXP_TRY(op_input_on_device(&indices, call, 1));
+    OXP_TRY(op_output(&y, call, 0, data->type, picked->rank, picked->dims));
+    gather_arguments k = {(int64_t)y->count,    y->f,   data->f,
+                          indices->f,           length, (int64_t)picked->count,
+                          (int64_t)picked->size};
+    return device_launch(call->device, gather, &k);
+}
+
 static oxp_status gather(op_call *call)
 {
     const oxp_tensor *data = op_input(call, 0), *indices = op_input(call, 1);
@@ -69,7 +82,8 @@ static oxp_status gather(op_call *call)
     OXP_TRY(ARENA_NEW(&picked.blocks, call->scratch, picked.count));
     for (size_t i = 0; i < picked.count; i++)
         OXP_TRY(resolve_index(&picked.blocks[i], indices->i[i], data->dims[axis]));
-    return output_picked(call, &picked, data->dims[axis]);
+    return call->on_device ? gather_on_device(call, &picked, data->dims[axis])
+                           : output_picked(call, &picked, data->dims[axis]);
 }
 
 static oxp_status gather_elements(op_call *call)
@@ -177,7 +191,8 @@ static oxp_status one_hot(op_call *call)
 
 const op_def gather_ops[] = {
     {"Compress", compress, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Gather", gather, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
+    {"Gather", gather, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
     {"GatherElements", gather_elements, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
     {"GatherND", gather_nd, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
     {"NonZero", nonzero, ROUNDING_EXACT, OP_STRINGS},

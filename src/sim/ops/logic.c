@@ -99,6 +99,10 @@ static oxp_status where(op_call *call)
     walk w;
     OXP_TRY(walk_broadcast(&w, job.operands, 3));
     OXP_TRY(op_output(&job.y, call, 0, job.operands[1]->type, w.rank, w.dims));
+    if (call->on_device)
+        return device_map(call, job.y->f, DT_FLOAT64, FORMULA_Where, &w,
+                          (gpu_operand){job.operands[0]->f}, (gpu_operand){job.operands[1]->f},
+                          (gpu_operand){job.operands[2]->f});
     walk_each(call->pool, &w, pick_stretch, &job);
     return OXP_OK;
 }
@@ -110,7 +114,13 @@ static int64_t complement(int64_t x, dtype type)
 
 static oxp_status invert(op_call *call)
 {
-    return map_integers(call, complement);
+    if (!call->on_device)
+        return map_integers(call, complement);
+    const oxp_tensor *x = op_input(call, 0);
+    oxp_tensor *y;
+    OXP_TRY(require_integer(x, "the input"));
+    OXP_TRY(op_output_over(&y, call, 0, x));
+    return device_apply(call, y->f, DT_BOOL, FORMULA_Not, x->f, x->count, 0, 0);
 }
 
 static int64_t shifted(const pairs *p, size_t i, int64_t a, uint64_t by, bool left)
@@ -143,6 +153,9 @@ static oxp_status detect(op_call *call, bool nan, bool negative, bool positive)
     OXP_TRY(require_float(x, "the input"));
     oxp_tensor *y;
     OXP_TRY(op_output(&y, call, 0, DT_BOOL, x->rank, x->dims));
+    if (call->on_device)
+        return device_apply(call, y->f, DT_BOOL, nan ? FORMULA_IsNaN : FORMULA_IsInf, x->f,
+                            x->count, negative, positive);
     for (size_t i = 0; i < x->count; i++)
         y->i[i] = (nan && isnan(x->f[i])) || (negative && x->f[i] == -INFINITY) ||
                   (positive && x->f[i] == INFINITY);
@@ -161,22 +174,23 @@ static oxp_status is_infinite(op_call *call)
 }
 
 const op_def logic_ops[] = {
-    {"And", combine, ROUNDING_EXACT, OP_IN_PLACE},
+    {"And", combine, ROUNDING_EXACT, OP_IN_PLACE | OP_DEVICE_BOOLS, .on_device = OP_ALL_INPUTS},
     {"BitShift", bit_shift, ROUNDING_EXACT, OP_IN_PLACE},
     {"BitwiseAnd", combine, ROUNDING_EXACT, OP_IN_PLACE},
     {"BitwiseNot", invert, ROUNDING_EXACT, OP_IN_PLACE},
     {"BitwiseOr", combine, ROUNDING_EXACT, OP_IN_PLACE},
     {"BitwiseXor", combine, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Equal", equal, ROUNDING_EXACT, OP_IN_PLACE | OP_STRINGS},
-    {"Greater", combine, ROUNDING_EXACT, OP_IN_PLACE},
-    {"GreaterOrEqual", combine, ROUNDING_EXACT, OP_IN_PLACE},
-    {"IsInf", is_infinite, ROUNDING_EXACT},
-    {"IsNaN", is_nan, ROUNDING_EXACT},
-    {"Less", combine, ROUNDING_EXACT, OP_IN_PLACE},
-    {"LessOrEqual", combine, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Not", invert, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Or", combine, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Where", where, ROUNDING_EXACT, OP_STRINGS},
-    {"Xor", combine, ROUNDING_EXACT, OP_IN_PLACE},
+    {"Equal", equal, ROUNDING_EXACT, OP_IN_PLACE | OP_STRINGS | OP_DEVICE_BOOLS,
+     .on_device = OP_ALL_INPUTS},
+    {"Greater", combine, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"GreaterOrEqual", combine, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"IsInf", is_infinite, ROUNDING_EXACT, .on_device = OP_ALL_INPUTS},
+    {"IsNaN", is_nan, ROUNDING_EXACT, .on_device = OP_ALL_INPUTS},
+    {"Less", combine, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"LessOrEqual", combine, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Not", invert, ROUNDING_EXACT, OP_IN_PLACE | OP_DEVICE_BOOLS, .on_device = OP_ALL_INPUTS},
+    {"Or", combine, ROUNDING_EXACT, OP_IN_PLACE | OP_DEVICE_BOOLS, .on_device = OP_ALL_INPUTS},
+    {"Where", where, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, .on_device = OP_ALL_INPUTS},
+    {"Xor", combine, ROUNDING_EXACT, OP_IN_PLACE | OP_DEVICE_BOOLS, .on_device = OP_ALL_INPUTS},
     {0},
 };

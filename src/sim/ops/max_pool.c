@@ -135,9 +135,15 @@ static oxp_status max_unpool(op_call *call)
     return OXP_OK;
 }
 
+static bool gives_no_indices(const op_call *call)
+{
+    return !op_wants(call, 1);
+}
+
 const op_def max_pool_ops[] = {
-    {"MaxPool", max_pool, ROUNDING_EXACT},
-    {"GlobalMaxPool", global_max_pool, ROUNDING_EXACT},
+    {"MaxPool", max_pool, ROUNDING_EXACT, .on_device = OP_INPUT(0),
+     .suits_device = gives_no_indices},
+    {"GlobalMaxPool", global_max_pool, ROUNDING_EXACT, .on_device = OP_INPUT(0)},
     {"MaxUnpool", max_unpool, ROUNDING_EXACT},
     {"NhwcMaxPool", nhwc_max_pool, ROUNDING_EXACT, .domain = DOMAIN_MICROSOFT},
     {0},

@@ -101,8 +101,8 @@ static oxp_status global_lp_pool(op_call *call)
 }
 
 const op_def mean_pool_ops[] = {
-    {"AveragePool", average_pool, ROUNDING_SCALED},
-    {"GlobalAveragePool", global_average_pool, ROUNDING_SCALED},
+    {"AveragePool", average_pool, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
+    {"GlobalAveragePool", global_average_pool, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
     {"LpPool", lp_pool, ROUNDING_SCALED},
     {"GlobalLpPool", global_lp_pool, ROUNDING_SCALED},
     {0},

@@ -1,5 +1,6 @@
 /* Operators that reorder, cut, join or repeat elements. Most are one strided walk. */
 #include "sim/support/lanes.h"
+#include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include "sim/support/views.h"
 #include <inttypes.h>
@@ -137,6 +138,20 @@ static void place_part(void *context, size_t begin, size_t end, size_t worker)
     }
 }
 
+static oxp_status place_part_on_device(op_call *call, const concat_job *job)
+{
+    map_arguments k = {
+        .count = (int64_t)job->part->count,
+        .y = job->y->f + job->offset,
+        .row = (int64_t)job->part_row,
+        .row_stride = (int64_t)job->row,
+        .rank = 1,
+        .operands = {{job->part->f}},
+        .strides = {{1}},
+    };
+    return device_launch(call->device, map, &k);
+}
+
 static oxp_status concat(op_call *call)
 {
     OXP_TRY(require_uniform_inputs(call));
@@ -160,7 +175,9 @@ static oxp_status concat(op_call *call)
     for (size_t slot = 0; slot < call->input_count; slot++) {
         job.part = op_input(call, slot);
         job.part_row = shape_span(job.part, axis, first->rank);
-        if (job.part->count)
+        if (call->on_device)
+            OXP_TRY(place_part_on_device(call, &job));
+        else if (job.part->count)
             pool_for(call->pool, job.part->count, 2 * lane_grain(1), place_part, &job);
         job.offset += job.part_row;
     }
@@ -316,15 +333,21 @@ static oxp_status reverse_sequence(op_call *call)
 }
 
 const op_def movement_ops[] = {
-    {"Concat", concat, ROUNDING_EXACT, OP_STRINGS, OP_ALL_INPUTS},
-    {"DepthToSpace", depth_to_space, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Expand", expand, ROUNDING_EXACT, OP_STRINGS},
+    {"Concat", concat, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_ALL_INPUTS,
+     .on_device = OP_ALL_INPUTS},
+    {"DepthToSpace", depth_to_space, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"Expand", expand, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, .on_device = OP_INPUT(0)},
     {"ReverseSequence", reverse_sequence, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Slice", slice, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"SpaceToDepth", space_to_depth, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Split", split, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Tile", tile, ROUNDING_EXACT, OP_STRINGS},
-    {"Transpose", transpose, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
+    {"Slice", slice, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"SpaceToDepth", space_to_depth, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"Split", split, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"Tile", tile, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, .on_device = OP_INPUT(0)},
+    {"Transpose", transpose, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
     {"Trilu", triangle, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
     {0},
 };

@@ -1,5 +1,6 @@
 /* Normalisations. support/rows.c explains their scale. */
 #include "sim/support/leeway.h"
+#include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include "sim/support/rows.h"
 #include "sim/support/views.h"
@@ -86,6 +87,59 @@ static void normalize_layers(void *context, size_t begin, size_t end, size_t wor
     }
 }
 
+static oxp_status standardise_on_device(const norm_job *job)
+{
+    op_call *call = job->call;
+    lanes rows = {job->y->count / job->length, job->length, 1};
+    double *means = NULL, *factors, length = (double)job->length;
+    if (job->centred) {
+        OXP_TRY(
+            device_reduce_lanes(&means, call, job->x, rows, FORMULA_Identity, FORMULA_Add, NULL));
+        OXP_TRY(device_apply(call, means, DT_FLOAT64, FORMULA_Div, means, rows.count, length, 0));
+    }
+    OXP_TRY(device_reduce_lanes(&factors, call, job->x, rows, FORMULA_squared_distance, FORMULA_Add,
+                                means));
+    OXP_TRY(device_apply(call, factors, DT_FLOAT64, FORMULA_inverse_std, factors, rows.count,
+                         length, job->epsilon));
+    walk w = walk_of_lanes(rows);
+    return device_map(call, job->y->f, DT_FLOAT64, FORMULA_standardise, &w, (gpu_operand){job->x},
+                      (gpu_operand){means}, (gpu_operand){factors});
+}
+
+/* `w` walks the output, the gain and the bias. */
+static oxp_status rescale_on_device(const norm_job *job, const walk *w)
+{
+    return device_map(job->call, job->y->f, job->y->type,
+                      job->bias ? FORMULA_multiply_add : FORMULA_Mul, w, (gpu_operand){job->y->f},
+                      (gpu_operand){job->gain}, (gpu_operand){job->bias});
+}
+
+static oxp_status normalize_layers_on_device(const norm_job *job)
+{
+    int64_t length = (int64_t)job->length;
+    walk w = {2,
+              {(int64_t)job->y->count / length, length},
+              job->y->count,
+              .strides = {{length, 1}, {(int64_t)job->gain_step, 1}, {(int64_t)job->bias_step, 1}}};
+    OXP_TRY(standardise_on_device(job));
+    return rescale_on_device(job, &w);
+}
+
+/* Operand 0 is dense, and the others have a number for each channel. */
+static walk walk_of_channels(const norm_job *job)
+{
+    int64_t channels = (int64_t)job->channels, plane = (int64_t)job->plane;
+    return (walk){3,
+                  {job->y->dims[0], channels, plane},
+                  job->y->count,
+                  .strides = {{channels * plane, plane, 1}, {0, 1, 0}, {0, 1, 0}}};
+}
+
+static bool gives_no_moments(const op_call *call)
+{
+    return call->output_count == 1 && !node_int(call->node, "training_mode", 0);
+}
+
 static oxp_status layer_parameter(const double **out, size_t *step, op_call *call, size_t slot,
                                   int axis)
 {
@@ -148,6 +202,8 @@ static oxp_status normalize_from_axis(op_call *call, bool centred)
     lanes rows = lanes_from(x, axis);
     job.centred = centred;
     job.length = call->terms = rows.length;
+    if (call->on_device)
+        return normalize_layers_on_device(&job);
     if (call->output_count > 1)
         OXP_TRY(ARENA_NEW(&job.moments, call->scratch, rows.length ? rows.count : 0));
     if (x->count)
@@ -217,6 +273,11 @@ static oxp_status normalize_by_group(op_call *call, int64_t groups, size_t param
         return OXP_OK;
     size_t rows = x->dims[0] * groups;
     job.length = call->terms = x->count / rows;
+    if (call->on_device) {
+        walk w = walk_of_channels(&job);
+        OXP_TRY(standardise_on_device(&job));
+        return rescale_on_device(&job, &w);
+    }
     pool_for(call->pool, rows, lane_grain(job.length), normalize_groups, &job);
     return OXP_OK;
 }
@@ -292,6 +353,20 @@ static oxp_status output_batch_moments(const norm_job *job, size_t slot)
     return OXP_OK;
 }
 
+static oxp_status normalize_batch_on_device(const norm_job *job, const double *mean,
+                                            const double *variance)
+{
+    op_call *call = job->call;
+    walk w = walk_of_channels(job);
+    double *factors;
+    OXP_TRY(op_doubles(&factors, call, job->channels));
+    OXP_TRY(device_apply(call, factors, DT_FLOAT64, FORMULA_inverse_std, variance, job->channels, 1,
+                         job->epsilon));
+    OXP_TRY(device_map(call, job->y->f, DT_FLOAT64, FORMULA_standardise, &w, (gpu_operand){job->x},
+                       (gpu_operand){mean}, (gpu_operand){factors}));
+    return rescale_on_device(job, &w);
+}
+
 static oxp_status batch_normalization(op_call *call)
 {
     const oxp_tensor *x = op_input(call, 0);
@@ -303,6 +378,8 @@ static oxp_status batch_normalization(op_call *call)
     const double *mean, *variance;
     OXP_TRY(channel_parameter(&mean, call, 3, job.channels));
     OXP_TRY(channel_parameter(&variance, call, 4, job.channels));
+    if (call->on_device)
+        return normalize_batch_on_device(&job, mean, variance);
 
     bool wants_moments = op_wants(call, 1) || op_wants(call, 2);
     bool training = call->opset < 14 ? wants_moments : node_int(call->node, "training_mode", 0);
@@ -473,13 +550,18 @@ static oxp_status local_response_normalization(op_call *call)
 }
 
 const op_def normalization_ops[] = {
-    {"BatchNormalization", batch_normalization, ROUNDING_SCALED, OP_IN_PLACE},
-    {"GroupNormalization", group_normalization, ROUNDING_SCALED, OP_IN_PLACE},
-    {"InstanceNormalization", instance_normalization, ROUNDING_SCALED, OP_IN_PLACE},
+    {"BatchNormalization", batch_normalization, ROUNDING_SCALED, OP_IN_PLACE,
+     .on_device = OP_ALL_INPUTS, .suits_device = gives_no_moments},
+    {"GroupNormalization", group_normalization, ROUNDING_SCALED, OP_IN_PLACE,
+     .on_device = OP_ALL_INPUTS, .suits_device = gives_no_moments},
+    {"InstanceNormalization", instance_normalization, ROUNDING_SCALED, OP_IN_PLACE,
+     .on_device = OP_ALL_INPUTS, .suits_device = gives_no_moments},
     {"LRN", local_response_normalization, ROUNDING_SCALED},
-    {"LayerNormalization", layer_normalization, ROUNDING_SCALED, OP_IN_PLACE},
+    {"LayerNormalization", layer_normalization, ROUNDING_SCALED, OP_IN_PLACE,
+     .on_device = OP_ALL_INPUTS, .suits_device = gives_no_moments},
     {"LpNormalization", lp_normalization, ROUNDING_SCALED, OP_IN_PLACE},
     {"MeanVarianceNormalization", mean_variance_normalization, ROUNDING_SCALED, OP_IN_PLACE},
-    {"RMSNormalization", rms_normalization, ROUNDING_SCALED, OP_IN_PLACE},
+    {"RMSNormalization", rms_normalization, ROUNDING_SCALED, OP_IN_PLACE,
+     .on_device = OP_ALL_INPUTS, .suits_device = gives_no_moments},
     {0},
 };

@@ -1,16 +1,9 @@
 /* Pad and CenterCropPad. A negative pad crops, and the padding then sees only what is left. */
 #include "sim/support/lanes.h"
+#include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include "sim/support/views.h"
 #include <inttypes.h>
-
-typedef enum pad_mode {
-    PAD_CONSTANT,
-    PAD_REFLECT,
-    PAD_EDGE,
-    PAD_WRAP,
-    PAD_MODES
-} pad_mode;
 
 typedef struct pad_job {
     const oxp_tensor *x;
@@ -26,22 +19,9 @@ static int64_t kept_size(const pad_job *job, int axis)
     return job->x->dims[axis] + MIN(job->before[axis], 0) + MIN(job->after[axis], 0);
 }
 
-/* Where a position of the output comes from, or -1 for the constant. */
 static int64_t source_position(const pad_job *job, int axis, int64_t position)
 {
-    int64_t size = kept_size(job, axis), at = position - MAX(job->before[axis], 0);
-    if (at < 0 || at >= size) {
-        if (job->mode == PAD_CONSTANT)
-            return -1;
-        if (job->mode == PAD_EDGE || size == 1) {
-            at = at < 0 ? 0 : size - 1;
-        } else {
-            int64_t period = job->mode == PAD_WRAP ? size : 2 * (size - 1);
-            at = (at % period + period) % period;
-            at = at < size ? at : period - at;
-        }
-    }
-    return at - MIN(job->before[axis], 0);
+    return pad_source(job->mode, kept_size(job, axis), job->before[axis], position);
 }
 
 /* The first element of the input's row behind a row of the output, or -1 for the constant. */
@@ -81,6 +61,20 @@ static void pad_rows(void *context, size_t begin, size_t end, size_t worker)
     }
 }
 
+static oxp_status pad_on_device(op_call *call, const pad_job *job)
+{
+    const double *value = job->value;
+    pad_arguments k = {(int64_t)job->y->count, job->y->f, job->x->f,
+                       value ? *value : 0,     job->mode, job->x->rank};
+    for (int axis = 0; axis < job->x->rank; axis++) {
+        k.axes[axis].input = job->x->dims[axis];
+        k.axes[axis].output = job->y->dims[axis];
+        k.axes[axis].kept = kept_size(job, axis);
+        k.axes[axis].before = job->before[axis];
+    }
+    return device_launch(call->device, pad, &k);
+}
+
 static oxp_status output_padded(op_call *call, pad_job *job)
 {
     const oxp_tensor *x = job->x;
@@ -102,6 +96,8 @@ static oxp_status output_padded(op_call *call, pad_job *job)
         return OXP_OK;
     if (nothing_kept && job->mode != PAD_CONSTANT)
         return op_invalid("no elements are left to pad with; only mode constant can do that");
+    if (call->on_device)
+        return pad_on_device(call, job);
     size_t width = dims[x->rank - 1];
     pool_for(call->pool, job->y->count / width, lane_grain(width), pad_rows, job);
     return OXP_OK;
@@ -171,7 +167,8 @@ static oxp_status center_crop_pad(op_call *call)
 }
 
 const op_def padding_ops[] = {
-    {"CenterCropPad", center_crop_pad, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Pad", pad, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
+    {"CenterCropPad", center_crop_pad, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"Pad", pad, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0), .on_device = OP_INPUT(0)},
     {0},
 };

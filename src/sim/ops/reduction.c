@@ -1,6 +1,7 @@
 /* The Reduce operators. The reduced axes become rows, and each row gives one element. */
 #include "sim/kernels/vmath.h"
 #include "sim/support/leeway.h"
+#include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include "sim/support/rows.h"
 #include "sim/support/views.h"
@@ -216,20 +217,24 @@ static reduced log_sum_exp_integers(row r)
 typedef struct reducer {
     const char *op_type;
     row_reducer floats, integers;
-    bool picks; /* one of the elements, so that nothing is lost */
+    bool picks;               /* one of the elements, so that nothing is lost */
+    formula term, join, last; /* on the device; `last` also gets the length of a row */
 } reducer;
 
 static const reducer reducers[] = {
-    {"ReduceL1", l1_floats, l1_integers},
-    {"ReduceL2", l2_floats, l2_integers},
-    {"ReduceLogSum", log_sum_floats, log_sum_integers},
+    {"ReduceL1", l1_floats, l1_integers, false, FORMULA_Abs, FORMULA_Add, FORMULA_Identity},
+    {"ReduceL2", l2_floats, l2_integers, false, FORMULA_squared_distance, FORMULA_Add,
+     FORMULA_Sqrt},
+    {"ReduceLogSum", log_sum_floats, log_sum_integers, false, FORMULA_Identity, FORMULA_Add,
+     FORMULA_Log},
     {"ReduceLogSumExp", log_sum_exp_floats, log_sum_exp_integers},
-    {"ReduceMax", max_floats, max_integers, true},
-    {"ReduceMean", mean_floats, mean_integers},
-    {"ReduceMin", min_floats, min_integers, true},
+    {"ReduceMax", max_floats, max_integers, true, FORMULA_Identity, FORMULA_Max, FORMULA_Identity},
+    {"ReduceMean", mean_floats, mean_integers, false, FORMULA_Identity, FORMULA_Add, FORMULA_Div},
+    {"ReduceMin", min_floats, min_integers, true, FORMULA_Identity, FORMULA_Min, FORMULA_Identity},
     {"ReduceProd", product_floats, product_integers},
-    {"ReduceSum", sum_floats, sum_integers},
-    {"ReduceSumSquare", sum_square_floats, sum_square_integers},
+    {"ReduceSum", sum_floats, sum_integers, false, FORMULA_Identity, FORMULA_Add, FORMULA_Identity},
+    {"ReduceSumSquare", sum_square_floats, sum_square_integers, false, FORMULA_squared_distance,
+     FORMULA_Add, FORMULA_Identity},
 };
 
 typedef struct reduce_job {
@@ -269,6 +274,16 @@ static oxp_status reduced_axes(axis_set *out, op_call *call, int rank)
     return OXP_OK;
 }
 
+static oxp_status reduce_on_device(const reduce_job *job, const reducer *how)
+{
+    lanes l = {job->rows.count, job->rows.length, 1};
+    double *joined;
+    OXP_TRY(device_reduce_lanes(&joined, job->call, job->rows.data, l, how->term, how->join, NULL));
+    job->call->rounded = true;
+    return device_apply(job->call, job->y->f, job->y->type, how->last, joined, l.count,
+                        (double)l.length, 0);
+}
+
 static oxp_status reduce_with(op_call *call, const reducer *how)
 {
     const oxp_tensor *x = op_input(call, 0);
@@ -284,6 +299,8 @@ static oxp_status reduce_with(op_call *call, const reducer *how)
     reduce_job job = {call, .reduce = dtype_is_float(x->type) ? how->floats : how->integers};
     OXP_TRY(rows_over_axes(&job.rows, call, x, axes));
     OXP_TRY(op_output(&job.y, call, 0, x->type, rank, dims));
+    if (call->on_device)
+        return reduce_on_device(&job, how);
     if (!how->picks) {
         OXP_TRY(op_scale(&job.scale, call, 0));
         call->terms = job.rows.length;
@@ -301,15 +318,15 @@ static oxp_status reduce(op_call *call)
 }
 
 const op_def reduction_ops[] = {
-    {"ReduceL1", reduce, ROUNDING_SCALED},
-    {"ReduceL2", reduce, ROUNDING_SCALED},
-    {"ReduceLogSum", reduce, ROUNDING_SCALED},
+    {"ReduceL1", reduce, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
+    {"ReduceL2", reduce, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
+    {"ReduceLogSum", reduce, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
     {"ReduceLogSumExp", reduce, ROUNDING_SCALED},
-    {"ReduceMax", reduce, ROUNDING_EXACT},
-    {"ReduceMean", reduce, ROUNDING_SCALED},
-    {"ReduceMin", reduce, ROUNDING_EXACT},
+    {"ReduceMax", reduce, ROUNDING_EXACT, .on_device = OP_INPUT(0)},
+    {"ReduceMean", reduce, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
+    {"ReduceMin", reduce, ROUNDING_EXACT, .on_device = OP_INPUT(0)},
     {"ReduceProd", reduce, ROUNDING_SCALED},
-    {"ReduceSum", reduce, ROUNDING_SCALED},
-    {"ReduceSumSquare", reduce, ROUNDING_SCALED},
+    {"ReduceSum", reduce, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
+    {"ReduceSumSquare", reduce, ROUNDING_SCALED, .on_device = OP_INPUT(0)},
     {0},
 };

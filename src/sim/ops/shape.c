@@ -119,12 +119,17 @@ static oxp_status unsqueeze(op_call *call)
 }
 
 const op_def shape_ops[] = {
-    {"Flatten", flatten, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Identity", identity, ROUNDING_EXACT, OP_STRINGS | OP_CONTAINERS, OP_INPUT(0)},
-    {"Reshape", reshape, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Shape", shape, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Size", size, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Squeeze", squeeze, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
-    {"Unsqueeze", unsqueeze, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0)},
+    {"Flatten", flatten, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"Identity", identity, ROUNDING_EXACT, OP_STRINGS | OP_CONTAINERS | OP_DEVICE_BOOLS,
+     OP_INPUT(0), .on_device = OP_INPUT(0)},
+    {"Reshape", reshape, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"Shape", shape, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0), .unread = OP_INPUT(0)},
+    {"Size", size, ROUNDING_EXACT, OP_STRINGS, OP_INPUT(0), .unread = OP_INPUT(0)},
+    {"Squeeze", squeeze, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
+    {"Unsqueeze", unsqueeze, ROUNDING_EXACT, OP_STRINGS | OP_DEVICE_BOOLS, OP_INPUT(0),
+     .on_device = OP_INPUT(0)},
     {0},
 };

@@ -1,5 +1,6 @@
 /* Softmax and its kin. Before opset 13 the axis and all after it count as one. */
 #include "sim/support/leeway.h"
+#include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include "sim/support/rows.h"
 #include <math.h>
@@ -47,6 +48,19 @@ static void allow_undefined_lanes(op_call *call, const oxp_tensor *x, lanes l, b
     }
 }
 
+static oxp_status softmax_on_device(op_call *call, const oxp_tensor *x, lanes l, formula f)
+{
+    double *largest, *sums;
+    oxp_tensor *y;
+    OXP_TRY(device_reduce_lanes(&largest, call, x->f, l, FORMULA_Identity, FORMULA_Max, NULL));
+    OXP_TRY(device_reduce_lanes(&sums, call, x->f, l, FORMULA_shifted_exp, FORMULA_Add, largest));
+    OXP_TRY(op_output_over(&y, call, 0, x));
+    call->rounded = true;
+    walk w = walk_of_lanes(l);
+    return device_map(call, y->f, y->type, f, &w, (gpu_operand){x->f}, (gpu_operand){largest},
+                      (gpu_operand){sums});
+}
+
 static oxp_status along_axis(op_call *call, row_function row)
 {
     const oxp_tensor *x = op_input(call, 0);
@@ -57,6 +71,9 @@ static oxp_status along_axis(op_call *call, row_function row)
     OXP_TRY(op_axis(&axis, call, "axis", call->opset < 13 ? 1 : -1, x->rank + past_end));
     lanes l = call->opset < 13 ? lanes_from(x, axis) : lanes_along(x, axis);
     call->terms = l.length;
+    if (call->on_device)
+        return softmax_on_device(call, x, l,
+                                 row == softmax_lane ? FORMULA_softmax : FORMULA_log_softmax);
     allow_undefined_lanes(call, x, l, row != hardmax_lane);
     return map_lanes(call, x, l, row, NULL);
 }
@@ -78,7 +95,7 @@ static oxp_status hardmax(op_call *call)
 
 const op_def softmax_ops[] = {
     {"Hardmax", hardmax, ROUNDING_EXACT, OP_IN_PLACE},
-    {"LogSoftmax", log_softmax, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Softmax", softmax, ROUNDING_SCALED, OP_IN_PLACE},
+    {"LogSoftmax", log_softmax, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Softmax", softmax, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
     {0},
 };

@@ -8,7 +8,7 @@ UNARY_LOOP(absolute, fabs(x))
 UNARY_LOOP(negative, -x)
 UNARY_LOOP(reciprocal, 1 / x)
 UNARY_LOOP(square_root, sqrt(x))
-UNARY_LOOP(sign, x > 0 ? 1 : x < 0 ? -1 : x == 0 ? 0 : x)
+UNARY_LOOP(sign, formula_Sign(x, 0, 0))
 
 static void exponential(double *y, const double *x, size_t count, const unary *f)
 {
@@ -84,28 +84,28 @@ static oxp_status evaluate(op_call *call)
 }
 
 const op_def unary_ops[] = {
-    {"Abs", evaluate, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Acos", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Acosh", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Asin", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Asinh", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Atan", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Atanh", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Ceil", evaluate, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Cos", evaluate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Cosh", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Exp", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Expm1", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Floor", evaluate, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Log", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Log1p", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Neg", evaluate, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Reciprocal", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Round", evaluate, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Sign", evaluate, ROUNDING_EXACT, OP_IN_PLACE},
-    {"Sin", evaluate, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Sinh", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Sqrt", evaluate, ROUNDING_RESULT, OP_IN_PLACE},
-    {"Tan", evaluate, ROUNDING_SCALED, OP_IN_PLACE},
+    {"Abs", evaluate, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Acos", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Acosh", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Asin", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Asinh", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Atan", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Atanh", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Ceil", evaluate, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Cos", evaluate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Cosh", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Exp", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Expm1", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Floor", evaluate, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Log", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Log1p", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Neg", evaluate, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Reciprocal", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Round", evaluate, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Sign", evaluate, ROUNDING_EXACT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Sin", evaluate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Sinh", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Sqrt", evaluate, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"Tan", evaluate, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
     {0},
 };

@@ -6,31 +6,20 @@
 /* Below this, 1 + erf(x / sqrt(2)) has cancelled too many of its digits. */
 #define GELU_TAIL (-4.0)
 
-static double clamp(double x, double low, double high)
-{
-    double raised = x < low ? low : x;
-    return raised > high ? high : raised;
-}
-
-static double soft_plus(double x)
-{
-    return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
-}
-
 UNARY_LOOP(affine, beta + alpha * x)
 UNARY_LOOP(scaled_tanh, tanh(x *beta) * alpha)
-UNARY_LOOP(relu, x < 0 ? 0 : x)
-UNARY_LOOP(leaky_relu, x < 0 ? x * alpha : x)
-UNARY_LOOP(thresholded_relu, x > alpha ? x : 0)
-UNARY_LOOP(clip, clamp(x, alpha, beta))
-UNARY_LOOP(shrink, x<-alpha ? x + beta : x> alpha ? x - beta : 0)
-UNARY_LOOP(hard_sigmoid, clamp(beta + x * alpha, 0, 1))
-UNARY_LOOP(hard_swish, clamp(x *(1.0 / 6) + 0.5, 0, 1) * x)
-UNARY_LOOP(elu, x < 0 ? alpha * expm1(x) : x)
-UNARY_LOOP(selu, (x < 0 ? alpha * expm1(x) : x) * beta)
-UNARY_LOOP(celu, x < 0 ? alpha * expm1(x / alpha) : x)
-UNARY_LOOP(softplus, soft_plus(x))
-UNARY_LOOP(softsign, x / (1 + fabs(x)))
+UNARY_LOOP(relu, formula_Relu(x, alpha, beta))
+UNARY_LOOP(leaky_relu, formula_LeakyRelu(x, alpha, beta))
+UNARY_LOOP(thresholded_relu, formula_ThresholdedRelu(x, alpha, beta))
+UNARY_LOOP(clip, formula_Clip(x, alpha, beta))
+UNARY_LOOP(shrink, formula_Shrink(x, alpha, beta))
+UNARY_LOOP(hard_sigmoid, formula_HardSigmoid(x, alpha, beta))
+UNARY_LOOP(hard_swish, formula_HardSwish(x, alpha, beta))
+UNARY_LOOP(elu, formula_Elu(x, alpha, beta))
+UNARY_LOOP(selu, formula_Selu(x, alpha, beta))
+UNARY_LOOP(celu, formula_Celu(x, alpha, beta))
+UNARY_LOOP(softplus, formula_Softplus(x, alpha, beta))
+UNARY_LOOP(softsign, formula_Softsign(x, alpha, beta))
 
 static void sigmoid(double *y, const double *x, size_t count, const unary *f)
 {
@@ -193,6 +182,7 @@ bool activation_find(unary *out, str name)
     for (size_t i = 0; i < COUNT_OF(activations); i++)
         if (str_is(name, activations[i].name)) {
             *out = activations[i].f;
+            out->formula = activations[i].name;
             return true;
         }
     return false;

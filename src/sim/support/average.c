@@ -4,6 +4,7 @@
 #include "base/vectorised.h"
 #include "sim/kernels/vmath.h"
 #include "sim/support/linear.h"
+#include "sim/support/on_device.h"
 #include <math.h>
 #include <string.h>
 
@@ -85,9 +86,13 @@ oxp_status op_average_pool(sums *out, op_call *call, const oxp_tensor *x)
     if (out->values->count == 0)
         return OXP_OK;
 
+    bool with_padding = node_int(call->node, "count_include_pad", 0) != 0;
+    if (call->on_device)
+        return device_slide(
+            call, out->values, x->f, &s,
+            (slide_arguments){.kind = with_padding ? SLIDE_MEAN_WITH_PADDING : SLIDE_MEAN});
     double *divisors;
     OXP_TRY(op_doubles(&divisors, call, s.output_count));
-    bool with_padding = node_int(call->node, "count_include_pad", 0) != 0;
     for (size_t o = 0; o < s.output_count; o++) {
         divisors[o] = window_size(&s, o, with_padding);
         for (size_t i = o; divisors[o] == 0 && i < out->values->count; i += s.output_count)
@@ -123,6 +128,13 @@ oxp_status op_global_average_pool(sums *out, op_call *call, const oxp_tensor *x)
     size_t planes = out->values->count;
     average_job job = {.x = x->f, .y = out->values->f, .scale = out->scale};
     job.plane = planes ? x->count / planes : 0;
+    if (call->on_device) {
+        double *totals;
+        OXP_TRY(device_reduce_lanes(&totals, call, x->f, (lanes){planes, job.plane, 1},
+                                    FORMULA_Identity, FORMULA_Add, NULL));
+        return device_apply(call, job.y, DT_FLOAT64, FORMULA_Div, totals, planes, (double)job.plane,
+                            0);
+    }
     pool_for(call->pool, planes, 1 + 16384 / (1 + job.plane), average_whole_planes, &job);
     for (size_t i = 0; job.plane == 0 && i < planes; i++)
         allow_undefined(call, out, i);

@@ -1,5 +1,6 @@
 #include "sim/support/broadcast.h"
 
+#include "sim/support/on_device.h"
 #include <string.h>
 
 #define WALK_GRAIN 16384
@@ -87,8 +88,7 @@ size_t walk_offset(const walk *w, int operand, size_t index)
     return offset;
 }
 
-/* The same walk in the fewest axes, and at least one, so that stretches are long. */
-static walk merge_axes(const walk *w)
+walk walk_merged(const walk *w)
 {
     walk merged = {.count = w->count, .dims = {1}};
     memcpy(merged.origin, w->origin, sizeof merged.origin);
@@ -153,7 +153,7 @@ void walk_each(thread_pool *pool, const walk *w, stretch_task task, void *contex
 {
     if (w->count == 0)
         return;
-    walk_job job = {merge_axes(w), task, context};
+    walk_job job = {walk_merged(w), task, context};
     pool_for(pool, w->count, WALK_GRAIN, walk_range, &job);
 }
 
@@ -216,7 +216,7 @@ static void copy_bands(void *context, size_t begin, size_t end, size_t worker)
 
 static bool copy_tiled(thread_pool *pool, const walk *w, copy_job copy)
 {
-    tiled_job job = {copy, merge_axes(w)};
+    tiled_job job = {copy, walk_merged(w)};
     walk *corners = &job.corners;
     int last = corners->rank - 1, along = 0;
     while (along < last && corners->strides[0][along] != 1)
@@ -243,6 +243,17 @@ void walk_copy(thread_pool *pool, const walk *w, void *to, const void *from, siz
         walk_each(pool, w, copy_stretch, &job);
 }
 
+oxp_status op_walk_copy(op_call *call, const walk *w, oxp_tensor *to, const oxp_tensor *from)
+{
+    if (call->on_device)
+        return device_map(call, to->f, DT_FLOAT64, FORMULA_Identity, w, (gpu_operand){from->f},
+                          (gpu_operand){0}, (gpu_operand){0});
+    size_t size =
+        to->form == FORM_WIDE ? dtype_wide_size(to->type) : dtype_stored_size(to->type, 1);
+    walk_copy(call->pool, w, to->data, from->data, size);
+    return OXP_OK;
+}
+
 oxp_status broadcast_to(const oxp_tensor **out, op_call *call, const oxp_tensor *t, int rank,
                         const int64_t *dims)
 {
@@ -257,7 +268,7 @@ oxp_status broadcast_to(const oxp_tensor **out, op_call *call, const oxp_tensor 
         return OXP_OK;
     oxp_tensor *copy;
     OXP_TRY(op_temporary(&copy, call, t->type, rank, dims));
-    walk_copy(call->pool, &w, copy->data, (*out)->data, dtype_wide_size(t->type));
+    OXP_TRY(op_walk_copy(call, &w, copy, *out));
     *out = copy;
     return OXP_OK;
 }

@@ -40,12 +40,17 @@ OXP_CHECKED oxp_status walk_broadcast(walk *out, const oxp_tensor *const *operan
 OXP_CHECKED oxp_status broadcast_shape(int *rank, int64_t *dims, int other_rank,
                                        const int64_t *other_dims);
 
+/* The same walk in the fewest axes, and at least one, so that stretches are long. */
+walk walk_merged(const walk *w);
 /* Covers the result. With a NULL pool the stretches come in order. */
 void walk_each(thread_pool *pool, const walk *w, stretch_task task, void *context);
 /* Where element `index` of the result lies in an operand. Slow: meant for batches. */
 size_t walk_offset(const walk *w, int operand, size_t index);
 /* Copies operand 0, whose elements have `size` bytes, into the dense `to`. */
 void walk_copy(thread_pool *pool, const walk *w, void *to, const void *from, size_t size);
+/* The same between tensors of one type and form, on the host or the device. */
+OXP_CHECKED oxp_status op_walk_copy(op_call *call, const walk *w, oxp_tensor *to,
+                                    const oxp_tensor *from);
 
 /* `t`, wide, broadcast to a shape. It is `t` itself or a copy that ends with the call; only its
  * count and elements are those of the shape. NULL for NULL. */

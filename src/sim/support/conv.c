@@ -1,11 +1,13 @@
 #include "sim/support/linear.h"
 
+#include "sim/support/on_device.h"
 #include "sim/support/sliding.h"
 #include <inttypes.h>
 #include <math.h>
 
 /* ConvTranspose makes its patches a few channels at a time, in about so many doubles. */
 #define PATCH_BUDGET ((size_t)1 << 20)
+#define PATCH_BUDGET_ON_DEVICE ((size_t)1 << 25)
 
 typedef struct convolution {
     sliding s;
@@ -59,6 +61,14 @@ static bool is_pointwise(const sliding *s)
 /* One product for each image and group: the group's filters times the patches of its channels. */
 static oxp_status convolve(sums *out, op_call *call, const convolution *c, const oxp_tensor *w)
 {
+    /* cuBLAS would get thousands of products with one row each. */
+    if (call->on_device && c->inputs == 1 && c->groups > 1)
+        return device_slide(call, out->values, c->x, &c->s,
+                            (slide_arguments){.kind = SLIDE_DEPTHWISE,
+                                              .weights = w->f,
+                                              .bias = c->bias,
+                                              .channels = w->dims[0],
+                                              .multiplier = (int64_t)c->outputs});
     product p = {
         .batches = c->images * c->groups,
         .m = c->outputs,
@@ -149,6 +159,11 @@ static oxp_status spread_channels(sums *out, op_call *call, const convolution *c
 
     size_t at = (image * c->groups * c->outputs + first) * c->s.input_count;
     fold_job job = {&c->s, p.c, c->bias ? c->bias + first : NULL, out->values->f + at, false};
+    if (call->on_device) {
+        fold_arguments k = {(int64_t)(count * c->s.input_count), job.planes, job.patches, job.bias,
+                            device_window(&c->s)};
+        return device_launch(call->device, fold, &k);
+    }
     pool_for(call->pool, count, sliding_grain(&c->s), fold_channels, &job);
     if (out->scale) {
         job = (fold_job){&c->s, p.magnitude, job.bias, out->scale + at, true};
@@ -165,7 +180,8 @@ static oxp_status spread(sums *out, op_call *call, const convolution *c, const o
         return OXP_OK;
     if (!checked_size(&channel_size, taps, MAX(c->s.output_count, 1)))
         return op_invalid("its output is too large");
-    size_t most = MIN(MAX(PATCH_BUDGET / channel_size, 1), channels);
+    size_t budget = call->on_device ? PATCH_BUDGET_ON_DEVICE : PATCH_BUDGET;
+    size_t most = MIN(MAX(budget / channel_size, 1), channels);
     product p = {
         .n = c->s.output_count,
         .k = c->inputs,

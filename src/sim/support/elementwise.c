@@ -57,10 +57,15 @@ oxp_status map_unary(op_call *call, const unary *f)
     OXP_TRY(require_float(x, "the input"));
     unary_job job = {call, f, x->f};
     OXP_TRY(op_output_over(&job.y, call, 0, x));
+    call->rounded = true;
+    if (call->on_device) {
+        formula named;
+        OXP_TRY(formula_named(&named, f->formula ? str_of(f->formula) : call->node->op_type));
+        return device_apply(call, job.y->f, x->type, named, x->f, x->count, f->alpha, f->beta);
+    }
     if (f->scale)
         OXP_TRY(op_scale(&job.scale, call, 0));
     pool_for(call->pool, x->count, UNARY_GRAIN, map_unary_range, &job);
-    call->rounded = true;
     return OXP_OK;
 }
 
@@ -161,6 +166,13 @@ oxp_status map_binary(op_call *call, const oxp_tensor *a, const oxp_tensor *b, c
     OXP_TRY(walk_broadcast(&w, (const oxp_tensor *[]){a, b}, 2));
     oxp_tensor *y;
     OXP_TRY(binary_output(&y, call, f->gives_bool ? DT_BOOL : a->type, &w));
+    call->rounded = true;
+    if (call->on_device) {
+        formula named;
+        OXP_TRY(formula_named(&named, call->node->op_type));
+        return device_map(call, y->f, y->type, named, &w, (gpu_operand){a->f}, (gpu_operand){b->f},
+                          (gpu_operand){0});
+    }
 
     binary_job job = {
         {y->data, a->data, b->data, .type = a->type, .call = call, .context = f->context},
@@ -169,16 +181,18 @@ oxp_status map_binary(op_call *call, const oxp_tensor *a, const oxp_tensor *b, c
     if (f->scaled)
         OXP_TRY(op_scale(&job.whole.scale, call, 0));
     walk_each(call->pool, &w, combine_stretch, &job);
-    call->rounded = true;
     return OXP_OK;
 }
 
 oxp_status fold_into(void *y, op_call *call, const oxp_tensor *like, const oxp_tensor *operand,
-                     pair_function f)
+                     pair_function f, formula on_device)
 {
     walk w;
     OXP_TRY(walk_broadcast(&w, &like, 1));
     OXP_TRY(walk_attach(&w, 1, operand->rank, operand->dims));
+    if (call->on_device)
+        return device_map(call, y, DT_FLOAT64, on_device, &w, (gpu_operand){y},
+                          (gpu_operand){operand->f}, (gpu_operand){0});
     binary_job job = {{y, y, operand->data, .type = like->type, .call = call}, f};
     walk_each(call->pool, &w, combine_stretch, &job);
     return OXP_OK;

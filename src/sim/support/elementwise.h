@@ -4,7 +4,7 @@
 #define OXP_SIM_SUPPORT_ELEMENTWISE_H
 
 #include "base/vectorised.h"
-#include "sim/support/broadcast.h"
+#include "sim/support/on_device.h"
 
 enum {
     OPEN_AT_NAN = 1,      /* any result is allowed where the argument is NaN */
@@ -22,6 +22,7 @@ struct unary {
     unsigned flags;
     double alpha, beta;
     double (*scalar)(double); /* for apply_scalar */
+    const char *formula;      /* its name on the device, if that is not the operator's */
 };
 
 void apply_scalar(double *y, const double *x, size_t count, const unary *f);
@@ -83,7 +84,7 @@ OXP_CHECKED oxp_status map_binary(op_call *call, const oxp_tensor *a, const oxp_
                                   const binary *f);
 /* y = f(y, operand), for a wide `y` of the shape of `like`. Nothing is rounded. */
 OXP_CHECKED oxp_status fold_into(void *y, op_call *call, const oxp_tensor *like,
-                                 const oxp_tensor *operand, pair_function f);
+                                 const oxp_tensor *operand, pair_function f, formula on_device);
 /* `t` with sizes of 1 appended until it has `rank`. It ends with the call. */
 OXP_CHECKED oxp_status with_trailing_ones(const oxp_tensor **out, op_call *call,
                                           const oxp_tensor *t, int rank);

@@ -2,6 +2,7 @@
 #include "sim/support/linear.h"
 
 #include "sim/device/device.h"
+#include "sim/kernels/gemm.h"
 
 oxp_status sums_make(sums *out, op_call *call, int rank, const int64_t *dims)
 {
@@ -32,6 +33,7 @@ oxp_status op_product(op_call *call, const product *p)
     if (!call->device)
         return cpu_product(&host, p);
     product marked = *p;
+    marked.on_device = call->on_device;
     marked.a.constant = is_constant_input(call, p->a.source);
     marked.b.constant = is_constant_input(call, p->b.source);
     return device_product(call->device, &host, &marked);
@@ -49,7 +51,7 @@ oxp_status sums_fill(sums *out, op_call *call, product p)
 
 oxp_status op_as_doubles(const double **out, op_call *call, const oxp_tensor *t)
 {
-    if (!t || (t->form == FORM_WIDE && dtype_is_float(t->type))) {
+    if (!t || (t->form != FORM_STORED && dtype_is_float(t->type))) {
         *out = t ? t->f : NULL;
         return OXP_OK;
     }

@@ -1,6 +1,6 @@
 #include "sim/support/linear.h"
 
-#include "sim/support/broadcast.h"
+#include "sim/support/on_device.h"
 #include <math.h>
 #include <string.h>
 
@@ -154,6 +154,18 @@ static void finish_integers(void *context, const stretch *s)
     }
 }
 
+/* `w` walks C as its operand 0. */
+static oxp_status finish_on_device(op_call *call, const gemm_job *job, walk *w)
+{
+    oxp_tensor *y = job->y->values;
+    OXP_TRY(device_apply(call, y->f, DT_FLOAT64, FORMULA_Mul, y->f, y->count, job->alpha, 0));
+    if (!job->c)
+        return OXP_OK;
+    OXP_TRY(walk_attach(w, 2, w->rank, w->dims));
+    return device_map(call, y->f, DT_FLOAT64, FORMULA_multiply_add, w, (gpu_operand){job->c->f},
+                      (gpu_operand){.number = job->beta}, (gpu_operand){y->f});
+}
+
 oxp_status op_gemm(sums *out, op_call *call, const oxp_tensor *a, const oxp_tensor *b,
                    const oxp_tensor *c)
 {
@@ -191,6 +203,8 @@ oxp_status op_gemm(sums *out, op_call *call, const oxp_tensor *a, const oxp_tens
         return multiply(out, call, a, b, transpose, job.c ? job.c->f : NULL);
     out->final = false;
     OXP_TRY(multiply(out, call, a, b, transpose, NULL));
+    if (call->on_device)
+        return finish_on_device(call, &job, &w);
     walk_each(call->pool, &w, floating ? finish_floats : finish_integers, &job);
     return OXP_OK;
 }

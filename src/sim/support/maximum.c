@@ -3,6 +3,7 @@
 
 #include "base/vectorised.h"
 #include "sim/kernels/vmath.h"
+#include "sim/support/on_device.h"
 #include <math.h>
 #include <string.h>
 
@@ -144,6 +145,8 @@ oxp_status op_max_pool(op_call *call, const sliding *s, const int64_t *dims)
         OXP_TRY(op_output(&job.indices, call, 1, DT_INT64, x->rank, dims));
     if (job.y->count == 0)
         return OXP_OK;
+    if (call->on_device)
+        return device_slide(call, job.y, x->f, s, (slide_arguments){.kind = SLIDE_MAXIMUM});
     oxp_tensor *room;
     int64_t room_dims[] = {(int64_t)pool_size(call->pool), (int64_t)s->output_count,
                            sizeof(window_places) / sizeof(int64_t)};

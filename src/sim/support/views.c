@@ -69,9 +69,8 @@ oxp_status rows_over_axes(row_view *out, op_call *call, const oxp_tensor *t, axi
         return OXP_OK;
     oxp_tensor *copy;
     OXP_TRY(op_temporary(&copy, call, t->type, w.rank, w.dims));
-    walk_copy(call->pool, &w, copy->data, t->data, dtype_wide_size(t->type));
     out->data = copy->data;
-    return OXP_OK;
+    return op_walk_copy(call, &w, copy, t);
 }
 
 oxp_status output_reshaped(op_call *call, size_t slot, const oxp_tensor *t, int rank,
@@ -86,7 +85,7 @@ oxp_status output_reshaped(op_call *call, size_t slot, const oxp_tensor *t, int 
 oxp_status output_in_form(oxp_tensor **out, op_call *call, size_t slot, dtype type,
                           tensor_form form, int rank, const int64_t *dims)
 {
-    if (form == FORM_WIDE)
+    if (form != FORM_STORED)
         return op_output(out, call, slot, type, rank, dims);
     OXP_TRY(tensor_new(out, call->cache, type, form, rank, dims));
     OXP_TRY(op_keep(call, *out));
@@ -102,7 +101,5 @@ oxp_status output_walked(op_call *call, size_t slot, const oxp_tensor *t, const 
         OXP_TRY(op_widen(&t, call, t));
     oxp_tensor *y;
     OXP_TRY(output_in_form(&y, call, slot, t->type, t->form, rank, dims));
-    size_t size = t->form == FORM_WIDE ? dtype_wide_size(t->type) : dtype_stored_size(t->type, 1);
-    walk_copy(call->pool, w, y->data, t->data, size);
-    return OXP_OK;
+    return op_walk_copy(call, w, y, t);
 }

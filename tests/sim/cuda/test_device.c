@@ -73,7 +73,7 @@ static void products_match_the_cpu(void **state)
 #ifdef FAKE_CUDA
 enum {
     SIDE = 512,
-    WEIGHT_BYTES = sizeof(double) * SIDE * SIDE
+    WEIGHT_BYTES = sizeof(float) * SIDE * SIDE
 };
 
 static oxp_status apply_weight(device *d, const cpu *host, const oxp_tensor *weight)
@@ -139,7 +139,7 @@ static void nothing_is_left_on_the_device(void **state)
     (void)state;
     fake_cuda_counts left = fake_cuda_now();
     assert_true(left.uploaded > 0);
-    assert_int_equal(left.allocated | left.contexts | left.handles | left.depth, 0);
+    assert_int_equal(left.allocated | left.contexts | left.handles | left.modules | left.depth, 0);
 }
 #endif
 
@@ -147,6 +147,7 @@ int main(void)
 {
 #ifdef FAKE_CUDA
     setenv("ONNXPROBE_CUBLAS_LIBRARY", FAKE_CUDA, 1);
+    setenv("ONNXPROBE_NVRTC_LIBRARY", FAKE_CUDA, 1);
 #endif
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_match_the_cpu),
