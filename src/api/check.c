@@ -175,10 +175,11 @@ static oxp_status read_job(check_job *job, const oxp_options *options, const oxp
     *to = (check_options){.search_seconds = SEARCH_SECONDS, .watcher = options_monitor(options)};
     OXP_TRY(options_accept(options, ENGINE_KEYS INPUT_KEYS
                            "against steps recording reproducer samples atol rtol decimal "
-                           "arithmetic scales interface varied-from "
+                           "arithmetic scales interface varied-from specialised "
                            "allow-unchecked max-memory search-time pictures partial-report "));
     OXP_TRY(option_int(&samples, options, "samples", 1, MOST_SAMPLES));
     OXP_TRY(option_size(&to->max_memory, options, "max-memory"));
+    to->specialised = option_switch(options, "specialised");
     OXP_TRY(option_double(&to->search_seconds, options, "search-time", 0, 1e9));
     OXP_TRY(read_tolerance(&to->tolerance, options));
     int rule = -1;

@@ -72,6 +72,8 @@ static oxp_status verify(edit_summary *summary, oxp_editor *e, const oxp_options
         status = edit_reference(&original, e);
     if (!status)
         status = check_options(&settings, options, original);
+    if (!status && e->specialised)
+        status = VEC_PUSH(&settings.memory, &settings.entries, (option){"specialised"});
     if (!status)
         status = run_check(summary, e, result, &settings);
     arena_free(&settings.memory);

@@ -3,7 +3,6 @@
 #include "check/ranking.h"
 #include "check/runtime/runtime.h"
 #include "check/sources/sources.h"
-#include "check/tolerance.h"
 #include "check/verdict.h"
 #include "check/witnesses.h"
 #include "model/validate.h"
@@ -78,9 +77,7 @@ static oxp_status check(checker *c, witness_search *witnesses)
     if (c->options->runtime)
         OXP_TRY(runtime_open(c));
     OXP_TRY(judge_samples(c, samples_drawn(&(drawn_samples){0}), witnesses));
-    /* Saved values belong to their inputs, and a fixed tolerance to the inputs that it was set for.
-     */
-    if (!options->saved && !options->recording && !tolerance_given(&options->tolerance))
+    if (!options->saved && !options->recording && !checker_keeps_to_samples(c))
         OXP_TRY(judge_samples(c, witnesses_source(witnesses), witnesses));
     OXP_TRY(reference_conclude(c));
     OXP_TRY(name_links(c));

@@ -34,6 +34,7 @@ typedef struct check_options {
     const arithmetic *arithmetic, *engine_arithmetic;
     const str_map *scales; /* by the name of a recorded tensor: its quant_grid; or NULL */
     fixed_tolerance tolerance;
+    bool specialised; /* the model is meant only for inputs that take the branches that these do */
     interface_rule interface;
     bool keep_evidence;    /* for reproducers, also where that costs a simulation */
     size_t max_memory;     /* 0: no limit */

@@ -5,7 +5,13 @@
 #include "check/explain/picture.h"
 #include "check/limits/similarity.h"
 #include "check/sharpness.h"
+#include "check/tolerance.h"
 #include <math.h>
+
+bool checker_keeps_to_samples(const checker *c)
+{
+    return c->options->specialised || tolerance_given(&c->options->tolerance);
+}
 
 oxp_status checker_finding(finding **out, checker *c, const window *w, blame whose,
                            const oxp_value *value)

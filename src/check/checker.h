@@ -59,6 +59,9 @@ typedef struct checker {
     deployment deployment;
 } checker;
 
+/* A fixed tolerance belongs to the inputs that it was set for, and so does a specialised model. */
+bool checker_keeps_to_samples(const checker *c);
+
 /* Gives `whole` its right values, unless a node stops the simulation. */
 OXP_CHECKED oxp_status checker_simulate(checker *c);
 /* Deals with an error of the simulator on `node`, which it takes: an invalid node is a culprit, and

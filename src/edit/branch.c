@@ -166,6 +166,7 @@ oxp_status edit_take_branch(node_list *out, oxp_editor *e, oxp_node *node, bool 
                             branch->inputs.count, branch->outputs.count, node->outputs.count);
     bool fixes =
         condition->graph == e->model->graph && condition->is_input && !condition->initializer;
+    e->specialised |= !fixes;
     if (fixes)
         OXP_TRY(fix_input(e, condition, then));
     OXP_TRY(editor_settle(e));

@@ -48,6 +48,7 @@ struct oxp_editor {
     bool inputs_reshaped;
     bool types_may_differ; /* element types, not only shapes */
     bool functions_changed;
+    bool specialised; /* a branch was taken whatever the data say */
 };
 
 #define EDITOR_MEMORY(e) (&(e)->model->memory)

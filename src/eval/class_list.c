@@ -1,11 +1,14 @@
 #include "eval/class_list.h"
 
 #include "base/checked.h"
+#include "base/words.h"
 #include "eval/lists.h"
+#include "eval/sheet.h"
 #include "io/json_text.h"
 #include "io/unicode.h"
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #define MOST_CLASSES ((int64_t)1 << 20)
 /* Between a name and its number, these leave no doubt, as a space does. */
@@ -198,8 +201,44 @@ static bool counts_the_lines(const class_entries *entries)
     return entries->count > 0;
 }
 
+/* The column under the earliest of these headings, or SIZE_MAX. */
+static size_t column_headed(const sheet_row *header, const char *headings)
+{
+    for (str heading; words_next(&heading, &headings);)
+        for (size_t i = 0; i < header->cells.count; i++)
+            if (header->cells.items[i].size == heading.size &&
+                !strncasecmp(header->cells.items[i].data, heading.data, heading.size))
+                return i;
+    return SIZE_MAX;
+}
+
+/* A table with more columns than the names and their numbers, such as AudioSet's. */
+static oxp_status read_wide_table(class_entries *out, arena *memory, str text, char separator)
+{
+    sheet rows;
+    OXP_TRY(sheet_parse(&rows, memory, text, separator));
+    for (size_t at = 0; at < MIN(rows.count, MOST_HEADING_LINES) && !out->count; at++) {
+        size_t number = column_headed(&rows.items[at], "index idx class_id label_id id"),
+               name = column_headed(&rows.items[at], "name display_name class_name class label");
+        if (rows.items[at].cells.count < 3 || number == SIZE_MAX || name == SIZE_MAX)
+            continue;
+        for (size_t i = at + 1; i < rows.count; i++) {
+            class_entry e = {0};
+            if (!label_number(&e.number, sheet_cell(&rows.items[i], number)))
+                return error_new(OXP_E_FORMAT, "line %zu has no class number", rows.items[i].line);
+            e.line = e.name = sheet_cell(&rows.items[i], name);
+            OXP_TRY(VEC_PUSH(memory, out, e));
+        }
+    }
+    return OXP_OK;
+}
+
 static oxp_status read_lines(class_entries *out, arena *memory, str text)
 {
+    for (const char *separator = "\t;,|"; *separator && !out->count; separator++)
+        OXP_TRY(read_wide_table(out, memory, text, *separator));
+    if (out->count)
+        return OXP_OK;
     line_list lines = {0};
     while (text.size > 0) {
         str line = text_take_line(&text), content = bare(line);
@@ -209,7 +248,11 @@ static oxp_status read_lines(class_entries *out, arena *memory, str text)
         if (out->count > 0 && line.size > 0 && line.data[0] != ' ' && line.data[0] != '#')
             break;
         out->count += in_yaml && str_starts_with(line, " ");
-        bool filler = content.size == 1 && strchr(";,{}", content.data[0]) && line.size > 1;
+        bool filler = content.size == 1 && strchr(";,{}", content.data[0]);
+        /* A comma may be a class, but not in a table that commas divide. */
+        str last = lines.count ? lines.items[lines.count - 1] : str_of("");
+        filler = filler &&
+                 (line.size > 1 || (last.size > 2 && memchr(last.data, *line.data, last.size)));
         if (content.size > 0 && !filler && !str_starts_with(content, "# ") && !str_is(line, "{") &&
             !str_is(line, "}") && !str_starts_with(line, "sep="))
             OXP_TRY(VEC_PUSH(memory, &lines, line));
@@ -301,8 +344,8 @@ oxp_status list_of_characters(class_list *out, arena *memory, str text)
     *out = (class_list){0};
     while (text.size > 0) {
         str line = text_take_line(&text), letter = text_trimmed(line);
-        OXP_TRY(line.size > 0 ? VEC_PUSH(memory, &out->names, letter.size ? letter : line)
-                              : OXP_OK);
+        bool blank = line.size == 0 || (!letter.size && line.size > 1 && line.data[0] == ' ');
+        OXP_TRY(blank ? OXP_OK : VEC_PUSH(memory, &out->names, letter.size ? letter : line));
     }
     return out->names.count ? OXP_OK : error_new(OXP_E_FORMAT, "it names no character");
 }

@@ -1,6 +1,8 @@
 #include "eval/label_columns.h"
 
+#include "base/words.h"
 #include <string.h>
+#include <strings.h>
 
 typedef struct column_facts {
     size_t filled, numbers;
@@ -44,6 +46,16 @@ static bool is_headed_index(const body *b, size_t column)
         if (heading.size == strlen(words[i]) && str_has_suffix(heading, words[i]))
             return column < b->header->cells.count;
     }
+    return false;
+}
+
+static bool is_headed_remarks(const body *b, size_t column)
+{
+    const char *words = "remarks remark comments comment notes note";
+    str heading = b->header ? sheet_cell(b->header, column) : str_of("");
+    for (str word; words_next(&word, &words);)
+        if (heading.size == word.size && !strncasecmp(heading.data, word.data, word.size))
+            return study_column(b, column).numbers == 0;
     return false;
 }
 
@@ -92,14 +104,32 @@ static size_t ones_from(const sheet_row *row, size_t first, size_t *last_one)
     return ones;
 }
 
+static bool holds_a_bit(const sheet_row *row, size_t column)
+{
+    int64_t number;
+    return label_number(&number, sheet_cell(row, column)) && number >= 0 && number <= 1;
+}
+
+/* A column of 0 and 1 with a gap would be left out, and the classes after it would move up. */
+static oxp_status refuse_gap(const body *b, size_t column)
+{
+    const sheet_row *gap = NULL;
+    size_t bits = 0;
+    for (size_t i = 0; i < b->rows.count; i++) {
+        bits += holds_a_bit(b->rows.items[i], column);
+        gap = gap || holds_a_bit(b->rows.items[i], column) ? gap : b->rows.items[i];
+    }
+    if (!gap || 2 * bits <= b->rows.count || study_column(b, column).numbers > bits)
+        return OXP_OK;
+    return error_new(OXP_E_FORMAT, "line %zu has \"%.*s\" in a column of 0 and 1", gap->line,
+                     STR_ARG(sheet_cell(gap, column)));
+}
+
 static bool is_binary_column(const body *b, size_t column)
 {
-    for (size_t i = 0; i < b->rows.count; i++) {
-        int64_t number = 0;
-        str cell = sheet_cell(b->rows.items[i], column);
-        if (column == b->file_column || !label_number(&number, cell) || number < 0 || number > 1)
+    for (size_t i = 0; i < b->rows.count; i++)
+        if (column == b->file_column || !holds_a_bit(b->rows.items[i], column))
             return false;
-    }
     return !is_headed_index(b, column) || (b->header && sheet_cell(b->header, column).size > 0 &&
                                            !study_column(b, column).counts_rows);
 }
@@ -108,6 +138,8 @@ oxp_status find_label_columns(label_columns *out, const body *b)
 {
     size_t end = b->rows.count ? b->rows.items[0]->cells.count : 0, first, single = 0, unused;
     end -= end > 0 && end - 1 == b->file_column;
+    if (end > 0 && is_headed_remarks(b, end - 1))
+        end--;
     for (first = end; first > 0 && is_binary_column(b, first - 1);)
         first--;
     const sheet_row *several = NULL;
@@ -124,6 +156,7 @@ oxp_status find_label_columns(label_columns *out, const body *b)
         out->one_hot = 0;
         return find_label_column(&out->first, b);
     }
+    OXP_TRY(first > 0 && first - 1 != b->file_column ? refuse_gap(b, first - 1) : OXP_OK);
     return several ? error_new(OXP_E_FORMAT,
                                "line %zu has a 1 for several classes, but a sample has one label",
                                several->line)

@@ -175,6 +175,14 @@ static bool resembles(const sheet_row *row, const body *b)
     return !repeats_header;
 }
 
+/* A row of units, under a header that has a word for the files. */
+static bool is_subheading(const sheet_row *row, const body *b)
+{
+    return sheet_cell(row, b->file_column).size == 0 &&
+           sheet_cell(b->header, b->file_column).size > 0 &&
+           b->header->cells.count >= row->cells.count;
+}
+
 static oxp_status find_body(body *b, const reading *r, const sheet *rows)
 {
     size_t skipped = 0;
@@ -191,7 +199,7 @@ static oxp_status find_body(body *b, const reading *r, const sheet *rows)
                     : !r->by_ending && !comment && resembles(row, b))
             OXP_TRY(VEC_PUSH(r->memory, &b->rows, row));
         else if (b->rows.count == 0)
-            b->header = b->header && comment ? b->header : row;
+            b->header = b->header && (comment || is_subheading(row, b)) ? b->header : row;
         else if (!comment && (cell.size == 0 || resembles(row, b)) &&
                  skipped++ < MOST_SKIPPED_NAMED)
             monitor_warn(r->source->watcher, "%s: line %zu names no image, and is left out",

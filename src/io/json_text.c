@@ -1,6 +1,7 @@
 #include "io/json_text.h"
 
 #include "base/checked.h"
+#include "io/unicode.h"
 #include <limits.h>
 #include <string.h>
 
@@ -14,13 +15,18 @@ static str skip_blanks(str text)
 bool text_is_json(str text)
 {
     text = skip_blanks(text);
+    /* Behind a comment or in a fence it is damaged JSON, and still no list of lines. */
+    while (str_starts_with(text, "// ") || str_starts_with(text, "```")) {
+        text_take_line(&text);
+        text = skip_blanks(text);
+    }
     if (!str_starts_with(text, "[") && !str_starts_with(text, "{"))
         return false;
     str inside = skip_blanks((str){text.data + 1, text.size - 1});
     if (inside.size == 0 || !inside.data[0])
         return false;
     if (text.data[0] == '{')
-        return strchr("\"}", inside.data[0]);
+        return strchr("\"}/", inside.data[0]);
     /* "[0] tench" is a line of a list. */
     const char *closing = memchr(text.data, ']', text.size);
     return strchr("\"{[", inside.data[0]) ||

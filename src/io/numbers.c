@@ -105,6 +105,9 @@ static oxp_status read_line(reader *r, str line)
             continue;
         if (separators > 1 && r->values.count > 0)
             r->problem = str_of("");
+        else if (start && line.data[start - 1] == '(' && end < line.size && line.data[end] == ')' &&
+                 memchr(cell.data, '.', cell.size))
+            r->problem = (str){line.data + start - 1, end - start + 2}; /* a spreadsheet's minus */
         else
             OXP_TRY(add_cell(r, cell));
         separators = 0;
@@ -166,6 +169,16 @@ static oxp_status find_decimal_sign(bool *comma, str text)
         e.doubtful_line);
 }
 
+/* No title, but a table's row whose first cell is no number. */
+static bool is_spoilt_row(str line, str cell)
+{
+    const char *end = cell.data + cell.size;
+    str rest = {end, (size_t)(line.data + line.size - end)};
+    return cell.data[0] == '(' ? begins_with_number(cell)
+                               : rest.size && is_among(*end, SEPARATORS) &&
+                                     begins_with_number(rest) && memchr(end, '.', rest.size);
+}
+
 static oxp_status read_lines(reader *r, str text, number_visitor visit, void *context)
 {
     size_t titles = 0;
@@ -174,8 +187,10 @@ static oxp_status read_lines(reader *r, str text, number_visitor visit, void *co
         r->row = (number_row){number, .fewest_decimals = LONGEST_NUMBER, .plain_integers = true};
         r->values.count = 0;
         r->problem = (str){0};
-        OXP_TRY(read_line(r, take_line(&text)));
-        if (r->problem.data && !begun && r->values.count == 0 && titles++ < MOST_TITLE_LINES)
+        str line = take_line(&text);
+        OXP_TRY(read_line(r, line));
+        if (r->problem.data && !begun && r->values.count == 0 && !is_spoilt_row(line, r->problem) &&
+            titles++ < MOST_TITLE_LINES)
             continue;
         if (r->problem.data && r->problem.size == 0)
             return error_new(OXP_E_FORMAT, "line %zu has an empty cell", number);

@@ -105,6 +105,8 @@ static void put_layer(json_at at, const layer_finding *layer)
     if (layer->lower_precision) {
         put_bool(at, "lower_precision", true);
         put_node(at, "reference_node", layer->reference_node);
+        if (layer->reference_node)
+            put_name(at, "reference_op", layer->reference_node->op_type);
         put_number(at, "sqnr", -20 * log10(layer->own_error));
         put_measure(at, "accumulated_sqnr", -20 * log10(layer->accumulated));
         put_number(at, "clipped", layer->clipped);

@@ -299,6 +299,17 @@ static bool ranks_before(const json_t *a, const json_t *b)
     return isnan(x) ? get_number(a, "own_error") > get_number(b, "own_error") : x > y;
 }
 
+static void print_sqnr(table *rows, double decibels)
+{
+    if (isfinite(decibels))
+        table_cell(rows, STYLE_PLAIN, "%ld dB", lround(decibels));
+    else
+        table_cell(rows, STYLE_PLAIN, "%s",
+                   isnan(decibels) ? ""
+                   : decibels > 0  ? "exact"
+                                   : "inf or NaN");
+}
+
 static void print_ranking(text_out t, const json_t *root)
 {
     const json_t *top[MOST_RANKED + 1] = {0};
@@ -323,9 +334,10 @@ static void print_ranking(text_out t, const json_t *root)
         table_cell(
             &rows, STYLE_NAME, "%s",
             get_text(top[i], *get_text(top[i], "reference_node") ? "reference_node" : "node"));
-        table_cell(&rows, STYLE_PLAIN, "%s", get_text(top[i], "op"));
-        table_cell(&rows, STYLE_PLAIN, "%.0f dB", get_number(top[i], "sqnr"));
-        table_cell(&rows, STYLE_PLAIN, "%.0f dB", get_number(top[i], "accumulated_sqnr"));
+        table_cell(&rows, STYLE_PLAIN, "%s",
+                   get_text(top[i], *get_text(top[i], "reference_op") ? "reference_op" : "op"));
+        print_sqnr(&rows, get_number(top[i], "sqnr"));
+        print_sqnr(&rows, get_number(top[i], "accumulated_sqnr"));
         table_cell(&rows, STYLE_PLAIN, "%.2g%%", 100 * get_number(top[i], "clipped"));
         table_cell(&rows, STYLE_PLAIN, "%s",
                    isnan(effect) ? "not measured" : text_number(effect).text);

@@ -62,9 +62,12 @@ def test_a_softmax_before_the_label_may_come_and_go(check):
 def test_an_output_that_is_all_nan_proves_nothing(check):
     text = "g (float[2,16] x) => (float[2,16] y) {{ s = Sqrt(x)  y = {}(s) }}"
     negative = {"x": -np.abs(X["x"])}
-    for other in named(text.format("Exp")), {"y": np.full((2, 16), np.nan, "f4")}:
-        report = check(named(text.format("Tanh")), negative, against=other, status=2)
-        assert unchecked(report) == ["y"]
+    model, saved = named(text.format("Tanh")), {"y": np.full((2, 16), np.nan, "f4")}
+    assert unchecked(check(model, negative, against=saved, status=2)) == ["y"]
+    report = check(model, negative, against=named(text.format("Exp")), status=1)
+    assert [(found["nodes"], bool(found["witness"])) for found in report["culprits"]] == [
+        (["y"], True)
+    ]
 
 
 def test_a_detector_that_finds_nothing_proves_nothing(check):
@@ -195,11 +198,11 @@ def test_an_edit_of_a_quantised_model_gets_no_allowance_for_quantising(check, fo
     assert len(nodes) == 1 and nodes[0].startswith("b")
 
 
-def test_a_quantised_reference_is_pointed_out(check, tmp_path):
+def test_a_quantised_reference_passes_its_like_and_its_original(check, tmp_path):
     wide = quantised(three_layers(), {"x": X["x"] * 1.5}, tmp_path, "QDQ")
     narrow = quantised(three_layers(), X, tmp_path, "QDQ")
-    assert noted(check(wide, X, against=narrow)) == [[]]
-    assert noted(check(three_layers(), X, against=wide, status=None)) == [[]]
+    assert check(wide, X, against=narrow)["verdict"] == "match"
+    assert check(three_layers(), X, against=wide)["verdict"] == "match"
 
 
 TOKENS = {"x": np.random.default_rng(0).integers(50, size=(16, 4))}

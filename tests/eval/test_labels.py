@@ -150,6 +150,8 @@ CLASS_LISTS = {
     "comma": numbered("{name},{n}\n"),
     "after a space": numbered("{name} {n}\n"),
     "sheet": numbered('"{name}";{n};\n', "My classes;;\n;;\nname;id;\n"),
+    "more columns": numbered('{n},/m/0{n},"{name}"\n', "index,mid,display_name\n"),
+    "empty rows": numbered("{name},{n}\n", "name,id\n", ",\n,\n"),
     "tabs": numbered("{n}\t{name}\n", "id\tname\n"),
     "dict": "{" + numbered(" {n}: '{name}',\n").strip(", \n") + "}",
     "yaml": numbered(
@@ -203,6 +205,8 @@ def test_a_number_in_a_name_is_no_class_number(tmp_path, names):
         ("0: a\n0: b\n", 'both "a" and "b" have the number 0'),
         ('{"hidden_size": "large"}', "no .id2label"),
         ('{"0": "a",\n"1": b}', "damaged at line 2"),
+        ('// exported\n{"0": "a",\n"1": "b"}', "damaged at line 1"),
+        ("id,name,note\n0,a,x\n,b,y\n", "line 3 has no class number"),
     ],
 )
 def test_unclear_class_lists_are_refused(tmp_path, content, cause):
@@ -228,6 +232,9 @@ LABEL_LISTS = {
     "pairs": json.dumps({"labels": [[r["file_name"], r["label"]] for r in RECORDS]}),
     "array": json.dumps(LABELS.tolist()),
     "one-hot": rows("all/{i}.png,{hot}\n", f"filename, {', '.join(NAMES)}\n"),
+    "one-hot with more": rows(
+        "all/{i}.png,{hot},seen\n", f"file,{','.join(NAMES)},Remarks\n,-,-,-,-\n"
+    ),
     "one-hot without a header": rows("all/{i}.png,{hot}\n"),
     "one-hot without files": rows("{hot}\n"),
     "one-hot of pandas": rows("{i},{hot}\n", ",0,1,2,3\n"),
@@ -243,6 +250,13 @@ def test_label_lists(tmp_path, form, saving):
     (path := tmp_path / "list").write_bytes(SAVINGS[saving](LABEL_LISTS[form]))
     assert accuracy(tmp_path / "all", path) == 1
     assert "png" not in LABEL_LISTS[form] or accuracy(path) == 1
+
+
+def test_a_gap_in_a_one_hot_table_moves_no_class(tmp_path):
+    folders(tmp_path, ["all"] * 12)
+    (tmp_path / "list").write_text(LABEL_LISTS["one-hot"].replace("0.png,1", "0.png,n/a", 1))
+    with pytest.raises(onnxprobe.Error, match='line 2 has "n/a"'):
+        accuracy(tmp_path / "all", tmp_path / "list")
 
 
 def test_a_sample_has_one_label(tmp_path):

@@ -84,6 +84,8 @@ def test_the_model_gives_the_type_and_the_shape(tmp_path):
         ("1 2 3 4 5", [2, 3], "holds 5 numbers, but the shape [2,3] needs 6"),
         ("1 2\n3 4\n5 6", [2, 3], "3 rows of 2"),
         ("1.0 2\n3 ... 4", ["n"], 'line 2: "..." is not a number'),
+        ("(2.5),1.0\n3,4", ["n"], 'line 1: "(2.5)" is not a number'),
+        ("n/a,1.0\n3.0,4.0", ["n", 2], 'line 1: "n/a" is not a number'),
         ("1.0,,3", ["n"], "line 1 has an empty cell"),
         ("1,5\n2,5", ["n"], "line 1: the comma may be a decimal sign"),
         ("1 2 3 4", ["a", "b", "c"], "need a --shape"),

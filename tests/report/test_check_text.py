@@ -6,7 +6,6 @@ import pytest
 from support.cpus import only_on_x86
 from support.helpers import OLD_ORT, cli, make_model, node, parse_model, random_array, run_ort
 from support.large_models import write_stack
-from support.quantising import quantised
 from support.real_faults import arguments, spread_out
 from support.small_models import graph, named
 
@@ -175,13 +174,6 @@ def test_what_the_specification_leaves_open(text):
 def test_a_recording_of_other_inputs(text):
     report = text(graph("y = Neg x"), X, recording={"x": -X["x"], "y": X["x"]}, status=1)
     assert 'other values for the input "x"' in report
-
-
-def test_a_quantised_reference(text, tmp_path):
-    model = graph("a = MatMul x w; y = MatMul a v", {k: WEIGHTS[k] for k in "wv"})
-    wide, narrow = (quantised(model, {"x": X["x"] * k}, tmp_path, "QDQ") for k in (1.5, 1))
-    assert "quantised differently" in text(wide, X, against=narrow)
-    assert "only the reference" in text(model, X, against=wide, status=None)
 
 
 def test_a_check_in_windows(tmp_path):

@@ -26,12 +26,26 @@ def quantised(model, inputs, folder, form, **options):
     return _quantise(source, path, inputs, form, weight_type=UINT8, **options)
 
 
-def lowered(network, form, folder):
-    """A network of the zoo in "float16", or in a form of `quantised` with signed weights."""
+def lower(model, inputs, folder, form):
+    """In "float16", in "int4", or in a form of `quantised`."""
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
     if form == "float16":
         from onnxruntime.transformers.float16 import convert_float_to_float16
 
-        return convert_float_to_float16(onnx.load(network.model), keep_io_types=True)
+        return convert_float_to_float16(copy, keep_io_types=True)
+    if form != "int4":
+        return quantised(copy, inputs, folder, form)
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantiser = MatMulNBitsQuantizer(copy, block_size=32)
+    quantiser.process()
+    return quantiser.model.model
+
+
+def lowered(network, form, folder):
+    """A network of the zoo in "float16", or in a form of `quantised` with signed weights."""
+    if form == "float16":
+        return lower(onnx.load(network.model), None, folder, form)
     chosen = ["MatMul", "Gemm"] + ([] if form == "dynamic" else ["Conv", "Relu", "MaxPool"])
     options = {"op_types_to_quantize": chosen, "reduce_range": True}
     return _quantise(

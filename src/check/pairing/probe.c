@@ -2,7 +2,7 @@
 
 #include "check/pairing/probe_values.h"
 #include "check/pairing/twins.h"
-#include "model/schema.h"
+#include "check/pairing/unreached_edit.h"
 #include <math.h>
 
 /* Results this close need no limits of their own: it is what four float32 nodes may lose. */
@@ -343,46 +343,6 @@ static bool misses_a_branch(const prober *b)
     return search.missed;
 }
 
-static bool same_constants(const prober *b, const oxp_node *ours, const oxp_node *theirs)
-{
-    for (size_t i = 0; i < ours->inputs.count; i++) {
-        const oxp_value *x = ours->inputs.items[i], *y = theirs->inputs.items[i];
-        const oxp_tensor *own = frame_get(&b->sides[OURS].scope, x),
-                         *other = frame_get(&b->sides[THEIRS].scope, y);
-        if (own && other && !roles_have(&b->sides[OURS].by->roles, x, ROLE_DATA | ROLE_SIZED) &&
-            !roles_have(&b->sides[THEIRS].by->roles, y, ROLE_DATA | ROLE_SIZED) &&
-            own->count == other->count && !tensors_close(own, other, 0))
-            return false;
-    }
-    return true;
-}
-
-static const oxp_node *only_worker(const side_run *run)
-{
-    const oxp_node *found = NULL;
-    for (size_t n = 0; n < run->nodes->count; n++) {
-        const oxp_node *node = run->nodes->nodes[n];
-        if (!roles_computes(&run->by->roles, node) || node_only_views(node) ||
-            value_behind_no_ops(node_output(node, 0), &run->scope) != node_output(node, 0))
-            continue;
-        if (found)
-            return NULL;
-        found = node;
-    }
-    return found;
-}
-
-/* Two thresholds differ only for what lies between them, which no number of draws need hit. So one
- * operator that decides, with other settings, is never the same by agreement alone. */
-static bool decides_otherwise(const prober *b)
-{
-    const oxp_node *ours = only_worker(&b->sides[OURS]), *theirs = only_worker(&b->sides[THEIRS]);
-    return ours && theirs && ours->schema && theirs->schema &&
-           ours->schema->row == theirs->schema->row && ours->inputs.count == theirs->inputs.count &&
-           node_decides(ours, &b->sides[OURS].scope) && !node_is(ours, "Cast") &&
-           !(nodes_spell_alike(ours, theirs) && same_constants(b, ours, theirs));
-}
-
 static oxp_status probe_all(prober *b)
 {
     const region_pair *r = b->p->regions;
@@ -395,7 +355,8 @@ static oxp_status probe_all(prober *b)
     OXP_TRY(probe_tables(b));
     OXP_TRY(probe_masks(b));
     OXP_TRY(force_other_branch(b));
-    if (b->p->outcome == PROBES_AGREE && (!b->judged || misses_a_branch(b) || decides_otherwise(b)))
+    if (b->p->outcome == PROBES_AGREE &&
+        (!b->judged || misses_a_branch(b) || regions_hide_an_edit(r)))
         b->p->outcome = PROBES_FALL_SHORT;
     return OXP_OK;
 }

@@ -81,9 +81,10 @@ static oxp_status choose_arithmetic(void *context, envelope *e, const oxp_value 
     OXP_TRY(stored_inputs(&model->copies, p, e));
     /* A 16-bit engine may give the sums of a layer before it rounds them. */
     stored = !stored && model->copies == p->stored ? p->stored : stored;
-    if (dtype_roundoff(stored) > dtype_roundoff(model->coarsest))
-        model->coarsest = stored;
     const oxp_tensor *right = envelope_find(e, value)->right;
+    /* The type that the file declares for a tensor tells nothing new. */
+    if (stored != right->type && dtype_roundoff(stored) > dtype_roundoff(model->coarsest))
+        model->coarsest = stored;
     p->stored_matters |= stored && stored == p->stored && dtype_bits(right->type) > 16;
     const double *step = pointer_get(&p->step_of, value);
     model->step = step ? *step : 0;
@@ -340,6 +341,7 @@ static bool same_habit(const habit *a, const habit *b)
 typedef struct judged_region {
     const oxp_value *value;
     const region_record *record;
+    bool differs;
 } judged_region;
 
 typedef VEC(judged_region) region_list;
@@ -347,6 +349,7 @@ typedef VEC(judged_region) region_list;
 typedef struct tally {
     size_t confirmed, plain; /* of all products, and of those like one of them: */
     size_t confirmed_alike, plain_alike;
+    size_t wrong; /* regions of any kind that no habit explains */
 } tally;
 
 static tally count_products(const region_list *regions, const habit *h, const oxp_node *like)
@@ -354,8 +357,11 @@ static tally count_products(const region_list *regions, const habit *h, const ox
     tally t = {0};
     for (size_t i = 0; i < regions->count; i++) {
         const region_record *r = regions->items[i].record;
-        bool confirmed = r->confirmed && same_habit(r->habit, h), plain = r->product && !r->habit;
         bool alike = comparable(r->product, like);
+        t.wrong += regions->items[i].differs || (r->habit && r->alone && !r->confirmed);
+        if (regions->items[i].differs)
+            continue;
+        bool confirmed = r->confirmed && same_habit(r->habit, h), plain = r->product && !r->habit;
         t.confirmed += confirmed;
         t.plain += plain;
         t.confirmed_alike += confirmed && alike;
@@ -376,7 +382,8 @@ static const habit *shared_habit(const profile *p, const region_list *regions,
     bool odd_one_out = !r->confirmed && r->alone && t.confirmed_alike > 1;
     if (r->model.int8)
         return odd_one_out ? NULL : r->habit;
-    if (odd_one_out || !t.confirmed || (t.confirmed == 1 && t.plain))
+    /* Among many wrong regions, a few may fit a habit by chance. */
+    if (odd_one_out || t.wrong > t.confirmed + 1 || !t.confirmed || (t.confirmed == 1 && t.plain))
         return NULL;
     return t.confirmed_alike > t.plain_alike || !t.plain_alike ? h : NULL;
 }
@@ -449,16 +456,19 @@ oxp_status profile_conclude(profile *p, sweep_pair *const *pairs, size_t count)
         shared = arithmetic_with(shared, &(arithmetic){.coarsest = p->stored});
     shared.int8 |= p->on_lattices || p->step_of.count;
     for (size_t i = 0; i < count; i++) {
-        judged_region region = {pairs[i]->value, pointer_get(&p->region_of, pairs[i]->value)};
-        if (region.record && !pairs[i]->differs)
+        judged_region region = {pairs[i]->value, pointer_get(&p->region_of, pairs[i]->value),
+                                pairs[i]->differs};
+        if (region.record)
             OXP_TRY(VEC_PUSH(&p->memory, &regions, region));
     }
     for (size_t i = 0; i < regions.count; i++) {
         const region_record *r = regions.items[i].record;
-        const habit *h = r->habit ? shared_habit(p, &regions, r) : NULL;
+        if (!r->habit || regions.items[i].differs)
+            continue;
+        const habit *h = shared_habit(p, &regions, r);
         if (h)
             shared = arithmetic_with(shared, &h->adds);
-        else if (r->habit)
+        else
             OXP_TRY(VEC_PUSH(&p->memory, &unshared, regions.items[i]));
     }
     OXP_TRY(accuse_unshared(p, &unshared, shared));

@@ -3,7 +3,6 @@
 
 #include "check/precision/ranges.h"
 #include "check/precision/restore.h"
-#include "check/tolerance.h"
 #include "model/validate.h"
 
 #define TUNED                                                                                 \
@@ -117,7 +116,7 @@ oxp_status two_models_open(checker *c)
     reference_state *state = c->reference;
     state->sides[OURS] = (compared_model){c->model, &c->referee};
     state->sides[THEIRS] = (compared_model){reference, &state->referee};
-    state->known.accounted = tolerance_given(&c->options->tolerance);
+    state->known.accounted = checker_keeps_to_samples(c);
     OXP_TRY(model_require_runnable(reference));
     OXP_TRY(referee_init(&state->referee, reference, c->referee.sim, c->referee.runtime));
     OXP_TRY(interface_pair(&state->ports, &state->memory, c, reference));

@@ -1,0 +1,98 @@
+"""Files in lower precision: is it the same computation, and what does the rounding cost?"""
+
+import numpy as np
+import pytest
+
+from support.helpers import random_array, run_ort
+from support.quantising import lower
+from support.reports import culprits, noted
+from support.small_models import named
+
+SIZE = 64
+W = {name: random_array(SIZE, SIZE, seed=i) / 8 for i, name in enumerate("wvu")}
+X = {"x": random_array(32, SIZE, seed=5)}
+FORMS = ["float16", "QDQ", "QOperator", "dynamic", "int4"]
+
+
+def network(weights=W, activation="Tanh"):
+    body = f"a = MatMul(x, w)  r = Relu(a)  b = MatMul(r, v)  t = {activation}(b)  y = MatMul(t, u)"
+    return named(f"g (float[N,{SIZE}] x) => (float[N,{SIZE}] y) {{ {body} }}", weights)
+
+
+def named_in_reference(report):
+    return [found["reference_nodes"] for found in report["culprits"]]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_honest_file_matches_in_either_order_and_against_saved_outputs(check, tmp_path, form):
+    low = lower(network(), X, tmp_path, form)
+    check(low, X, against=network())
+    check(network(), X, against=low)
+    check(low, X, against=run_ort(network(), X))
+
+
+CHANNEL = np.where(np.arange(SIZE) == 9, 1.5, 1).astype("f4")
+ALTERED = {"factor": W["v"] * np.float32(1.05), "channel": W["v"] * CHANNEL, "transposed": W["v"].T}
+
+
+@pytest.mark.parametrize("how", ALTERED)
+@pytest.mark.parametrize("form", FORMS)
+def test_a_weight_that_is_no_rounding_is_named_with_how_it_differs(check, tmp_path, form, how):
+    low = lower(network(W | {"v": ALTERED[how].copy()}), X, tmp_path, form)
+    report = check(low, X, against=network(), status=1)
+    assert (report["blame"], named_in_reference(report)) == (["model"], [["b"]])
+    assert check(network(), X, against=low, status=1)["blame"] == ["model"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_another_operator_fails_against_saved_outputs_too(check, tmp_path, form):
+    low = lower(network(activation="Sigmoid"), X, tmp_path, form)
+    assert check(low, X, against=run_ort(network(), X), status=1)["blame"] == ["model"]
+
+
+@pytest.mark.parametrize("form", ["QDQ", "dynamic"])
+def test_tuned_weights_are_left_to_eval_but_the_graph_is_still_compared(check, tmp_path, form):
+    tuned = {k: w + random_array(SIZE, SIZE, seed=7) / 200 for k, w in W.items()}
+    low = lower(network(tuned), X, tmp_path, form)
+    assert check(low, X, against=network(), status=2)["verdict"] == "incomplete"
+    wrong = lower(network(tuned, "Sigmoid"), X, tmp_path, form)
+    assert check(wrong, X, against=network(), status=1)["blame"] == ["model"]
+
+
+def test_a_range_is_judged_by_the_values_of_the_reference(check, tmp_path):
+    low = lower(network(), {"x": X["x"] / 8}, tmp_path, "QDQ")
+    report = check(low, X, against=network(), status=1)
+    assert report["blame"] == ["precision"]
+    first = next(
+        layer
+        for layer in report["layers"]
+        if layer["node"] == "x_QuantizeLinear" and "clipped" in layer
+    )
+    small = X["x"] / 8
+    outside = np.mean((X["x"] < small.min()) | (X["x"] > small.max()))
+    assert first["clipped"] == pytest.approx(outside, abs=0.01)
+
+
+def test_the_sqnr_of_a_layer_is_that_of_numpy(check, tmp_path):
+    report = check(lower(network(), X, tmp_path, "float16"), X, against=network())
+    first = next(layer for layer in report["layers"] if layer["op"] == "Cast" and "sqnr" in layer)
+    x = X["x"].astype("f8")
+    noise = np.linalg.norm(x.astype("f2") - x) / np.linalg.norm(x)
+    assert first["sqnr"] == pytest.approx(-20 * np.log10(noise), abs=0.5)
+
+
+def test_what_passes_an_overflow_on_is_innocent(check, tmp_path):
+    body = "a = MatMul(x, w)  s = Mul(a, a)  r = Sqrt(s)  y = MatMul(r, v)"
+    model = named(f"g (float[N,{SIZE}] x) => (float[N,{SIZE}] y) {{ {body} }}", W)
+    loud = {"x": X["x"] * 300}
+    report = check(
+        lower(model, loud, tmp_path, "float16"), loud, "--engine", "sim", against=model, status=1
+    )
+    assert (report["blame"], culprits(report)) == (["precision"], [["s"]])
+
+
+def test_a_row_that_depends_on_its_batch_gets_a_note(check, tmp_path):
+    low, loud = lower(network(), X, tmp_path, "dynamic"), {"x": X["x"].copy()}
+    loud["x"][1] *= 8
+    assert noted(check(low, loud))
+    assert not noted(check(lower(network(), X, tmp_path, "int4"), loud))
