@@ -8,7 +8,6 @@ with its defaults, and then with AutoCast's error as its limit. The peers' impor
 """
 
 import logging
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,7 +16,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from common import ROOT
 from peers import onnxprobe, timed
 
 # isort: split
@@ -26,21 +24,13 @@ from onnxconverter_common.auto_mixed_precision import auto_convert_mixed_precisi
 
 from support.half import float32_nodes, relative_error, run_numpy
 from support.helpers import run_ort
+from support.trained import exported
 
 MODELS = ("flan-t5-small", "t5-small", "distilgpt2")
 
 
-def exported(name: str) -> Path:
-    folder = ROOT / ".cache/language" / name
-    if not (folder / "model.onnx").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        script = ROOT / "tests/support/language_exports.py"
-        subprocess.run([sys.executable, script, name, folder], check=True, capture_output=True)
-    return folder
-
-
 def compare(name: str, out: Path) -> None:
-    folder = exported(name)
+    folder = exported(name, "language_exports.py")
     source, given = folder / "model.onnx", folder / "inputs.npz"
     samples = [dict(np.load(path)) for path in (given, folder / "other_inputs.npz")]
     truths = [list(run_ort(source, inputs).values()) for inputs in samples]

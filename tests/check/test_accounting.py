@@ -79,7 +79,7 @@ def test_an_anchor_that_the_top_scores_leave_out(check):
     moved = anchors + (anchors == 333)
     report = check(detector(moved), scores, against=detector(anchors), status=None)
     assert report["verdict"] != "match"
-    assert "b" in [*unchecked(report), *sum(culprits(report), [])]
+    assert "b" in unchecked(report) or culprits(report) == [["b"]]
 
 
 def test_a_mask_that_is_ignored_shows_though_the_input_has_no_padding(check):

@@ -1,15 +1,13 @@
 """`check` on trained models from several exporters: no alarm, and every executed node checked."""
 
-import shutil
-import subprocess
-import sys
-from importlib.metadata import distribution, version
+from importlib.metadata import distribution
 
 import numpy as np
 import onnx
 import pytest
 
-from support.helpers import CACHE, ROOT, cli_json, save
+from support.helpers import cli_json, save
+from support.trained import exported
 
 pytestmark = pytest.mark.slow
 
@@ -57,18 +55,6 @@ def test_piper_voice(tmp_path):
         "scales": np.array([0.667, 1, 0.8], np.float32),  # its own noise, speed and noise
     }
     assert_fully_checked(model, "-i", save(tmp_path / "inputs.npz", inputs))
-
-
-def exported(name):
-    folder = CACHE / f"trained/torch{version('torch')}-transformers{version('transformers')}/{name}"
-    if not folder.exists():
-        unfinished = folder.with_suffix(".unfinished")
-        shutil.rmtree(unfinished, ignore_errors=True)
-        unfinished.mkdir(parents=True)
-        script = ROOT / "tests/support/trained_exports.py"
-        subprocess.run([sys.executable, script, name, unfinished], check=True)
-        unfinished.rename(folder)
-    return folder
 
 
 @pytest.mark.parametrize("name", ["distilgpt2", "whisper_encoder", "whisper_decoder"])

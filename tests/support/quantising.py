@@ -26,7 +26,7 @@ def quantised(model, inputs, folder, form, **options):
     return _quantise(source, path, inputs, form, weight_type=UINT8, **options)
 
 
-def lower(model, inputs, folder, form):
+def lower(model, inputs, folder, form, **options):
     """In "float16", in "int4", or in a form of `quantised`."""
     copy = onnx.ModelProto.FromString(model.SerializeToString())
     if form == "float16":
@@ -34,7 +34,7 @@ def lower(model, inputs, folder, form):
 
         return convert_float_to_float16(copy, keep_io_types=True)
     if form != "int4":
-        return quantised(copy, inputs, folder, form)
+        return quantised(copy, inputs, folder, form, **options)
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     quantiser = MatMulNBitsQuantizer(copy, block_size=32)

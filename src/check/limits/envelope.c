@@ -206,21 +206,6 @@ oxp_status envelope_simulate(envelope *e)
     return envelope_simulate_part(e, &e->window, e->scope, &e->values, (tensor_sink){0});
 }
 
-static bool is_in_frame(void *context, const oxp_value *value)
-{
-    return frame_get(context, value) != NULL;
-}
-
-oxp_status envelope_behind(envelope *out, const referee *by, arithmetic model, const frame *known,
-                           oxp_value *value)
-{
-    *out = (envelope){.referee = by, .model = model, .scope = known};
-    OXP_TRY(window_behind(&out->window, &out->memory, value->graph, &value, 1, is_in_frame,
-                          (void *)known));
-    OXP_TRY(envelope_add_targets(out, &value, 1));
-    return envelope_simulate(out);
-}
-
 expectation envelope_expects(const envelope *e, const envelope_target *target)
 {
     const oxp_node *producer = target->value->producer;
@@ -334,6 +319,10 @@ oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
         if (judgement_passes(out))
             return hold_to_norm(out, e, target, candidate);
         oxp_status status = spread_survey(e);
+        if (!status && spread_take_stragglers(e, target, candidate, out)) {
+            judgement_free(out);
+            continue;
+        }
         if (!status && is_hopeless(e, out))
             return OXP_OK;
         judgement_free(out);

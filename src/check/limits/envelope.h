@@ -56,10 +56,6 @@ OXP_CHECKED oxp_status envelope_simulate(envelope *e);
  * must hold the targets that these nodes make. */
 OXP_CHECKED oxp_status envelope_simulate_part(envelope *e, const window *part, const frame *scope,
                                               const value_list *wanted, tensor_sink sink);
-/* Makes and simulates the envelope of one value: the nodes behind it, back to those in `known`. The
- * caller frees it, after a failure too. */
-OXP_CHECKED oxp_status envelope_behind(envelope *out, const referee *by, arithmetic model,
-                                       const frame *known, oxp_value *value);
 void envelope_free(envelope *e);
 
 /* NULL for a value that is no target. */

@@ -1,13 +1,15 @@
 #include "check/limits/noise.h"
 
 #include "base/random.h"
+#include "base/vectorised.h"
 #include "check/limits/similarity.h"
 #include "check/limits/storage.h"
 #include <float.h>
 #include <string.h>
 
 enum {
-    GRAIN = 1 << 14,
+    PIECE = 512,
+    GRAIN = 32 * PIECE,
     SMALL_TENSOR = 16,
 };
 
@@ -36,29 +38,53 @@ typedef struct noise_job {
     uint64_t seed;
 } noise_job;
 
+/* A byte for each element, from its place or from its value. */
+VECTORISED static void draw_bytes(uint8_t *restrict out, const noise_job *job,
+                                  const double *restrict values, size_t first, size_t count)
+{
+    uint64_t seed = job->seed;
+    for (size_t i = 0; job->by_value && i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        out[i] = (uint8_t)rng_mix(seed + bits);
+    }
+    for (size_t i = 0; !job->by_value && i < count; i += sizeof seed) {
+        uint64_t bits = rng_mix(seed + first + i);
+        memcpy(out + i, &bits, sizeof bits);
+    }
+}
+
+VECTORISED static void add_errors(double *restrict out, const double *restrict values,
+                                  const double *restrict scales, const uint8_t *restrict bytes,
+                                  noise_job job, size_t count)
+{
+    /* Never near zero, so that few samples are enough to show an element's spread. */
+    for (size_t i = 0; i < count; i++)
+        out[i] = ((bytes[i] & 0x7f) + 128) * ((bytes[i] >> 7) * 2 - 1) * 0x1p-8;
+    double smallest_whole = job.zero_is_exact ? 0 : 1;
+    for (size_t i = 0; i < count; i++) {
+        double magnitude = fabs(values[i]), whole = magnitude + 0x1p52 - 0x1p52;
+        double size = job.of_scale * fabs(scales[i]) + job.of_value * magnitude + job.least;
+        double moved = values[i] + (out[i] * size + job.bias * magnitude);
+        moved = size <= DBL_MAX && size >= -DBL_MAX ? moved : values[i];
+        whole = whole < smallest_whole ? -1 : whole > job.largest_whole ? -1 : whole;
+        out[i] = magnitude == whole ? values[i] : moved;
+    }
+}
+
 static void shake_floats(void *context, size_t begin, size_t end, size_t worker)
 {
     (void)worker;
     const noise_job *job = context;
-    double *values = job->to->f;
-    tensor_read_doubles(values + begin, job->from, begin, end - begin);
-    uint64_t bits = 0;
-    for (size_t i = begin; i < end; i++, bits >>= 8) {
-        if (job->by_value) {
-            memcpy(&bits, &values[i], sizeof bits);
-            bits = rng_mix(job->seed + bits);
-        } else if (i % 8 == 0)
-            bits = rng_mix(job->seed + i);
-        double magnitude = fabs(values[i]);
-        if (magnitude == 0 ? job->zero_is_exact
-                           : magnitude <= job->largest_whole && magnitude == (int64_t)magnitude)
-            continue;
-        /* Never near zero, so that few samples are enough to show an element's spread. */
-        double draw = ((double)(bits & 0x7f) + 128) * (bits & 0x80 ? 0x1p-8 : -0x1p-8);
-        double scale = job->scale ? fabs(job->scale[i]) : magnitude;
-        double size = job->of_scale * scale + job->of_value * magnitude + job->least;
-        if (fabs(size) <= DBL_MAX)
-            values[i] += draw * size + job->bias * magnitude;
+    for (size_t first = begin; first < end; first += PIECE) {
+        size_t count = MIN(end - first, PIECE);
+        double before[PIECE];
+        uint8_t bytes[PIECE];
+        tensor_read_doubles(before, job->from, first, count);
+
+        draw_bytes(bytes, job, before, first, count);
+        add_errors(job->to->f + first, before, job->scale ? job->scale + first : before, bytes,
+                   *job, count);
     }
 }
 
@@ -248,6 +274,9 @@ static bool plan_float_noise(noise_job *job, const noise_source *source, const o
     charge_shortcuts(job, source, node, result);
     if (node_among(node, "Add Sub Mul Div Neg Sum Pow Mod Range CumSum ReduceSum"))
         spare_whole_numbers(job, type);
+    /* Among fractions in 16 bits, one in a thousand is whole by chance. */
+    if (dtype_is_coarse(type) && storage_shows(job->from))
+        job->largest_whole = 0;
     /* Every runtime rounds these alike, so a row that a mask of -1e9 has swallowed stays level. */
     job->by_value = node_among(node, "Add Sub Mul Div Sum");
     return true;
@@ -260,6 +289,27 @@ static bool passes_steps_on(const noise_source *source, const oxp_node *node)
            roles_have(source->roles, node_input(node, 0), ROLE_QUANTISED) &&
            node_among(node,
                       "Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Split Gather");
+}
+
+oxp_status noise_on_ties(const noise_source *source, const oxp_node *node, node_result *result)
+{
+    if (!result->leeways.count ||
+        !roles_have(source->roles, node_output(node, 0), ROLE_QUANTISED) ||
+        !dtype_is_integer(result->outputs[0]->type))
+        return OXP_OK;
+    const oxp_tensor *from = result->outputs[0];
+    oxp_tensor *to;
+    OXP_TRY(tensor_new(&to, sim_cache(source->sim), from->type, FORM_WIDE, from->rank, from->dims));
+    tensor_read(to->i, from, 0, from->count);
+    for (size_t n = 0; n < result->leeways.count; n++) {
+        const leeway *tie = &result->leeways.items[n];
+
+        if (tie->output == 0 && tie->count == 1 && tie->high - tie->low == 1)
+            to->i[tie->first] = (int64_t)(tie->high + tie->low) - to->i[tie->first];
+    }
+    tensor_unref(result->outputs[0]);
+    result->outputs[0] = to;
+    return OXP_OK;
 }
 
 oxp_status noise_on_result(const noise_source *source, const oxp_node *node, node_result *result)

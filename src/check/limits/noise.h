@@ -25,4 +25,8 @@ bool noise_touches_input(const noise_source *source, const oxp_value *value,
 OXP_CHECKED oxp_status noise_on_input(oxp_tensor **out, const noise_source *source,
                                       const oxp_value *value, const oxp_tensor *tensor);
 
+/* Adds no error, but breaks each tie of a quantiser the other way. */
+OXP_CHECKED oxp_status noise_on_ties(const noise_source *source, const oxp_node *node,
+                                     node_result *result);
+
 #endif

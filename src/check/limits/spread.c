@@ -1,16 +1,22 @@
 #include "check/limits/spread.h"
 
+#include "check/limits/similarity.h"
 #include <float.h>
 #include <math.h>
 
 enum {
-    PIECE = 512
+    PIECE = 512,
+    /* An element that moves in every other sample stays put in this many once in 16 times. */
+    SAMPLES_FOR_STRAGGLERS = 4,
+    MOVED_A_STRAGGLER = 16,
 };
 
 /* A limit is this many times the spread that noise of strength 1 gives. Such noise is an eighth of
  * a node's units, or one roundoff of a coarse type, so this covers the 4 roundoffs that storing may
  * cost, and 5% for the draws that fall short of their size. */
 #define SPREAD_FACTOR 4.2
+/* A tie that falls the other way is known exactly; the rest is for the rounding after it. */
+#define TIE_FACTOR 1.25
 
 oxp_status spread_widen(envelope_target *target, const oxp_tensor *sample, double factor)
 {
@@ -47,6 +53,7 @@ typedef struct noisy_run {
     noise_source source;
     size_t calls;
     bool free_choice; /* the nodes that decide are not held to their choices */
+    bool only_ties;
     bool flipped, misshapen;
 } noisy_run;
 
@@ -64,7 +71,8 @@ static oxp_status after_noisy_node(void *context, const oxp_node *node, node_res
     source.seed += (uint64_t)run->calls++ << 32;
     if (!run->free_choice)
         decisions_hold(&run->flipped, &run->e->decisions, node, result);
-    return noise_on_result(&source, node, result);
+    return run->only_ties ? noise_on_ties(&source, node, result)
+                          : noise_on_result(&source, node, result);
 }
 
 static oxp_status take_sample(void *context, const oxp_value *value, const oxp_tensor *tensor)
@@ -82,6 +90,8 @@ static oxp_status take_sample(void *context, const oxp_value *value, const oxp_t
         run->misshapen = true;
         return OXP_OK;
     }
+    if (run->only_ties)
+        return spread_widen(target, tensor, TIE_FACTOR);
     /* Integers move by whole steps, and no further than they were seen to. */
     if (dtype_is_integer(tensor->type) && !roles_have(run->source.roles, value, ROLE_QUANTISED))
         return spread_widen(target, tensor, 1);
@@ -135,7 +145,7 @@ static oxp_status run_noisy(noisy_run *run)
     sim_hooks hooks = {
         .bounds = true, .stand_in = noisy_stand_in, .after_node = after_noisy_node, .context = run};
     frame shaken = {.outer = e->scope};
-    oxp_status status = shake_inputs(&shaken, e, &run->source);
+    oxp_status status = run->only_ties ? OXP_OK : shake_inputs(&shaken, e, &run->source);
     if (!status)
         status = sim_run_window(e->referee->sim, &e->window, &shaken, e->values.items,
                                 e->values.count, (tensor_sink){take_sample, run}, &hooks);
@@ -149,6 +159,10 @@ static oxp_status run_noisy(noisy_run *run)
 
 oxp_status spread_draw_sample(envelope *e)
 {
+    /* Where a sum lands between two steps throughout, as erf + 1 does, chance leaves one element in
+     * 4,096 unmoved by all samples. */
+    if (e->samples == 1 && e->referee->roles.quantised && !e->model.converted)
+        OXP_TRY(run_noisy(&(noisy_run){e, source_for(e, 0), .only_ties = true}));
     noisy_run held = {.e = e, .source = source_for(e, e->samples++)};
     OXP_TRY(run_noisy(&held));
     /* The noise has reached a size that is computed from data. */
@@ -196,4 +210,34 @@ oxp_status spread_survey(envelope *e)
         e->steps |= node_is_discontinuous(e->window.nodes[i]) &&
                     roles_computes(&e->referee->roles, e->window.nodes[i]);
     return e->decides && e->varies ? find_decisions(e) : OXP_OK;
+}
+
+bool spread_take_stragglers(const envelope *e, envelope_target *target, const oxp_tensor *candidate,
+                            const judgement *j)
+{
+    const oxp_tensor *right = target->right;
+    size_t quantisers = 0, moved = 0;
+    for (size_t n = 0; n < e->window.count; n++)
+        quantisers += node_has_trait(e->window.nodes[n], TRAIT_QUANTISES) ||
+                      node_has_trait(e->window.nodes[n], TRAIT_QLINEAR);
+    if (quantisers < 2 || e->model.converted || e->samples < SAMPLES_FOR_STRAGGLERS || !j->marks ||
+        !target->spread || !tensor_holds_numbers(right) || j->count != right->count)
+        return false;
+    double largest = 0;
+    bool lacks_room = false;
+    for (size_t i = 0; i < right->count; i++) {
+        double error = j->marks[i] == MARK_WRONG
+                           ? fabs(tensor_double_at(candidate, i) - tensor_double_at(right, i))
+                           : 0;
+        largest = isnan(error) ? INFINITY : fmax(largest, error);
+        lacks_room |= error > target->spread[i];
+    }
+    for (size_t i = 0; i < right->count; i++)
+        moved += target->spread[i] >= largest;
+    if (!lacks_room || j->wrong * MOVED_A_STRAGGLER > moved)
+        return false;
+    for (size_t i = 0; i < right->count; i++)
+        target->spread[i] =
+            j->marks[i] == MARK_WRONG ? fmax(target->spread[i], largest) : target->spread[i];
+    return true;
 }

@@ -16,4 +16,9 @@ OXP_CHECKED oxp_status spread_draw_sample(envelope *e);
 OXP_CHECKED oxp_status spread_widen(envelope_target *target, const oxp_tensor *sample,
                                     double factor);
 
+/* Behind several quantisers a tie moves an element by a whole step or not at all, so samples miss a
+ * few of the elements that can move. If `j` has only such, gives them that room, and says so. */
+bool spread_take_stragglers(const envelope *e, envelope_target *target, const oxp_tensor *candidate,
+                            const judgement *j);
+
 #endif

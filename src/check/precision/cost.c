@@ -8,8 +8,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A Relu after it takes all of a range's loss back, but for a step's worth near 0. */
-#define SLIGHTEST_LOSS 2e-3
+/* What float32 networks drift by. A range with no room below 0 that moves the outputs by more is
+ * another function. */
+#define SLIGHTEST_LOSS 2e-5
+/* Any calibrated range cuts off a few values of an input that was made up. That says more of the
+ * input than of the range. */
+#define FEW_OUTLIERS 0.02
 /* The gap of a tensor half of whose elements have become one value. */
 #define FLATTENED_GAP 0.25
 /* Tiny probabilities round to 0 in any honest conversion, so among its like a slice counts only
@@ -169,6 +173,15 @@ static oxp_status name_constants(const loss_table *t, finding *f, const layer_lo
     return OXP_OK;
 }
 
+/* Whether its loss comes from the ends of its range, and not from its step. */
+static bool cuts_off(const loss_table *t, const layer_loss *layer)
+{
+    if (layer->clipped == 0)
+        return false;
+    tensor_stats truth = tensor_statistics(truth_of(t, layer));
+    return layer->own_error * hypot(truth.mean, truth.std) > layer->grid.step / 2;
+}
+
 static oxp_status describe_range(const loss_table *t, finding *f, const layer_loss *layer)
 {
     checker *c = t->job->c;
@@ -180,8 +193,7 @@ static oxp_status describe_range(const loss_table *t, finding *f, const layer_lo
                            ((double)dtype_min(grid.type) - grid.zero) * grid.step,
                            ((double)dtype_max(grid.type) - grid.zero) * grid.step, grid.step,
                            truth.min, truth.max));
-    bool cuts =
-        layer->clipped > 0 && layer->own_error * hypot(truth.mean, truth.std) > grid.step / 2;
+    bool cuts = cuts_off(t, layer);
     if (layer->rectifies)
         OXP_TRY(checker_append(
             c, f, "it has no room below 0, as if its zero point were lost or a Relu added"));
@@ -259,7 +271,10 @@ static bool is_culprit(const loss_table *t, const layer_loss *layer)
 {
     /* Reading a true tensor through a bad range, or as 0, repeats that loss. */
     bool repeats = !layer->grid.step && follows_culprit(t, layer->value->producer, FARTHEST_JOIN);
-    if (repeats || !(layer->grid.step || is_16_bit(layer) || layer->overflows))
+    bool outliers =
+        t->job->c->sample.generated && layer->clipped < FEW_OUTLIERS && cuts_off(t, layer);
+    if (repeats || (outliers && !layer->rectifies) ||
+        !(layer->grid.step || is_16_bit(layer) || layer->overflows))
         return false;
     return layer->effect > NOTABLE_LOSS || (layer->rectifies && layer->effect > SLIGHTEST_LOSS) ||
            (layer->effect > HARMLESS_LOSS && (layer->own_error > NOTABLE_LOSS || layer->overflows));
@@ -268,9 +283,7 @@ static bool is_culprit(const loss_table *t, const layer_loss *layer)
 static oxp_status fail_output(checker *c, const oxp_value *output, const char *why)
 {
     OXP_TRY(why ? OXP_OK : error_memory());
-    return pointer_get(&c->sample.disagrees, output)
-               ? OXP_OK
-               : pointer_put(&c->sample.memory, &c->sample.disagrees, output, why);
+    return pointer_put(&c->sample.memory, &c->sample.disagrees, output, why);
 }
 
 /* The elements of the smallest part, if a Concat has joined the tensor from several; else 0. */
@@ -369,8 +382,12 @@ static oxp_status judge_losses(loss_table *t)
     checker *c = t->job->c;
     const value_list *outputs = &c->model->graph->outputs;
     bool accused = false;
-    for (size_t i = 0; i < outputs->count && c->sample.purpose == SAMPLE_ORDINARY; i++)
-        OXP_TRY(accuse_flattening(&accused, t, outputs->items[i]));
+    pointer_map flattened = {0};
+    for (size_t i = 0; i < outputs->count && c->sample.purpose == SAMPLE_ORDINARY; i++) {
+        bool flat = false;
+        OXP_TRY(accuse_flattening(&flat, t, outputs->items[i]));
+        OXP_TRY(flat ? pointer_put(&t->memory, &flattened, outputs->items[i], t) : OXP_OK);
+    }
     for (size_t i = 0; i < t->layers.count; i++) {
         layer_loss *layer = t->layers.items[i];
         if (!layer->is_guilty && is_culprit(t, layer) &&
@@ -382,7 +399,8 @@ static oxp_status judge_losses(loss_table *t)
         return note_worst_range(t);
     for (size_t i = 0; i < outputs->count; i++) {
         const layer_loss *last = pointer_get(&t->by_value, outputs->items[i]);
-        if (last && last->accumulated > HARMLESS_LOSS)
+        if (last && last->accumulated > HARMLESS_LOSS &&
+            !pointer_get(&flattened, outputs->items[i]))
             OXP_TRY(
                 fail_output(c, outputs->items[i],
                             isinf(last->accumulated)

@@ -222,6 +222,16 @@ static bool rounds(const loss_table *t, const oxp_node *node, const node_result 
            node_has_trait(node, TRAIT_QUANTISES) || node_among(node, "Clip Where Max Min Pad");
 }
 
+/* Without its steps, so that a Relu further on takes the whole loss back. */
+static oxp_status rectify(oxp_tensor **out, const oxp_tensor *truth)
+{
+    OXP_TRY(tensor_new(out, NULL, truth->type, FORM_WIDE, truth->rank, truth->dims));
+    tensor_read_doubles((*out)->f, truth, 0, truth->count);
+    for (size_t i = 0; i < truth->count; i++)
+        (*out)->f[i] = fmax((*out)->f[i], 0);
+    return OXP_OK;
+}
+
 static oxp_status record_loss(loss_run *run, const oxp_node *node, oxp_value *value,
                               const oxp_tensor *own, const oxp_tensor *truth)
 {
@@ -236,7 +246,9 @@ static oxp_status record_loss(loss_run *run, const oxp_node *node, oxp_value *va
         layer->is_victim |= node_read(node, i) && pointer_get(&run->beyond, node_read(node, i));
     bool loses = layer->own_error > FLOAT32_ERROR || layer->overflows ||
                  (layer->underflows && dtype_is_coarse(own->type));
-    oxp_status status = loses ? tensor_to_form(&layer->own, NULL, reals, FORM_STORED) : OXP_OK;
+    oxp_status status = !loses             ? OXP_OK
+                        : layer->rectifies ? rectify(&layer->own, truth)
+                                           : tensor_to_form(&layer->own, NULL, reals, FORM_STORED);
     tensor_unref(reals);
     OXP_TRY(status);
     status = loses ? VEC_PUSH(&t->memory, &t->layers, layer) : OXP_OK;

@@ -3,6 +3,11 @@
 #include "check/pairing/twins.h"
 #include <math.h>
 
+/* ONNX Runtime's quantiser drops a Clip behind a Split, and keeps the Split's range. While that is
+ * wider by at most this share, the Clip was meant, and what is left of it is a cost. A dropped Relu
+ * leaves about half. */
+#define INHERITED_EXCESS 0.2
+
 static double end_of(quant_grid grid, bool high)
 {
     return ((double)(high ? dtype_max(grid.type) : dtype_min(grid.type)) - grid.zero) * grid.step;
@@ -55,11 +60,12 @@ oxp_status ranges_resolve(const unrounded_model *u, const oxp_node *node, const 
     if (!clip)
         return OXP_OK;
     const oxp_node *activation = activation_after(theirs, their_values, NULL);
-    double low, high, step = clip->grid.step;
+    double low, high, span = end_of(clip->grid, true) - end_of(clip->grid, false);
+    double room = clip->inherited ? INHERITED_EXCESS * span : clip->grid.step;
     bool stands_for = node_clips(&low, &high, activation, their_values);
     if (stands_for && !(other && pointer_get(&other->clip_of, activation)))
-        stands_for = end_of(clip->grid, false) >= low - step &&
-                     end_of(clip->grid, true) <= high + step &&
+        stands_for = end_of(clip->grid, false) >= low - room &&
+                     end_of(clip->grid, true) <= high + room &&
                      !activation_after(node_output(node, 0), NULL, u);
     return range_clip_set(clip, stands_for ? low : -INFINITY, stands_for ? high : INFINITY);
 }

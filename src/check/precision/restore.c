@@ -123,6 +123,7 @@ static oxp_status restore_whole(restorer *r, rounded_weight *w)
         status = remark_on_turning(r, w, chosen.original);
     if (!status && best.fit && chosen.original->rounded)
         chosen.original->rounded->is_original = true;
+    w->blindness = best.blindness;
     if (!status && best.fit)
         status = put_in_place(w, best.read);
     tensor_unref(best.read);

@@ -12,6 +12,8 @@ enum {
     /* Truncation sends every other element astray, and rounding with care one in ten. Where fewer
      * than one in so many go, the rest show that the nearest step was meant. */
     ELEMENTS_ASTRAY = 25,
+    /* Too few for standard deviations. That all of them move outwards happens once in 256 times. */
+    FEWEST_UNANIMOUS = 8,
     FEWEST_A_CHANNEL = 8, /* a factor would fit fewer elements by chance */
 };
 
@@ -42,7 +44,8 @@ static bool is_clamped(const weight_coding *coding, coded_element at, double val
 
 typedef struct tally {
     size_t outliers, astray, far; /* beyond a step, half of one, and FAR_ASTRAY */
-    double squares;
+    size_t outwards;              /* of those astray */
+    double squares, steps;        /* the latter sums the elements' sizes */
     double lean, tilt,
         tilt_squares; /* of those astray: plain, and by the element's sign and size */
 } tally;
@@ -52,6 +55,7 @@ static void count_element(tally *t, const weight_coding *coding, coded_element a
                           double original, double theirs, double slack)
 {
     double error = value - original;
+    t->steps += at.step > 0 && isfinite(value) ? fabs(value) / at.step : 0;
     if (value == original || (isnan(value) && isnan(original)))
         return;
     /* Two roundings on one grid are the same rounding. */
@@ -69,6 +73,7 @@ static void count_element(tally *t, const weight_coding *coding, coded_element a
     }
     double sign = error > 0 ? 1 : -1, size = original / step;
     t->astray++;
+    t->outwards += error * original > 0;
     t->far += fabs(error) > FAR_ASTRAY * step + slack;
     t->squares += error * error / (step * step);
     t->lean += sign;
@@ -152,12 +157,20 @@ oxp_status rounding_test_run(rounding_test *out, const weight_part *p)
     }
     /* A floating type's step is so fine that truncating to it is no other function. */
     bool leans = fabs(t.lean) > SYSTEMATIC_SIGMAS * sqrt((double)t.astray) ||
-                 fabs(t.tilt) > SYSTEMATIC_SIGMAS * sqrt(t.tilt_squares);
+                 fabs(t.tilt) > SYSTEMATIC_SIGMAS * sqrt(t.tilt_squares) ||
+                 (t.astray >= FEWEST_UNANIMOUS && (!t.outwards || t.outwards == t.astray));
     bool isolated = t.far && t.astray * ELEMENTS_ASTRAY < out->read->count;
     if (!t.outliers && (!(leans || isolated) ||
                         (dtype_is_float(w->coding.type) && dtype_bits(w->coding.type) >= 16))) {
         out->fit = t.astray ? FIT_NEAR : FIT_NEAREST;
         out->distance = t.squares;
+        /* A factor of 1 + f sends each element astray with a chance of f times its size in steps.
+         */
+        out->blindness = dtype_is_float(w->coding.type) && dtype_bits(w->coding.type) >= 16
+                             ? 2 * dtype_roundoff(w->coding.type)
+                         : t.steps > 0
+                             ? fmin(2 * FEWEST_UNANIMOUS, (double)out->read->count) / t.steps
+                             : 0;
         return OXP_OK;
     }
     tensor_unref(out->read);

@@ -20,6 +20,7 @@ typedef enum rounding_fit {
 
 typedef struct rounding_test {
     rounding_fit fit;
+    double blindness; /* a factor this near to 1 would have passed too */
     double distance;  /* the sum of the squares, in steps */
     oxp_tensor *read; /* the original's elements, unless it is FIT_NONE; the caller drops it */
 } rounding_test;

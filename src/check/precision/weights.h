@@ -27,6 +27,7 @@ typedef struct rounded_weight {
     oxp_tensor **place;     /* where the unrounded model holds it, with a reference */
     const oxp_value *value; /* or NULL, for an attribute */
     weight_state state;
+    double blindness;   /* see rounding_test */
     bool is_original;   /* of a weight of the other model, which now has these values */
     const char *remark; /* how it differs from its original, or NULL */
 } rounded_weight;

@@ -8,10 +8,12 @@
 #include <string.h>
 
 enum {
-    MOST_ROUNDS = 16,    /* searches of one graph for yet another fault */
-    MOST_THINNED = 256,  /* nodes that are tried one by one */
-    SLIDING_NODES = 24,  /* the least in a window that slides over a graph */
-    OVERLAP_NODES = 16,  /* more than any fusion spans, but that of a whole attention block */
+    MOST_ROUNDS = 16,   /* searches of one graph for yet another fault */
+    MOST_THINNED = 256, /* nodes that are tried one by one */
+    SLIDING_NODES = 24, /* the least in a window that slides over a graph */
+    OVERLAP_NODES = 16, /* more than any fusion spans, but that of a whole attention block */
+    /* In lower precision the limits of a deeper region hide more than they show. */
+    DEEPEST_REGION = 96,
     COSTLY_WINDOWS = 4,  /* the most that slide over a graph where each run is costly */
     MOST_HANGING = 1024, /* nodes; more may keep a sound optimiser busy for seconds */
     WINDOW_BYTES = 256 << 20,
@@ -180,6 +182,7 @@ typedef struct graph_search {
     pointer_map settled;
     pointer_map tried_alone; /* products that may saturate */
     size_t ties;
+    pointer_map slid_over; /* nodes of deep regions */
     const window *within;  /* unless NULL, `values` holds only the tensors that it needs */
     bool stands_for_whole; /* no deployed run judges what its windows cannot */
     size_t doubts;         /* regions of the optimised graph that were not shown to be right */
@@ -373,6 +376,41 @@ static oxp_status keep_survivor(void *context, const oxp_value *value, const oxp
     return alike || value->is_output ? frame_put(&g->survivors, value, tensor) : OXP_OK;
 }
 
+/* Regions that share a residual stream overlap, so each node is taken only once. */
+static oxp_status slide_over(graph_search *g, const window *deep)
+{
+    size_t first = 0;
+    while (first < deep->count && pointer_get(&g->slid_over, deep->nodes[first]))
+        first++;
+    node_list fresh = {0};
+    for (size_t i = first - MIN(first, OVERLAP_NODES); first < deep->count && i < deep->count;
+         i++) {
+        if (i < first || !pointer_get(&g->slid_over, deep->nodes[i]))
+            OXP_TRY(VEC_PUSH(&g->memory, &fresh, deep->nodes[i]));
+        OXP_TRY(pointer_put(&g->memory, &g->slid_over, deep->nodes[i], g));
+    }
+    g->doubts++;
+    return search_sliding(g, &(window){deep->graph, fresh.items, fresh.count});
+}
+
+static bool has_survived(void *context, const oxp_value *value)
+{
+    return frame_get(context, value) != NULL;
+}
+
+static oxp_status judge_region(graph_search *g, envelope *e, oxp_value *value)
+{
+    checker *c = g->search.c;
+    OXP_TRY(window_behind(&e->window, &e->memory, value->graph, &value, 1, has_survived,
+                          &g->survivors));
+    if (e->window.count > DEEPEST_REGION && g->search.reason == SEARCH_DOUBTFUL &&
+        (c->sample.whole.coarse || c->referee.roles.quantised) && !runtime_is_costly(c))
+        return slide_over(g, &e->window);
+    OXP_TRY(envelope_add_targets(e, &value, 1));
+    OXP_TRY(envelope_simulate(e));
+    return settle_region(g, e, value);
+}
+
 /* Replays the original nodes between the survivors. */
 static oxp_status judge_survivors(graph_search *g, const window *whole)
 {
@@ -384,10 +422,8 @@ static oxp_status judge_survivors(graph_search *g, const window *whole)
             continue;
         OXP_TRY(
             monitor_tick(c->options->watcher, "looking inside the optimised run", i, made.count));
-        envelope e;
-        status = envelope_behind(&e, &c->referee, c->rounding, &g->survivors, made.items[i]);
-        if (!status)
-            status = settle_region(g, &e, made.items[i]);
+        envelope e = {&c->referee, c->rounding, {0}, &g->survivors};
+        status = judge_region(g, &e, made.items[i]);
         if (simulator_declined(status)) {
             /* A fault before this region has left it inputs that do not fit. */
             oxp_error_free(status);

@@ -9,12 +9,15 @@
 #include "check/sources/saved.h"
 #include "check/sources/saved_arithmetic.h"
 #include "check/sources/saved_lowered.h"
+#include "check/sources/saved_rows.h"
 #include "check/sources/sources.h"
 
 typedef struct framework_link {
     checker *c;
     saved_envelopes limits;
     saved_lowered lowered;
+    row_layout rows;
+    bool rows_agree;            /* as a set, within what rounding leaves open */
     oxp_value *beyond_rounding; /* an output that only the measured rounding shows to be wrong */
     envelope *whole;            /* the one that `wrong` was judged by */
     profile profile;            /* of the steps */
@@ -284,9 +287,10 @@ static oxp_status judge_outputs(framework_link *link, arithmetic model)
         bool judgeable;
         OXP_TRY(cover_output(&judgeable, c, outputs->items[i]));
         const char *excess = NULL;
-        if (judgeable && link->lowered.u)
+        bool in_rows = row_layout_has(&link->rows, outputs->items[i]);
+        if (judgeable && link->lowered.u && !in_rows)
             OXP_TRY(saved_lowered_judge(&excess, &link->lowered, i));
-        if (!judgeable || (link->lowered.u && !excess))
+        if (!judgeable || (in_rows ? link->rows_agree : link->lowered.u && !excess))
             continue;
         /* A cure is tried within an envelope, so it needs an output that fails there too. */
         if (!link->limits.plain && !link->limits.lowered.targets.count)
@@ -325,13 +329,23 @@ static oxp_status blame_beyond_rounding(checker *c, const oxp_value *output)
         STR_ARG(output->name));
 }
 
+static oxp_status open_outputs_alone(framework_link *link)
+{
+    checker *c = link->c;
+    OXP_TRY(row_layout_find(&link->rows, &c->sample.memory, c->model->graph, &c->sample.expected));
+    OXP_TRY(saved_rows_reorder(c, &link->rows));
+    OXP_TRY(saved_lowered_open(&link->lowered, c, &link->rows));
+    return link->lowered.u && link->rows.outputs.count
+               ? saved_rows_judge(&link->rows_agree, &link->lowered)
+               : OXP_OK;
+}
+
 static oxp_status compare(framework_link *link)
 {
     checker *c = link->c;
     OXP_TRY(saved_pair_outputs(c));
     OXP_TRY(c->options->varied_from ? padding_find(&link->masks, c) : OXP_OK);
-    OXP_TRY(saved_has_steps(c) || c->options->varied_from ? OXP_OK
-                                                          : saved_lowered_open(&link->lowered, c));
+    OXP_TRY(saved_has_steps(c) || c->options->varied_from ? OXP_OK : open_outputs_alone(link));
     OXP_TRY(judge_outputs(link, saved_model(c)));
     if ((link->wrong || link->beyond_rounding) && c->sample.generated)
         return checker_needs_inputs(c, c->options->against_name);

@@ -10,7 +10,8 @@
 #include <math.h>
 
 enum {
-    MOST_DRAWS = 12
+    USUAL_DRAWS = 12,
+    MOST_DRAWS = 48 /* for an error near the limit, which 12 draws leave uncertain by a third */
 };
 /* The real rounding of the weights is one more draw like ours. An error within the first factor of
  * the draws so far needs no more of them. After the last, the limit is the second, and as many of
@@ -32,8 +33,25 @@ enum {
 };
 
 typedef struct output_drift {
-    double sum[MEASURES], squares[MEASURES]; /* over the draws */
+    draw_statistics by[MEASURES];
 } output_drift;
+
+void draw_statistics_add(draw_statistics *s, double error)
+{
+    s->count++;
+    s->sum += error;
+    s->squares += error * error;
+}
+
+double draw_statistics_limit(const draw_statistics *s)
+{
+    double count = (double)s->count, mean = s->sum / count,
+           deviation = sqrt(fmax(s->squares / count - mean * mean, 0));
+    if (!isfinite(mean))
+        return 0;
+    return s->count < USUAL_DRAWS ? PLAINLY_ROUNDING * mean
+                                  : DRAW_FACTOR * mean + DRAW_SIGMAS * deviation;
+}
 
 static void measure(double *out, const oxp_tensor *t, const oxp_tensor *from)
 {
@@ -43,7 +61,7 @@ static void measure(double *out, const oxp_tensor *t, const oxp_tensor *from)
 }
 
 /* A framework that rounded too is judged by its own arithmetic, and choices by their inputs. */
-static bool applies(const checker *c)
+static bool applies(const checker *c, const row_layout *rows)
 {
     const value_list *outputs = &c->model->graph->outputs;
     if (c->options->arithmetic || !model_is_lowered(&c->referee.roles))
@@ -51,6 +69,8 @@ static bool applies(const checker *c)
     for (size_t i = 0; i < outputs->count; i++) {
         const oxp_tensor *saved = frame_own(&c->sample.expected, outputs->items[i]),
                          *own = envelope_find(&c->sample.whole, outputs->items[i])->right;
+        if (row_layout_has(rows, outputs->items[i]) && !dtype_is_coarse(saved->type))
+            continue;
         if (saved && (!tensor_holds_numbers(saved) || !dtype_is_float(saved->type) ||
                       !same_structure(saved, own) || dtype_is_coarse(saved->type) ||
                       (storage_shows(saved) && storage_type(saved)) || storage_lattice(saved).step))
@@ -80,8 +100,8 @@ static oxp_status feed_copy(saved_lowered *s)
 static oxp_status find_choice(void *context, oxp_node *node)
 {
     saved_lowered *s = context;
-    if (node_is_random(node) ||
-        (node_decides(node, &s->truth) && roles_computes(&s->plain.roles, node)))
+    bool decides = node_decides(node, &s->truth) && roles_computes(&s->plain.roles, node);
+    if (node_is_random(node) || (decides && !s->rows->outputs.count))
         s->drifts = NULL;
     return OXP_OK;
 }
@@ -101,10 +121,10 @@ static oxp_status open_copy(saved_lowered *s)
     return graph_walk(s->u->model->graph, find_choice, s);
 }
 
-oxp_status saved_lowered_open(saved_lowered *out, checker *c)
+oxp_status saved_lowered_open(saved_lowered *out, checker *c, const row_layout *rows)
 {
-    *out = (saved_lowered){c};
-    oxp_status status = applies(c) ? open_copy(out) : OXP_OK;
+    *out = (saved_lowered){c, rows};
+    oxp_status status = applies(c, rows) ? open_copy(out) : OXP_OK;
     if (status || !out->drifts || out->u->still_rounds.count)
         out->u = NULL;
     if (!simulator_declined(status))
@@ -113,43 +133,45 @@ oxp_status saved_lowered_open(saved_lowered *out, checker *c)
     return OXP_OK;
 }
 
-static oxp_status draw(saved_lowered *s)
+oxp_status saved_lowered_draw(frame *results, saved_lowered *s, uint64_t seed)
 {
     const oxp_graph *graph = s->u->model->graph;
-    frame moved = {.outer = &s->truth}, results = {0};
+    frame moved = {.outer = &s->truth};
     envelope none = {&s->plain};
     window whole = window_of_graph(graph);
-    rng random = {s->draws++};
+    rng random = {seed};
     oxp_status status = monitor_tick(s->c->options->watcher, "rounding the weights anew", 0, 0);
     for (size_t i = 0; !status && i < s->u->weights.count; i++)
         if (s->u->weights.items[i]->value)
             status = weight_dither(&moved, s->u->weights.items[i], &random);
     if (!status)
         status =
-            envelope_simulate_part(&none, &whole, &moved, &graph->outputs, frame_sink(&results));
-    for (size_t i = 0; !status && i < graph->outputs.count; i++) {
-        double by[MEASURES];
-        measure(by, frame_own(&results, graph->outputs.items[i]),
-                frame_get(&s->truth, graph->outputs.items[i]));
-        for (int m = 0; m < MEASURES; m++) {
-            s->drifts[i].sum[m] += by[m];
-            s->drifts[i].squares[m] += by[m] * by[m];
-        }
-    }
+            envelope_simulate_part(&none, &whole, &moved, &graph->outputs, frame_sink(results));
     envelope_free(&none);
     frame_clear(&moved);
+    return status;
+}
+
+static oxp_status draw(saved_lowered *s)
+{
+    const value_list *outputs = &s->u->model->graph->outputs;
+    frame results = {0};
+    oxp_status status = saved_lowered_draw(&results, s, s->draws++);
+    for (size_t i = 0; !status && i < outputs->count; i++) {
+        double by[MEASURES];
+        measure(by, frame_own(&results, outputs->items[i]),
+                frame_get(&s->truth, outputs->items[i]));
+        for (int m = 0; m < MEASURES; m++)
+            draw_statistics_add(&s->drifts[i].by[m], by[m]);
+    }
     frame_clear(&results);
     return status;
 }
 
-static double weights_limit(const saved_lowered *s, size_t at, int m)
+static bool is_near(const double *error, const double *limit)
 {
-    double count = (double)s->draws, mean = s->drifts[at].sum[m] / count,
-           deviation = sqrt(fmax(s->drifts[at].squares[m] / count - mean * mean, 0));
-    if (!isfinite(mean))
-        return 0;
-    return s->draws < MOST_DRAWS ? PLAINLY_ROUNDING * mean
-                                 : DRAW_FACTOR * mean + DRAW_SIGMAS * deviation;
+    return error[NORM] <= DRAW_FACTOR * limit[NORM] &&
+           error[LARGEST] <= DRAW_FACTOR * limit[LARGEST];
 }
 
 static bool within(const double *error, const double *limit)
@@ -176,10 +198,12 @@ oxp_status saved_lowered_judge(const char **excess, saved_lowered *s, size_t at)
         limit[m] = cost[m] = factor ? factor * cost[m] : 0;
     bool agrees =
         within(error, limit) || within(from_file, limit) || from_file[NORM] <= LEAST_ERROR;
-    for (bool first = true; !agrees && (first || s->draws < MOST_DRAWS); first = false) {
+    for (bool first = true;
+         !agrees && (first || s->draws < (is_near(error, limit) ? MOST_DRAWS : USUAL_DRAWS));
+         first = false) {
         OXP_TRY(first && s->draws ? OXP_OK : draw(s));
         for (int m = 0; m < MEASURES; m++)
-            limit[m] = fmax(cost[m], weights_limit(s, at, m));
+            limit[m] = fmax(cost[m], draw_statistics_limit(&s->drifts[at].by[m]));
         agrees = within(error, limit);
     }
     *excess = NULL;

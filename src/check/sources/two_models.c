@@ -3,6 +3,7 @@
 
 #include "check/precision/ranges.h"
 #include "check/precision/restore.h"
+#include "check/sharpness.h"
 #include "model/validate.h"
 
 #define TUNED                                                                                 \
@@ -70,6 +71,19 @@ static oxp_status take_out_rounding(checker *c, int side)
     return referee_init(&m->copy_referee, m->unrounded->model, c->referee.sim, c->referee.runtime);
 }
 
+/* Only a product's weights count: a bias that is off by a share of itself is no such fault of the
+ * layer. */
+static void count_blindness(checker *c, const rounded_weight *w, bool is_ours)
+{
+    const oxp_node *reader = w->value && w->value->uses.count ? w->value->uses.items[0].node : NULL;
+    while (reader && (node_only_views(reader) || node_is(reader, "Transpose")) &&
+           node_output(reader, 0)->uses.count)
+        reader = node_output(reader, 0)->uses.items[0].node;
+    if (node_has_trait(reader, TRAIT_PRODUCT) && (*w->place)->rank > 1)
+        sharpness_limit(c, is_ours ? node_output(reader, 0) : c->model->graph->outputs.items[0],
+                        w->blindness);
+}
+
 static oxp_status restore_weights(checker *c)
 {
     reference_state *state = c->reference;
@@ -86,6 +100,9 @@ static oxp_status restore_weights(checker *c)
     if (ours && ours->clips.count && theirs)
         OXP_TRY(ranges_keep(theirs));
     state->inexact.tuned = ours ? weights_were_tuned(ours) : theirs && weights_were_tuned(theirs);
+    const unrounded_model *lowered = ours ? ours : theirs;
+    for (size_t i = 0; lowered && i < lowered->weights.count; i++)
+        count_blindness(c, lowered->weights.items[i], lowered == ours);
     return OXP_OK;
 }
 

@@ -178,8 +178,16 @@ double round_to_small_float(const step_range *range, size_t index, double value,
 
 static double saturated_step(const step_range *range, double steps, double zero)
 {
-    double value = rint(steps) + zero;
+    /* As rint, which is a call where the CPU's own rounding cannot be assumed. */
+    double value = (fabs(steps) < 0x1p51 ? steps + 0x1.8p52 - 0x1.8p52 : steps) + zero;
     return value > range->most ? range->most : value >= range->least ? value : range->least;
+}
+
+/* Turns most elements down without rounding them twice more. */
+static bool may_be_tie(double steps, double doubt)
+{
+    double size = fabs(steps);
+    return size >= 0x1p52 || fabs(size - (double)(int64_t)size - 0.5) <= 2 * doubt;
 }
 
 int64_t round_to_step(const step_range *range, size_t index, double steps, double doubt,
@@ -188,7 +196,7 @@ int64_t round_to_step(const step_range *range, size_t index, double steps, doubl
     if (isnan(steps)) {
         op_allow(range->call, (leeway){0, index, 1, range->least, range->most,
                                        "the specification does not say how NaN is quantised"});
-    } else if (range->call->bounds && isfinite(doubt)) {
+    } else if (range->call->bounds && isfinite(doubt) && may_be_tie(steps, doubt)) {
         double low = saturated_step(range, steps - doubt, zero);
         double high = saturated_step(range, steps + doubt, zero);
         if (low != high)
