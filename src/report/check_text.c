@@ -338,7 +338,7 @@ static void print_ranking(text_out t, const json_t *root)
                    get_text(top[i], *get_text(top[i], "reference_op") ? "reference_op" : "op"));
         print_sqnr(&rows, get_number(top[i], "sqnr"));
         print_sqnr(&rows, get_number(top[i], "accumulated_sqnr"));
-        table_cell(&rows, STYLE_PLAIN, "%.2g%%", 100 * get_number(top[i], "clipped"));
+        table_cell(&rows, STYLE_PLAIN, "%.3g%%", 100 * get_number(top[i], "clipped"));
         table_cell(&rows, STYLE_PLAIN, "%s",
                    isnan(effect) ? "not measured" : text_number(effect).text);
     }

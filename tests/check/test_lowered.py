@@ -73,6 +73,47 @@ def test_a_range_is_judged_by_the_values_of_the_reference(check, tmp_path):
     assert first["clipped"] == pytest.approx(outside, abs=0.01)
 
 
+def test_a_generated_input_that_the_calibration_did_not_have_in_mind(check, tmp_path):
+    pixels = {"x": np.abs(X["x"]) / 8}
+    assert noted(check(lower(network(), pixels, tmp_path, "QDQ"), against=network()))
+    wrong = lower(network(activation="Sigmoid"), pixels, tmp_path, "QDQ")
+    assert check(wrong, against=network(), status=1)["blame"] == ["model"]
+
+
+def test_ties_behind_several_quantisers_are_no_fault_of_the_runtime(check, tmp_path):
+    """Erf + 1 lands between two steps in every element."""
+    body = "a = MatMul(x, w)  e = Erf(a)  s = Add(e, one)  m = Mul(a, s)  y = MatMul(m, v)"
+    weights = {"w": W["w"] * 3, "v": W["v"], "one": np.float32(1)}
+    model = named(f"g (float[N,{SIZE}] x) => (float[N,{SIZE}] y) {{ {body} }}", weights)
+    many = {"x": random_array(2000, SIZE)}
+    check(lower(model, many, tmp_path, "QDQ"), many)
+
+
+def detector(factor=1.0, count=20):
+    text = """g (float[200,64] x) => (float[K,4] boxes, float[K] scores) {
+        h = MatMul(x, w)  r = Relu(h)  b = MatMul(r, corners)  s = MatMul(r, score)
+        flat = Squeeze(s)  scores, at = TopK(flat, k)  boxes = Gather(b, at) }"""
+    heads = {"corners": W["v"][:, :4] * np.float32(factor), "score": W["u"][:, :1].copy()}
+    return named(text, {"w": W["w"], "k": np.array([count])} | heads)
+
+
+ANCHORS = {"x": random_array(200, SIZE, seed=9)}
+
+
+def test_detections_count_in_any_order_but_each_box_keeps_its_score(check):
+    saved = run_ort(detector(), ANCHORS)
+    turned = {name: rows[::-1] for name, rows in saved.items()}
+    assert noted(check(detector(), ANCHORS, against=turned))
+    check(detector(), ANCHORS, against=saved | {"boxes": turned["boxes"]}, status=1)
+
+
+def test_a_quantised_detector_may_choose_other_rows_but_not_move_them(check, tmp_path):
+    saved = run_ort(detector(), ANCHORS)
+    check(lower(detector(), ANCHORS, tmp_path, "QDQ"), ANCHORS, against=saved)
+    for wrong in detector(factor=1.2), detector(count=12):
+        check(lower(wrong, ANCHORS, tmp_path, "QDQ"), ANCHORS, against=saved, status=1)
+
+
 def test_the_sqnr_of_a_layer_is_that_of_numpy(check, tmp_path):
     report = check(lower(network(), X, tmp_path, "float16"), X, against=network())
     first = next(layer for layer in report["layers"] if layer["op"] == "Cast" and "sqnr" in layer)

@@ -200,7 +200,7 @@ static oxp_status describe_range(const loss_table *t, finding *f, const layer_lo
     f->fix = cuts ? "calibrate on inputs like these, or leave this tensor in float"
                   : "leave this tensor in float, or give the parts with small values a scale of "
                     "their own";
-    return cuts ? checker_append(c, f, "that cuts off %.2g%% of them, and %.0f%% of their norm",
+    return cuts ? checker_append(c, f, "that cuts off %.3g%% of them, and %.0f%% of their norm",
                                  100 * layer->clipped, 100 * layer->own_error)
                 : checker_append(c, f, "so coarse a step moves a typical value by %.0f%%",
                                  fmin(200 * layer->gap, 100));
@@ -229,7 +229,7 @@ static oxp_status describe(finding **out, const loss_table *t, const layer_loss 
             checker_append(c, f, "an underflow: results that are too small for %s become 0", type));
     } else {
         f->fix = "keep this node in float32";
-        OXP_TRY(checker_append(c, f, "its rounding costs %.2g%% of its result's norm",
+        OXP_TRY(checker_append(c, f, "its rounding costs %.3g%% of its result's norm",
                                100 * layer->own_error));
     }
     OXP_TRY(name_constants(t, f, layer));
@@ -237,7 +237,7 @@ static oxp_status describe(finding **out, const loss_table *t, const layer_loss 
         return OXP_OK;
     return isinf(layer->effect)
                ? checker_append(c, f, "this alone puts inf or NaN in the outputs")
-               : checker_append(c, f, "this alone moves the outputs by %.2g%% of their norm",
+               : checker_append(c, f, "this alone moves the outputs by %.3g%% of their norm",
                                 100 * layer->effect);
 }
 
@@ -444,6 +444,25 @@ static oxp_status report_layers(const loss_table *t)
     return OXP_OK;
 }
 
+/* The first quantiser tells what inputs the file was calibrated for. If a generated one does not
+ * fit it, no range after it can be judged. */
+static const layer_loss *misfit_input(const loss_table *t)
+{
+    const checker *c = t->job->c;
+    for (size_t i = 0; c->sample.generated && i < t->layers.count; i++) {
+        const layer_loss *layer = t->layers.items[i];
+        const oxp_value *source = node_input(layer->value->producer, 0);
+        while (source &&
+               (node_has_trait(source->producer, TRAIT_MOVES) || node_is(source->producer, "Cast")))
+            source = node_input(source->producer, 0);
+        if (layer->grid.step && source && source->is_input &&
+            node_has_trait(layer->value->producer, TRAIT_QUANTISES) &&
+            (layer->clipped > FEW_OUTLIERS || layer->own_error > NOTABLE_LOSS))
+            return layer;
+    }
+    return NULL;
+}
+
 static oxp_status review(loss_table *t)
 {
     const cost_job *job = t->job;
@@ -451,7 +470,13 @@ static oxp_status review(loss_table *t)
     if (job->c->sample.purpose == SAMPLE_ZEROS && !isinf(t->total))
         return OXP_OK;
     OXP_TRY(losses_measure_layers(t));
-    if (job->may_accuse) {
+    const layer_loss *misfit = misfit_input(t);
+    if (misfit) {
+        OXP_TRY(
+            findings_note(job->c->found, misfit->value->producer,
+                          "the generated input is unlike those that this range was calibrated on, "
+                          "so what the rounding costs was not judged; give a real input with -i"));
+    } else if (job->may_accuse) {
         OXP_TRY(measure_effects(t));
         OXP_TRY(judge_losses(t));
     }

@@ -170,9 +170,9 @@ oxp_status inexact_rounds_to(bool *out, const inexact_models *m, const oxp_value
     rounded_weight *a = weight_of(m, ours), *b = weight_of(m, theirs);
     /* Training moves every parameter, so only the graph is left to compare. */
     *out = m->tuned && own->count > 1 && dtype_is_float(own->type);
-    if (!*out && a && (!b || b->state == WEIGHT_RESTORED))
-        OXP_TRY(weight_adopt(out, a, other));
-    return !*out && b && !a ? weight_adopt(out, b, own) : OXP_OK;
+    if (!*out && a)
+        OXP_TRY(weight_adopt(out, a, other, b));
+    return !*out && b && !a ? weight_adopt(out, b, own, NULL) : OXP_OK;
 }
 
 oxp_status inexact_remark(const inexact_models *m, finding *f)

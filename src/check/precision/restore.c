@@ -232,14 +232,18 @@ oxp_status weights_widen(unrounded_model *u)
     return OXP_OK;
 }
 
-oxp_status weight_adopt(bool *adopted, rounded_weight *weight, const oxp_tensor *candidate)
+oxp_status weight_adopt(bool *adopted, rounded_weight *weight, const oxp_tensor *candidate,
+                        rounded_weight *its_rounding)
 {
     rounding_test test = {FIT_NONE};
     if (weight->values && weight->values->count && weight->values->count == candidate->count)
-        OXP_TRY(
-            rounding_test_run(&test, &(weight_part){weight, candidate->count, 0, candidate->count,
-                                                    &(original_weight){.tensor = candidate}}));
+        OXP_TRY(rounding_test_run(
+            &test,
+            &(weight_part){weight, candidate->count, 0, candidate->count,
+                           &(original_weight){.tensor = candidate, .rounded = its_rounding}}));
     *adopted = test.fit != FIT_NONE;
+    if (*adopted && its_rounding)
+        its_rounding->is_original = true;
     oxp_status status = *adopted ? put_in_place(weight, test.read) : OXP_OK;
     tensor_unref(test.read);
     return status;

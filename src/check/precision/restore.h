@@ -11,9 +11,10 @@ OXP_CHECKED oxp_status weights_restore(unrounded_model *u, const referee *other,
                                        const monitor *watcher);
 /* Gives float32 to the weights that have found no original. */
 OXP_CHECKED oxp_status weights_widen(unrounded_model *u);
-/* A small weight may be a rounding of several. Takes `candidate` for it, if it is one of them. */
+/* A small weight may be a rounding of several. Takes `candidate` for it, if it is one of them.
+ * `its_rounding` is NULL for an exact candidate. */
 OXP_CHECKED oxp_status weight_adopt(bool *adopted, rounded_weight *weight,
-                                    const oxp_tensor *candidate);
+                                    const oxp_tensor *candidate, rounded_weight *its_rounding);
 /* Whether most of the weights differ from their originals all over, as after training. */
 bool weights_were_tuned(const unrounded_model *u);
 

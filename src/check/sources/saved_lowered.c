@@ -211,7 +211,7 @@ oxp_status saved_lowered_judge(const char **excess, saved_lowered *s, size_t at)
         *excess = arena_printf(
             &c->found->memory,
             "with the rounding of its activations taken out, an error of up to %.3g and "
-            "%.2g%% of the norm is left, where rounding explains %.3g and %.2g%%",
+            "%.3g%% of the norm is left, where rounding explains %.3g and %.3g%%",
             error[LARGEST], 100 * error[NORM], limit[LARGEST], 100 * limit[NORM]);
         return *excess ? OXP_OK : error_memory();
     }
