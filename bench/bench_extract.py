@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from common import ONNXPROBE, measure, network, print_comparison, tool
+from common import ONNXPROBE, POLYGRAPHY, measure, network, print_comparison
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
         ours, theirs = Path(folder, "ours.onnx"), Path(folder, "theirs.onnx")
         cost = measure([ONNXPROBE, "extract", model, "-o", ours, "--from", start, "--to", end])
         cut = ["--inputs", f"{start}:auto:auto", "--outputs", f"{end}:auto"]
-        peer = measure([tool("polygraphy"), "surgeon", "extract", model, "-o", theirs, *cut])
+        peer = measure([*POLYGRAPHY, "surgeon", "extract", model, "-o", theirs, *cut])
     print_comparison("extract from ResNet-50", cost, "Polygraphy", peer)
 
 

@@ -3,13 +3,13 @@
 import tempfile
 from pathlib import Path
 
-from common import ONNXPROBE, Command, measure, network, print_comparison, tool
+from common import ONNXPROBE, POLYGRAPHY, Command, measure, network, print_comparison
 
 
 def compare(title: str, name: str, folder: Path, repeat: int) -> None:
     model, _, _ = network(name)
     ours: Command = [ONNXPROBE, "trace", model, "-o", folder / "layers.npz"]
-    peer: Command = [tool("polygraphy"), "run", model, "--onnxrt", "--onnx-outputs", "mark", "all"]
+    peer: Command = [*POLYGRAPHY, "run", model, "--onnxrt", "--onnx-outputs", "mark", "all"]
     peer += ["--save-outputs", folder / "layers.json"]
     print_comparison(f"trace {title}", measure(ours), "Polygraphy", measure(peer, repeat=repeat))
 

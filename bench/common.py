@@ -3,7 +3,7 @@
 A benchmark is a script bench/bench_NAME.py; `make bench` runs them all.
 
     ours = measure([ONNXPROBE, "inspect", model])
-    peer = measure([tool("polygraphy"), "inspect", "model", model])
+    peer = measure([*POLYGRAPHY, "inspect", "model", model])
     print_comparison("inspect ResNet-50", ours, "Polygraphy", peer)
 """
 
@@ -40,6 +40,28 @@ class Cost:
 def tool(name: str) -> Path:
     """A program of this Python environment."""
     return Path(sys.executable).with_name(name)
+
+
+# It imports PyTorch wherever that is installed, and makes no use of it here.
+POLYGRAPHY: Command = [
+    sys.executable,
+    "-c",
+    "import runpy, sys; sys.modules['torch'] = None; del sys.argv[0]; "
+    "runpy.run_path(sys.argv[0], run_name='__main__')",
+    tool("polygraphy"),
+]
+
+
+def first_release() -> Path:
+    """The command as it was at commit 3cfe719, built from the repository's history."""
+    source = ROOT / ".deps/first-release"
+    command = source / "build/onnxprobe"
+    if not command.exists():
+        source.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(["git", "archive", "3cfe719"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
+        subprocess.run(["make", "build"], cwd=source, check=True, capture_output=True)
+    return command
 
 
 def network(name: str, exporter: str = "dynamo") -> tuple[Path, Path, Path]:

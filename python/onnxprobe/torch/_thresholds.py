@@ -37,7 +37,8 @@ def _user_frame() -> FrameType | None:
 
 def _compared_constants(frame: FrameType) -> Iterator[tuple[int, int]]:
     """The line and the number of each `... > 4096` in the running function."""
-    line, constant = frame.f_lineno, None
+    line = frame.f_lineno
+    constant: object = None
     starts = dict(dis.findlinestarts(frame.f_code))
     for instruction in dis.get_instructions(frame.f_code):
         line = starts.get(instruction.offset) or line
@@ -53,7 +54,8 @@ class SizeWatcher(torch.overrides.TorchFunctionMode):
         super().__init__()
         self.tests: dict[tuple[Line, int], Test] = {}  # by line, and by turn there
         self._turns = Counter[Line]()
-        methods = {f"__{name}__": self._comparison(name) for name in _COMPARISONS}
+        methods: dict[str, Callable[..., Any]] = {}
+        methods |= {f"__{name}__": self._comparison(name) for name in _COMPARISONS}
         methods |= {f"__{name}__": self._arithmetic(name) for name in _ARITHMETIC}
         methods |= {"__hash__": int.__hash__, "__int__": lambda size: self._unwrap(size)}
         self._size = type("Size", (int,), methods)
