@@ -8,6 +8,21 @@ if(SKBUILD)
   install(TARGETS onnxprobe onnxprobe_worker DESTINATION .)
   install(TARGETS onnxprobe_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
   set(share_root ${SKBUILD_DATA_DIR}/)
+
+  set(OXP_RUNTIME_PACKAGE "" CACHE PATH "The onnxruntime package whose library the wheel holds")
+  set(runtime_package ${OXP_RUNTIME_PACKAGE})
+  if(NOT runtime_package)
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} -c
+              "import importlib.util as u; print(*u.find_spec('onnxruntime').submodule_search_locations)"
+      OUTPUT_VARIABLE runtime_package OUTPUT_STRIP_TRAILING_WHITESPACE)
+  endif()
+  file(GLOB runtime_library ${runtime_package}/capi/libonnxruntime.so*)
+  if(NOT runtime_library)
+    message(FATAL_ERROR "Building the Python package needs the onnxruntime package.")
+  endif()
+  install(FILES ${runtime_library} ${runtime_package}/LICENSE
+                ${runtime_package}/ThirdPartyNotices.txt DESTINATION runtime)
 else()
   include(CMakePackageConfigHelpers)
   set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/onnxprobe)

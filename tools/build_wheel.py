@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 from wheel_target import GLIBC, Target
@@ -74,7 +75,15 @@ def aim_at(target: Target) -> tuple[list[str], list[str]]:
     target.prepare()
     os.environ["_PYTHON_HOST_PLATFORM"] = f"linux-{target.architecture}"
     os.environ["AUDITWHEEL_LD_LIBRARY_PATH"] = f"{target.conda}/lib:{target.sysroot}/lib64"
+    runtime = target.build / "runtime"
+    if not runtime.exists():
+        tags = [f"--platform=manylinux_2_{minor}_{target.architecture}" for minor in range(17, 29)]
+        release = f"onnxruntime=={version('onnxruntime')}"
+        run_module(
+            "pip", "install", "--no-deps", "--no-compile", "--target", runtime, *tags, release
+        )
     settings = [
+        f"cmake.define.OXP_RUNTIME_PACKAGE={runtime / 'onnxruntime'}",
         f"cmake.define.CMAKE_TOOLCHAIN_FILE={target.toolchain}",
         f"build-dir={target.build}",
     ]

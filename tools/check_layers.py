@@ -14,7 +14,7 @@ ROWS = [
     "sim edit align inputs",
     "engine",
     "check trace eval diff",
-    "fix",
+    "fix conform",
     "report",
     "api",
     "cli",

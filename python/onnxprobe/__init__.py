@@ -6,6 +6,7 @@ import typing as _typing
 from ._check import CheckReport as CheckReport
 from ._check import Culprit as Culprit
 from ._check import check as check
+from ._conform import conform as conform
 from ._diff import DiffReport as DiffReport
 from ._diff import diff as diff
 from ._evaluate import evaluate as evaluate

@@ -10,7 +10,6 @@
 #include "check/explain/reproducer.h"
 #include "check/sources/scales.h"
 #include "io/tensor_file.h"
-#include "io/test_data.h"
 #include "report/check_report.h"
 #include <onnxprobe/check.h>
 
@@ -163,7 +162,8 @@ static oxp_status read_arithmetic(check_job *job, const oxp_options *options)
         return OXP_OK;
     OXP_TRY(arithmetic_parse(&job->arithmetic, spec));
     to->arithmetic = &job->arithmetic;
-    if (!to->saved || option_find(options, "engine") || option_find(options, "ort-provider"))
+    if (!to->saved || option_find(options, "engine") || option_find(options, "ort-provider") ||
+        option_find(options, "ort-plugin"))
         to->engine_arithmetic = to->arithmetic;
     return OXP_OK;
 }
@@ -261,22 +261,6 @@ static oxp_status confirm_reproducer(finding *f, check_job *again, const check_o
     return OXP_OK;
 }
 
-/* A reproducer replaces only an earlier one, and of its files all or none. */
-static oxp_status may_hold_reproducer(arena *memory, const char *folder)
-{
-    const char *model = arena_printf(memory, "%s/model.onnx", folder);
-    const char *data = arena_printf(memory, "%s/test_data_set_0", folder);
-    if (!model || !data)
-        return error_memory();
-    OXP_TRY(job_files_may_write(model));
-    OXP_TRY(test_data_may_write(memory, data, ROLE_INPUT));
-    OXP_TRY(test_data_may_write(memory, data, ROLE_OUTPUT));
-    if (!path_exists(model) || path_is_folder(data))
-        return OXP_OK;
-    return error_new(OXP_E_ARGUMENT,
-                     "%s is no earlier reproducer, so it is kept; name another folder", model);
-}
-
 /* The first culprit's goes into the folder itself, and the others' into folders inside it. */
 static oxp_status write_reproducers(check_job *job, const char *folder)
 {
@@ -289,7 +273,7 @@ static oxp_status write_reproducers(check_job *job, const char *folder)
             written++ ? arena_printf(&found->memory, "%s/culprit_%zu", folder, i + 1) : folder;
         if (!place)
             return error_memory();
-        OXP_TRY(may_hold_reproducer(&job->memory, place));
+        OXP_TRY(reproducer_may_write(place));
         OXP_TRY(reproducer_write(place, f->shown));
         if (f->witness)
             OXP_TRY(reproducer_write_witness(place, found->model->graph, &f->witness->inputs));

@@ -22,7 +22,7 @@ struct oxp_options {
 /* Keys that several jobs share, each followed by a space. */
 #define ENGINE_KEYS                                                                             \
     "engine engine-option python ort-level ort-config ort-provider ort-library device threads " \
-    "timeout "
+    "timeout ort-custom-ops ort-plugin "
 #define IMAGE_KEYS \
     "preset resize crop letterbox letterbox-grey interpolation pixel-range mean std bgr layout "
 #define INPUT_KEYS "input shape dim range seed " IMAGE_KEYS

@@ -54,6 +54,12 @@ static oxp_status read_engine(run_setup *out, const oxp_options *options)
     OXP_TRY(option_double(&out->engine.timeout, options, "timeout", 0, LONGEST_TIMEOUT));
     OXP_TRY(read_settings(&out->engine.ort.config, &out->memory, options, "ort-config"));
     OXP_TRY(read_settings(&out->engine.settings, &out->memory, options, "engine-option"));
+    for (const option *entry = NULL; (entry = option_next(options, "ort-custom-ops", entry));) {
+        if (!entry->text)
+            return malformed(entry, "a library");
+        OXP_TRY(VEC_PUSH(&out->memory, &out->engine.ort.custom_ops, entry->text));
+    }
+    out->engine.ort.plugin = option_text(options, "ort-plugin");
     out->engine.python = option_text(options, "python");
     out->engine.ort.level = option_text(options, "ort-level");
     out->engine.threads = (size_t)threads;

@@ -46,6 +46,8 @@ const cli_flag cli_engine_flags[] = {
     {"ort-level", "none|basic|extended|all", "ONNX Runtime's optimisation level (default: all)"},
     {"ort-config", "KEY=VALUE", "a config entry for ONNX Runtime's sessions; repeatable"},
     {"ort-provider", "NAME", "ONNX Runtime's execution provider (default: the CPU)"},
+    {"ort-plugin", "LIBRARY", "an execution provider that comes as a plugin"},
+    {"ort-custom-ops", "LIBRARY", "custom operators for ONNX Runtime; repeatable"},
     {"ort-library", "PATH", "the libonnxruntime to load; also ONNXPROBE_ORT_LIBRARY"},
     {"device", "cpu|cuda", "where the simulator computes; cuda:1 is the second GPU"},
     {"threads", "N", "how many threads compute (default: one for each CPU)"},

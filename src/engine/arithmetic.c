@@ -114,6 +114,14 @@ oxp_status arithmetic_parse(arithmetic *out, const char *spec)
     return error_context(read_spec(out, spec), "--arithmetic %s", spec);
 }
 
+oxp_status arithmetic_of_converter(arithmetic *out, const char *spec)
+{
+    *out = arithmetic_of_runtime();
+    OXP_TRY(error_context(read_spec(out, spec), "the arithmetic \"%s\"", spec));
+    out->converted = out->coarsest != DT_UNKNOWN;
+    return OXP_OK;
+}
+
 static void add_part(arithmetic_text *spec, const char *key, const char *value)
 {
     size_t size = strlen(spec->text);

@@ -34,6 +34,8 @@ arithmetic arithmetic_of_simulation(void);
 
 /* What --arithmetic takes: "float16,sums=float16". */
 OXP_CHECKED oxp_status arithmetic_parse(arithmetic *out, const char *spec);
+/* The same for a runtime that converts a file to that arithmetic itself. */
+OXP_CHECKED oxp_status arithmetic_of_converter(arithmetic *out, const char *spec);
 typedef struct arithmetic_text {
     char text[96];
 } arithmetic_text;

@@ -28,6 +28,7 @@ static oxp_status start(engine *e)
     OXP_TRY(keep_settings(&e->options.ort.config, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.library, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.provider, &e->memory));
+    OXP_TRY(keep_text(&e->options.ort.plugin, &e->memory));
     OXP_TRY(keep_text(&e->options.ort.level, &e->memory));
     OXP_TRY(keep_settings(&e->options.settings, &e->memory));
     OXP_TRY(keep_text(&e->options.target, &e->memory));

@@ -41,6 +41,7 @@ typedef struct ort_options {
     const char *level;    /* one of ORT_LEVELS; NULL: the last */
     setting_list config;  /* session entries; of two with one key, the later counts */
     word_list custom_ops; /* libraries */
+    const char *plugin;   /* a provider's library, or NULL */
 } ort_options;
 
 #define ORT_LEVELS "none basic extended all"

@@ -53,10 +53,11 @@ oxp_status engine_review_options(const engine_options *options)
         return error_new(OXP_E_ARGUMENT, "--engine %s takes no --engine-option%s", kind->name,
                          kind == &ort_backend ? "; see --ort-config and --ort-provider" : "");
     /* A check that passed would seem to vouch for them. */
-    if (kind->takes_settings && (ort->provider || ort->config.count || ort->custom_ops.count))
+    if (kind->takes_settings &&
+        (ort->provider || ort->plugin || ort->config.count || ort->custom_ops.count))
         return error_new(OXP_E_ARGUMENT,
-                         "--ort-provider, --ort-config and --ort-custom-ops are for ONNX Runtime; "
-                         "--engine %s takes --engine-option",
+                         "--ort-provider, --ort-plugin, --ort-config and --ort-custom-ops are for "
+                         "ONNX Runtime; --engine %s takes --engine-option",
                          kind->name);
     return OXP_OK;
 }

@@ -11,6 +11,11 @@ os_library *os_library_open(const char *name)
     return dlopen(name, LOAD_FLAGS);
 }
 
+os_library *os_library_share(const char *name)
+{
+    return dlopen(name, LOAD_FLAGS | RTLD_GLOBAL);
+}
+
 os_library *os_library_find(const char *name)
 {
     return dlopen(name, LOAD_FLAGS | RTLD_NOLOAD);

@@ -9,6 +9,8 @@ typedef struct os_library os_library;
 /* By path or by bare name; NULL on failure. Its code stays for good: unloading would pull it from
  * under the threads and exit handlers that it leaves behind. */
 os_library *os_library_open(const char *name);
+/* The same, and libraries that are loaded later may use its symbols. */
+os_library *os_library_share(const char *name);
 /* Only one that the process has loaded already. */
 os_library *os_library_find(const char *name);
 void os_library_close(os_library *library); /* accepts NULL */

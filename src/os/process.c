@@ -13,19 +13,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char **environment_with(const char *variable)
+static bool same_name(const char *entry, const char *variable)
 {
-    size_t count = 0;
+    return variable && strncmp(entry, variable, strcspn(variable, "=") + 1) == 0;
+}
+
+static char **environment_with(const char *variable, const char *override)
+{
+    size_t count = 0, kept = 0;
     while (environ && environ[count])
         count++;
-    char **copy = (char **)calloc(count + 2, sizeof *copy);
+    char **copy = (char **)calloc(count + 3, sizeof *copy);
+    if (copy && override)
+        copy[kept++] = (char *) override;
     for (size_t i = 0; copy && i < count; i++) {
-        copy[i] = environ[i];
-        if (variable && strncmp(environ[i], variable, strcspn(variable, "=") + 1) == 0)
+        if (!same_name(environ[i], override))
+            copy[kept++] = environ[i];
+        if (same_name(environ[i], variable))
             variable = NULL;
     }
     if (copy)
-        copy[count] = (char *)variable;
+        copy[kept] = (char *)variable;
     return copy;
 }
 
@@ -43,7 +51,7 @@ static int spawn_with(pid_t *id, const os_launch *launch, const posix_spawn_file
     if (launch->apart)
         posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
                                                   POSIX_SPAWN_SETSIGDEF);
-    char **environment = environment_with(launch->variable);
+    char **environment = environment_with(launch->variable, launch->override);
     error = !environment ? ENOMEM
                          : (launch->on_path ? posix_spawnp : posix_spawn)(
                                id, launch->arguments[0], actions, &attributes,

@@ -16,6 +16,7 @@ typedef struct os_launch {
     /* It gets a process group of its own, so that Ctrl-C does not reach it, and default signals. */
     bool apart;
     const char *variable; /* "NAME=value", added to our environment unless NAME is set; or NULL */
+    const char *override; /* the same, but in place of ours */
     const os_file *files; /* its descriptor i is files[i] */
     int file_count;
 } os_launch;

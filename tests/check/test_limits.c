@@ -165,7 +165,9 @@ static region_outcome judge_region(double x, double z, double got)
     ok(frame_put(&inputs, model->graph->inputs.items[1], tensors[1]));
     ok(sim_new(&sim, &(sim_options){.threads = 1}));
     ok(referee_init(&by, model, sim, NULL));
-    ok(envelope_behind(&e, &by, arithmetic_of_runtime(), &inputs, y));
+    e = (envelope){&by, arithmetic_of_runtime(), window_of_graph(y->graph), &inputs};
+    ok(envelope_add_targets(&e, &y, 1));
+    ok(envelope_simulate(&e));
     ok(envelope_accepts(&outcome.passes, &e, y, tensors[2], NULL));
     outcome.is_void = envelope_is_void(&e, y);
     outcome.samples = e.samples;

@@ -60,6 +60,7 @@ static OrtStatus *append(OrtSessionOptions *session, const OrtCUDAProviderOption
     (void)session;
     (void)options;
     note("appended", "CUDA");
+    note("libraries", getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") : "");
     logger(logger_context, ORT_LOGGING_LEVEL_VERBOSE, "", "", "",
            " Node(s) placed on [CUDAExecutionProvider]. Number of nodes: 7");
     return NULL;

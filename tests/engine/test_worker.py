@@ -225,3 +225,27 @@ def test_the_engines_own_tests_pass_on_the_older_runtime_too():
     done = subprocess.run([program], env=env, text=True, capture_output=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "SKIPPED" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "arithmetic"),
+    [("trt_fp16_enable=1", "float16"), ("trt_fp16_enable=0", "tf32"), ("use_tf32=0", None)],
+)
+def test_a_provider_s_options_set_the_arithmetic(
+    tmp_path, model, mock_library, options, arithmetic
+):
+    env = mock_environment(mock_library, tmp_path / "notes")
+    report = cli_json("check", model, "--ort-provider", f"cuda:{options}", env=env)
+    assert (report["arithmetic"] and report["arithmetic"].split(",")[0]) == arithmetic
+
+
+def test_the_worker_finds_cuda_libraries_that_came_from_pip(tmp_path, model, mock_library):
+    library, cublas = (
+        tmp_path / "onnxruntime/capi/libonnxruntime.so",
+        tmp_path / "nvidia/cublas/lib",
+    )
+    cublas.mkdir(parents=True)
+    library.parent.mkdir(parents=True)
+    library.write_bytes(mock_library.read_bytes())
+    cli("run", model, "--ort-provider", "cuda", env=mock_environment(library, tmp_path / "notes"))
+    assert str(cublas) in (tmp_path / "notes").read_text()

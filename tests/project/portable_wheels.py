@@ -73,7 +73,7 @@ def test_a_wheel_runs_the_readme_s_check_on_the_old_glibc(architecture, demo, tm
         tmp_path,
     ]
     tags = [f"--platform=manylinux_2_{minor}_{architecture}" for minor in range(17, 29)]
-    run(*pip, *tags, wheel, f"onnxruntime=={version('onnxruntime')}")
+    run(*pip, *tags, wheel)
 
     # That machine has a glibc and, for ONNX Runtime, the C++ library and zlib, but no more.
     system = tmp_path / "system"
@@ -88,13 +88,13 @@ def test_a_wheel_runs_the_readme_s_check_on_the_old_glibc(architecture, demo, tm
     words = shlex.join([*emulator, str(tmp_path / "onnxprobe/onnxprobe-worker")])
     worker.write_text(f"#!/bin/sh\nunset LD_LIBRARY_PATH\nexec {words}\n")
     worker.chmod(0o755)
-    command = [*emulator, tmp_path / "bin/onnxprobe", *README_CHECK, "--ort-library", tmp_path]
+    command = [*emulator, tmp_path / "bin/onnxprobe", *README_CHECK]
     assert_finds_the_fault(run(*command, status=1, cwd=demo, ONNXPROBE_WORKER=worker))
 
 
 def test_this_machine_s_wheel_installs_with_its_python_package(demo, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path)
-    pins = [f"{name}=={version(name)}" for name in ("numpy", "onnxruntime")]
+    pins = [f"numpy=={version('numpy')}"]
     run(tmp_path / "bin/pip", "install", "--no-compile", wheel_for(platform.machine()), *pins)
     assert_finds_the_fault(run(tmp_path / "bin/onnxprobe", *README_CHECK, status=1, cwd=demo))
     program = """import json, onnxprobe

@@ -84,12 +84,13 @@ def install_and_run_the_main_job(environment, source):
     (environment / "pins.txt").write_text("\n".join(pins))
     pip = [environment / "bin/pip", "install", "--no-compile", "-c", environment / "pins.txt"]
     run(*pip, source)
+    assert not list(environment.glob("lib/python*/site-packages/onnxruntime*"))
 
     network = zoo.get("tiny_cnn")
     command = environment / "bin/onnxprobe"
     assert command.read_bytes().startswith(b"\x7fELF")
     text = run(command, "check", network.model, cwd=environment)
-    assert f"ONNX Runtime {version('onnxruntime')}" in text
+    assert re.search(r"ONNX Runtime 1\.\d+.*\nMATCH", text)
     job = [environment / "bin/python", "-c", PYTHON_JOB]
     assert "ONNX Runtime" in run(*job, network.model, network.outputs, network.inputs)
 
@@ -106,6 +107,13 @@ def test_the_wheel_needs_no_system_library(clean_environment, tmp_path):
         for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", binary)):
             is_basic = re.match(r"lib(c|m|z|dl|pthread|rt)\.so", name)
             assert is_basic or path.startswith(str(clean_environment)), f"{binary} needs {path}"
+
+    # The user's own runtime comes first, and installing again leaves it alone.
+    pip = [clean_environment / "bin/pip", "install", "--no-compile", "--no-deps"]
+    run(*pip, "onnxruntime==1.24.2")
+    run(*pip[:-1], "--force-reinstall", wheel)
+    words = [clean_environment / "bin/onnxprobe", "run", zoo.get("tiny_cnn").model]
+    assert "ONNX Runtime 1.24.2" in run(*words)
 
     names = zipfile.ZipFile(wheel).namelist()
     bundled = [name for name in names if re.match(r"onnxprobe\.libs/.", name)]

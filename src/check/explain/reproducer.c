@@ -1,7 +1,9 @@
 #include "check/explain/reproducer.h"
 
 #include "base/file.h"
+#include "base/job_files.h"
 #include "io/tensor_file.h"
+#include "io/test_data.h"
 #include "model/window_proto.h"
 
 static oxp_status write_tensors(const char *folder, tensor_role role, const value_list *values,
@@ -49,6 +51,29 @@ static oxp_status write_all(window_proto *proto, arena *memory, const char *fold
     OXP_TRY(file_write(model, buffer_str(&proto->bytes)));
     OXP_TRY(write_tensors(data, ROLE_INPUT, &proto->inputs, &shown->inputs));
     return write_tensors(data, ROLE_OUTPUT, &proto->outputs, &shown->right);
+}
+
+static oxp_status may_hold(arena *memory, const char *folder)
+{
+    const char *model = arena_printf(memory, "%s/model.onnx", folder);
+    const char *data = arena_printf(memory, "%s/test_data_set_0", folder);
+    if (!model || !data)
+        return error_memory();
+    OXP_TRY(job_files_may_write(model));
+    OXP_TRY(test_data_may_write(memory, data, ROLE_INPUT));
+    OXP_TRY(test_data_may_write(memory, data, ROLE_OUTPUT));
+    if (!path_exists(model) || path_is_folder(data))
+        return OXP_OK;
+    return error_new(OXP_E_ARGUMENT,
+                     "%s is no earlier reproducer, so it is kept; name another folder", model);
+}
+
+oxp_status reproducer_may_write(const char *folder)
+{
+    arena memory = {0};
+    oxp_status status = may_hold(&memory, folder);
+    arena_free(&memory);
+    return status;
 }
 
 oxp_status reproducer_write(const char *folder, const evidence *shown)

@@ -4,6 +4,8 @@
 
 #include "check/findings.h"
 
+/* A reproducer replaces only an earlier one, and of its files all or none. */
+OXP_CHECKED oxp_status reproducer_may_write(const char *folder);
 /* Writes `folder`/model.onnx, with its inputs and right outputs in `folder`/test_data_set_0. */
 OXP_CHECKED oxp_status reproducer_write(const char *folder, const evidence *shown);
 /* Writes `folder`/witness.npz: the inputs of the whole model that showed the fault. */

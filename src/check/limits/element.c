@@ -137,6 +137,8 @@ static limit_rule rule_for(const expectation *expected)
     rule.least =
         STORED_UNITS *
         (stored == DT_FLOAT16 || dtype_bits(stored) < 16 ? step * dtype_roundoff(stored) : step);
+    if (stored == DT_FLOAT32 && expected->origin)
+        rule.least *= (double)MAX(expected->origin->terms, 1); /* each term may be flushed */
     rule.of_value = STORED_UNITS * dtype_roundoff(stored);
     if (!exact)
         rule.of_scale = expected->model.units * accumulation_roundoff(stored);

@@ -59,8 +59,9 @@ static oxp_status round_operand(oxp_tensor *t, const oxp_node *node, operand_rou
         dtype_round_all(rounding == TO_FLOAT16 ? DT_FLOAT16 : DT_BFLOAT16, t->f, t->count);
         return OXP_OK;
     }
+    double least = rounding == TO_FLOAT16_FLUSHED ? dtype_smallest_normal(DT_FLOAT16) : 0;
     for (size_t i = 0; i < t->count; i++)
-        t->f[i] = to_tf32(t->f[i], rounding == TO_TF32);
+        t->f[i] = fabs(t->f[i]) < least ? 0 : to_tf32(t->f[i], rounding != TO_TF32_TRUNCATED);
     return OXP_OK;
 }
 
@@ -109,6 +110,15 @@ static oxp_status stand_in(void *context, bool *done, oxp_tensor **outputs, cons
     node_result_free(&result);
     frame_clear(&rounded);
     return status;
+}
+
+size_t emulations_of_weights(const emulation **out, dtype type)
+{
+    static const emulation halves[] = {
+        {TO_FLOAT16, WEIGHTS}, {TO_FLOAT16_FLUSHED, WEIGHTS}, {TO_FLOAT16, ALL_CONSTANTS}};
+    static const emulation brains[] = {{TO_BFLOAT16, WEIGHTS}};
+    *out = type == DT_FLOAT16 ? halves : brains;
+    return type == DT_FLOAT16 ? COUNT_OF(halves) : type == DT_BFLOAT16 ? COUNT_OF(brains) : 0;
 }
 
 oxp_status emulate(oxp_tensor **out, const envelope *e, oxp_value *value, emulation how)

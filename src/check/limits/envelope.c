@@ -1,5 +1,6 @@
 #include "check/limits/envelope.h"
 
+#include "check/limits/emulation.h"
 #include "check/limits/similarity.h"
 #include "check/limits/spread.h"
 #include "tensor/stats.h"
@@ -39,6 +40,10 @@ enum {
     SAMPLES_FOR_MOST = 3,
     SAMPLES_FOR_ALL = 6,
     MANY_ELEMENTS = 32,
+    /* A pair of strong draws misses a bend that rounding can reach one time in three. Twelve pairs
+     * do so once in 500,000, and rounding takes fewer than one element in 200 across. */
+    SAMPLES_AT_A_BEND = 32,
+    ELEMENTS_A_BEND = 200,
     /* With more than one element in so many put down to flips that no run showed, the rest is too
      * little to judge by. */
     MOST_UNCONFIRMED = 4,
@@ -220,9 +225,24 @@ expectation envelope_expects(const envelope *e, const envelope_target *target)
     };
 }
 
-/* More samples raise a smooth limit by a small factor, at the few elements that had weak draws. */
-static bool is_hopeless(const envelope *e, const judgement *j)
+/* An element that a Relu has cut off has no spread until a strong draw lifts it past the bend. So a
+ * few wrong ones, which err less than others of the tensor may, have only had bad luck so far. */
+static bool may_be_at_a_bend(const envelope_target *target, const judgement *j)
 {
+    if (j->misshapen || !target->spread || j->wrong > j->count / ELEMENTS_A_BEND ||
+        target->spread[j->worst] > j->worst_error / 2)
+        return false;
+    double widest = 0;
+    for (size_t i = 0; i < j->count; i++)
+        widest = fmax(widest, target->spread[i]);
+    return j->worst_error <= widest;
+}
+
+/* More samples raise a smooth limit by a small factor, at the few elements that had weak draws. */
+static bool is_hopeless(const envelope *e, const envelope_target *target, const judgement *j)
+{
+    if (e->varies && e->samples < SAMPLES_AT_A_BEND && may_be_at_a_bend(target, j))
+        return false;
     if ((j->misshapen && !e->decides) || !e->varies || e->samples >= MOST_SAMPLES)
         return true;
     bool smooth = !e->decides && (!e->steps || e->model.converted);
@@ -304,8 +324,8 @@ static oxp_status hold_to_norm(judgement *j, envelope *e, const envelope_target 
     return fits ? OXP_OK : show_excess(j, e, target, candidate);
 }
 
-oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
-                          const oxp_tensor *candidate, const oxp_tensor *alternative)
+static oxp_status judge_by_samples(judgement *out, envelope *e, const oxp_value *value,
+                                   const oxp_tensor *candidate, const oxp_tensor *alternative)
 {
     envelope_target *target = envelope_find(e, value);
     for (;;) {
@@ -323,12 +343,32 @@ oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
             judgement_free(out);
             continue;
         }
-        if (!status && is_hopeless(e, out))
+        if (!status && is_hopeless(e, target, out))
             return OXP_OK;
         judgement_free(out);
         OXP_TRY(status);
         OXP_TRY(spread_draw_sample(e));
     }
+}
+
+oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
+                          const oxp_tensor *candidate, const oxp_tensor *alternative)
+{
+    OXP_TRY(judge_by_samples(out, e, value, candidate, alternative));
+    if (judgement_passes(out) || out->misshapen || e->model.weights != DT_FLOAT16)
+        return OXP_OK;
+    /* Tiny weights may have become 0, which errors at random do not cover. */
+    oxp_tensor *flushed;
+    OXP_TRY(emulate(&flushed, e, envelope_find(e, value)->value,
+                    (emulation){TO_FLOAT16_FLUSHED, WEIGHTS}));
+    judgement other = {0};
+    oxp_status status = judge_by_samples(&other, e, value, candidate, flushed);
+    bool passes = !status && judgement_passes(&other);
+    tensor_unref(flushed);
+    judgement_free(passes || status ? out : &other);
+    if (passes)
+        *out = other;
+    return status;
 }
 
 double envelope_sensitivity(const envelope *e, const oxp_value *value)

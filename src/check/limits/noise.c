@@ -19,6 +19,8 @@ enum {
 /* A whole number is taken to be exact while its type has four bits to spare below the point; past
  * that, more than one fraction in 16 would be whole by chance. */
 #define SPARE_FRACTIONS 16
+/* bfloat16 holds every whole number up to this. */
+#define LARGEST_EXACT_EXPONENT 256
 /* Of a step: draws have an rms of 0.76, and rounding to a grid has one of 0.29. */
 #define STEP_SHARE 0.38
 /* A calibrated range is about twice as wide as one input needs. */
@@ -190,6 +192,15 @@ static dtype rounded_to(const noise_source *source, const oxp_value *value,
     return type;
 }
 
+/* With an exponent that is not quite whole, a negative base gives NaN, and so no spread at all. */
+static bool is_exponent(const oxp_value *value)
+{
+    for (size_t i = 0; i < value->uses.count; i++)
+        if (value->uses.items[i].slot == 1 && node_is(value->uses.items[i].node, "Pow"))
+            return true;
+    return false;
+}
+
 static void charge_grid(noise_job *job, const noise_source *source, double range)
 {
     job->least += source->strength * STEP_SHARE * range * storage_tightest_step(job->from);
@@ -219,6 +230,8 @@ oxp_status noise_on_input(oxp_tensor **out, const noise_source *source, const ox
         /* Among fractions a 1 is no mask, but what rounding has left of a saturated value. */
         job.largest_whole =
             !roles_have(source->roles, value, ROLE_DATA) || tensor_tells_little(tensor);
+        if (is_exponent(value))
+            job.largest_whole = LARGEST_EXACT_EXPONENT;
         /* A 0 may be all that rounding has left of the other side's tiny value. */
         job.zero_is_exact =
             !source->model.converted || !roles_have(source->roles, value, ROLE_DATA);

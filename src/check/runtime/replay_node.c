@@ -5,6 +5,7 @@
 #include "check/explain/describe.h"
 #include "check/explain/picture.h"
 #include "check/explain/saturation.h"
+#include "check/limits/emulation.h"
 #include "check/runtime/long_loop.h"
 #include "check/runtime/minimise.h"
 #include "check/runtime/opaque.h"
@@ -51,8 +52,25 @@ static oxp_status judge_output(judgement *out, const replayed_node *t, size_t sl
                                const frame *got)
 {
     expectation expected = expected_of(t, slot);
-    return judge(out, sim_pool(t->c->referee.sim), frame_own(got, node_output(t->node, slot)),
-                 &expected);
+    thread_pool *pool = sim_pool(t->c->referee.sim);
+    oxp_value *value = node_output(t->node, slot);
+    OXP_TRY(judge(out, pool, frame_own(got, value), &expected));
+    const envelope alone = {&t->c->referee, t->c->rounding, window_of_node(t->node), t->seen};
+    const emulation *ways;
+    size_t count =
+        node_has_body(t->node) ? 0 : emulations_of_weights(&ways, t->c->rounding.weights);
+    for (size_t i = 0; i < count && !judgement_passes(out) && !out->misshapen; i++) {
+        oxp_tensor *emulated;
+        judgement other = {0};
+        OXP_TRY(emulate(&emulated, &alone, value, ways[i]));
+        expected.value = emulated;
+        oxp_status status = judge(&other, pool, frame_own(got, value), &expected);
+        tensor_unref(emulated);
+        judgement_free(!status && judgement_passes(&other) ? out : &other);
+        OXP_TRY(status);
+        *out = judgement_passes(&other) ? other : *out;
+    }
+    return OXP_OK;
 }
 
 /* The coarse type of an input that the runtime may have handed on in float32. */

@@ -9,6 +9,7 @@ const habit habits[] = {
     {HABIT_PRODUCTS, {.tf32 = true}, {TO_TF32_TRUNCATED, BOTH_FACTORS}, true},
     {HABIT_PRODUCTS, {.weights = DT_FLOAT16}, {TO_FLOAT16, WEIGHTS}, true},
     {HABIT_PRODUCTS, {.weights = DT_FLOAT16}, {TO_FLOAT16, ALL_CONSTANTS}, true},
+    {HABIT_PRODUCTS, {.weights = DT_FLOAT16}, {TO_FLOAT16_FLUSHED, WEIGHTS}, true},
     {HABIT_PRODUCTS, {.coarsest = DT_FLOAT16}, {TO_FLOAT16, BOTH_FACTORS}},
     {HABIT_PRODUCTS, {.weights = DT_BFLOAT16}, {TO_BFLOAT16, WEIGHTS}, true},
     {HABIT_PRODUCTS, {.coarsest = DT_BFLOAT16}, {TO_BFLOAT16, BOTH_FACTORS}, true},

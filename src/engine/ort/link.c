@@ -1,6 +1,7 @@
 #include "engine/ort/link.h"
 #include "base/spill.h"
 #include "engine/ort/locate.h"
+#include "os/path.h"
 #include <string.h>
 
 #define SYSTEM_LIBRARY "libonnxruntime.so.1"
@@ -17,7 +18,11 @@ static oxp_status start_worker(ort_engine *e, buffer *reply, const char *library
 {
     const engine_options *options = &e->common.options;
     const char *arguments[] = {e->program, NULL};
-    OXP_TRY(process_start(&e->process, &(worker_program){"ONNX Runtime", arguments}));
+    worker_program program = {"ONNX Runtime", arguments};
+    if (options->ort.provider || options->ort.plugin)
+        OXP_TRY(locate_gpu_libraries(&program.variable, &e->common.memory, library,
+                                     options->ort.plugin));
+    OXP_TRY(process_start(&e->process, &program));
     buffer request = {0};
     wire_put_int(&request, REQUEST_KIND, ASK_OPEN);
     wire_put_int(&request, REQUEST_PROTOCOL, PROTOCOL_VERSION);
@@ -27,6 +32,10 @@ static oxp_status start_worker(ort_engine *e, buffer *reply, const char *library
         wire_put_int(&request, REQUEST_ALLOWANCE, (int64_t)spill_worker_allowance());
     if (options->ort.provider)
         wire_put_bytes(&request, REQUEST_PROVIDER, str_of(options->ort.provider));
+    if (options->ort.plugin)
+        wire_put_bytes(&request, REQUEST_PLUGIN, str_of(options->ort.plugin));
+    for (size_t i = 0; i < options->ort.custom_ops.count; i++)
+        wire_put_bytes(&request, REQUEST_CUSTOM_OPS, str_of(options->ort.custom_ops.items[i]));
     /* Loading the library is no part of the work that the timeout is for. */
     oxp_status status = process_ask(&e->process, reply, &request, 0, options->watcher);
     buffer_free(&request);
@@ -49,6 +58,11 @@ static oxp_status keep_greeting(ort_engine *e, str reply)
     if (!common->name || !common->library || (provider.size && !e->accelerator))
         return error_memory();
     e->accelerator_tf32 = message_int(reply, REPLY_TF32, 0);
+    str type = message_bytes(reply, REPLY_ARITHMETIC);
+    const char *spec =
+        arena_printf(&common->memory, "%.*s", STR_ARG(type.size ? type : str_of("float32")));
+    OXP_TRY(spec ? arithmetic_of_converter(&e->accelerator_arithmetic, spec) : error_memory());
+    e->accelerator_arithmetic.tf32 = e->accelerator_tf32;
     e->needs_weights_inside = strverscmp(common->name, FIRST_WITH_DATA_FOLDER) < 0;
     return OXP_OK;
 }
@@ -68,18 +82,55 @@ static oxp_status explain_failed_start(oxp_status status, const char *library)
     return explained;
 }
 
-oxp_status ort_link_open(ort_engine *e)
+/* The runtime takes a relative path from its own folder, and the worker may start again after the
+ * caller has left this one. */
+static oxp_status make_absolute(const char **path, arena *memory, const char *flag)
 {
-    const char *library;
-    OXP_TRY(ort_review_config(&e->common));
-    OXP_TRY(locate_runtime(&library, &e->common.memory, e->common.options.ort.library));
-    OXP_TRY(locate_worker(&e->program, &e->common.memory));
+    os_path real;
+    if (!os_real_path(&real, *path))
+        return error_errno("--%s %s", flag, *path);
+    *path = arena_printf(memory, "%s", real.text);
+    return *path ? OXP_OK : error_memory();
+}
+
+static oxp_status greet(ort_engine *e, const char *library)
+{
     buffer reply = {0};
-    oxp_status status = start_worker(e, &reply, library ? library : SYSTEM_LIBRARY);
+    oxp_status status = start_worker(e, &reply, library);
     if (!status)
         status = keep_greeting(e, buffer_str(&reply));
     buffer_free(&reply);
-    return e->process.generation > 0 ? explain_failed_start(status, library) : status;
+    return status;
+}
+
+oxp_status ort_link_open(ort_engine *e)
+{
+    ort_options *options = &e->common.options.ort;
+    arena *memory = &e->common.memory;
+    runtime_places found;
+    OXP_TRY(ort_review_config(&e->common));
+    if (options->plugin)
+        OXP_TRY(make_absolute(&options->plugin, memory, "ort-plugin"));
+    for (size_t i = 0; i < options->custom_ops.count; i++)
+        OXP_TRY(make_absolute(&options->custom_ops.items[i], memory, "ort-custom-ops"));
+    OXP_TRY(locate_runtime(&found, memory, options->library));
+    OXP_TRY(locate_worker(&e->program, memory));
+    oxp_status status = greet(e, found.library ? found.library : SYSTEM_LIBRARY);
+    if (error_is(status, OXP_E_IO) && e->process.generation > 0 && found.bundled) {
+        if (found.library)
+            monitor_warn(e->common.options.watcher,
+                         "%s; the ONNX Runtime that came with onnxprobe runs in its place",
+                         oxp_error_message(status));
+        else if (found.bare_package)
+            monitor_warn(e->common.options.watcher,
+                         "%s has no libonnxruntime.so; the ONNX Runtime that came with onnxprobe "
+                         "runs in its place",
+                         found.bare_package);
+        oxp_error_free(status);
+        found.library = found.bundled;
+        status = greet(e, found.library);
+    }
+    return e->process.generation > 0 ? explain_failed_start(status, found.library) : status;
 }
 
 oxp_status ort_link_begin(ort_engine *e, buffer *request, request_kind kind)

@@ -11,6 +11,7 @@ typedef struct ort_engine {
     worker_process process;
     const char *accelerator; /* the provider that was asked for; NULL for the CPU */
     bool accelerator_tf32;
+    arithmetic accelerator_arithmetic; /* as its options say */
     /* What this runtime turned out not to take. */
     bool needs_weights_inside;
     int64_t newest_ir_version;

@@ -9,8 +9,19 @@
     "ONNXPROBE_ORT_LIBRARY, or use --engine sim"
 
 OXP_CHECKED oxp_status locate_worker(const char **out, arena *memory);
-/* `given` is a file or a folder that holds it, or NULL. *out is NULL when no place has one; the
- * dynamic loader may still know of one. */
-OXP_CHECKED oxp_status locate_runtime(const char **out, arena *memory, const char *given);
+
+/* Each may be NULL. */
+typedef struct runtime_places {
+    const char *library;      /* the user's; without it the dynamic loader may still know of one */
+    const char *bundled;      /* the wheel's own, for a user who has none and has named none */
+    const char *bare_package; /* the user's Python package, which may hold no library */
+} runtime_places;
+
+/* `given` is a file or a folder that holds it, or NULL. */
+OXP_CHECKED oxp_status locate_runtime(runtime_places *out, arena *memory, const char *given);
+/* An LD_LIBRARY_PATH that goes on to the CUDA and TensorRT libraries which pip has put beside the
+ * runtime's package or the plugin's; NULL where there are none. `plugin` may be NULL. */
+OXP_CHECKED oxp_status locate_gpu_libraries(const char **out, arena *memory, const char *library,
+                                            const char *plugin);
 
 #endif

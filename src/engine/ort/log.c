@@ -101,8 +101,10 @@ void ort_note_placement(ort_engine *e, str reply, bool whole)
         if (provider.size && !str_is(provider, "CPUExecutionProvider"))
             e->common.arithmetic.tf32 = e->accelerator_tf32;
     }
-    if (taken > 0)
+    if (taken > 0) {
         e->common.provider = e->accelerator;
+        e->common.arithmetic = e->accelerator_arithmetic;
+    }
     if (!whole || left == 0 || e->told_placement)
         return;
     e->told_placement = true;

@@ -24,6 +24,7 @@ static bool spawn(worker_process *p, const worker_program *program, os_file its_
         .apart = true, /* or Ctrl-C would look like its crash */
         /* Only a variable can ask for huge pages for its malloc. */
         .variable = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1",
+        .override = program->variable,
         .files = files,
         .file_count = WORKER_DESCRIPTORS,
     };

@@ -10,6 +10,7 @@ typedef struct worker_program {
     const char *title;            /* of the runtime, for messages; it must outlive the process */
     const char *const *arguments; /* from the program to a NULL */
     str script;                   /* for an interpreter on PATH, as its standard input; or empty */
+    const char *variable;         /* "NAME=value" for its environment, or NULL */
 } worker_program;
 
 /* Start from {0}. */

@@ -8,7 +8,7 @@
 #include "model/fields.h"
 #include "tensor/tensor.h"
 
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 /* The worker's file descriptors, after the three standard ones. */
 enum {
@@ -61,6 +61,7 @@ enum {
     /* ASK_OPEN */
     REQUEST_CUSTOM_OPS, /* repeated */
     REQUEST_ALLOWANCE,  /* the shared files are on a disk; see evictor.h */
+    REQUEST_PLUGIN,
 };
 
 enum {

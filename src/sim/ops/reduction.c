@@ -4,6 +4,7 @@
 #include "sim/support/on_device.h"
 #include "sim/support/operands.h"
 #include "sim/support/rows.h"
+#include "sim/support/running_sum.h"
 #include "sim/support/views.h"
 #include <math.h>
 
@@ -306,6 +307,11 @@ static oxp_status reduce_with(op_call *call, const reducer *how)
         call->terms = job.rows.length;
     }
     pool_for(call->pool, job.rows.count, lane_grain(job.rows.length), reduce_range, &job);
+    size_t length = job.rows.length;
+    bool mean = node_is(call->node, "ReduceMean"), sums = mean || node_is(call->node, "ReduceSum");
+    for (size_t i = 0; sums && x->type == DT_FLOAT32 && i < job.rows.count; i++)
+        allow_running_sum(call, i, (const double *)job.rows.data + i * length, length,
+                          mean ? (double)length : 1);
     return OXP_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "sim/kernels/vmath.h"
 #include "sim/support/linear.h"
 #include "sim/support/on_device.h"
+#include "sim/support/running_sum.h"
 #include <math.h>
 #include <string.h>
 
@@ -138,6 +139,9 @@ oxp_status op_global_average_pool(sums *out, op_call *call, const oxp_tensor *x)
     pool_for(call->pool, planes, 1 + 16384 / (1 + job.plane), average_whole_planes, &job);
     for (size_t i = 0; job.plane == 0 && i < planes; i++)
         allow_undefined(call, out, i);
+    for (size_t i = 0;
+         x->type == DT_FLOAT32 && node_is(call->node, "GlobalAveragePool") && i < planes; i++)
+        allow_running_sum(call, i, x->f + i * job.plane, job.plane, (double)job.plane);
     call->terms = MAX(call->terms, job.plane);
     return OXP_OK;
 }

@@ -249,3 +249,13 @@ def test_what_is_left_open_is_a_note(case, allowed, wrong):
     report = case.check(recorded=allowed)
     assert (report["verdict"], named_in(report["notes"])) == ("match", {f"{case.op_type}_0"})
     assert culprits([case], results=[wrong]) == [case]
+
+
+@pytest.mark.parametrize("op_type", ["GlobalAveragePool", "ReduceMean"])
+def test_a_running_sum_of_equal_terms_passes_but_a_larger_error_does_not(op_type):
+    flat = np.full((1, 1, 96, 96), 0.7, np.float32)
+    running = np.cumsum(flat, dtype=np.float32)[-1] / np.float32(flat.size)
+    drift, case = running - flat.flat[0], Case(op_type, [flat])
+    assert abs(drift) > 400 * 2**-24
+    for result, guilty in (running, []), (running + drift, [case]):
+        assert culprits([case], results=[[np.full((1, 1, 1, 1), result)]]) == guilty

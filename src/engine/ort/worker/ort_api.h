@@ -6,10 +6,15 @@
 #include <stdint.h>
 
 #define OLDEST_API_VERSION 18
+/* The slots from here on came with that release, and are NULL unless a plugin is to be loaded. */
+#define FIRST_PLUGIN_SLOT 301
+#define PLUGIN_API_VERSION 22
 
 typedef struct OrtCUDAProviderOptionsV2 OrtCUDAProviderOptionsV2;
 typedef struct OrtDnnlProviderOptions OrtDnnlProviderOptions;
 typedef struct OrtEnv OrtEnv;
+typedef struct OrtEpDevice OrtEpDevice;
+typedef struct OrtHardwareDevice OrtHardwareDevice;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtROCMProviderOptions OrtROCMProviderOptions;
 typedef struct OrtRunOptions OrtRunOptions;
@@ -52,6 +57,12 @@ typedef enum OrtAllocatorType {
     OrtInvalidAllocator = -1,
     OrtDeviceAllocator = 0,
 } OrtAllocatorType;
+
+typedef enum OrtHardwareDeviceType {
+    OrtHardwareDeviceType_CPU = 0,
+    OrtHardwareDeviceType_GPU = 1,
+    OrtHardwareDeviceType_NPU = 2,
+} OrtHardwareDeviceType;
 
 typedef enum OrtMemType {
     OrtMemTypeCPU = -1,

@@ -135,7 +135,7 @@ static const OrtMemoryInfo *allocator_info(const OrtAllocator *self)
     return ((const runtime *)self)->cpu;
 }
 
-static oxp_status load(runtime *rt, buffer *reply, const char *path)
+static oxp_status load(runtime *rt, buffer *reply, const char *path, bool for_plugin)
 {
     os_library *library = os_library_open(path);
     if (!library)
@@ -148,8 +148,10 @@ static oxp_status load(runtime *rt, buffer *reply, const char *path)
     if (!table)
         return error_new(OXP_E_IO, "%s is ONNX Runtime %s, and 1.%d or later is needed", path,
                          base->GetVersionString(), OLDEST_API_VERSION);
-#define SLOT(position, name, result, parameters) \
-    memcpy((void *)&rt->api.name, (const void *)&table[position], sizeof table[0]);
+    bool has_plugins = for_plugin && base->GetApi(PLUGIN_API_VERSION);
+#define SLOT(position, name, result, parameters)       \
+    if ((position) < FIRST_PLUGIN_SLOT || has_plugins) \
+        memcpy((void *)&rt->api.name, (const void *)&table[position], sizeof table[0]);
 #include "engine/ort/worker/ort_slots.inc"
 #undef SLOT
 
@@ -181,10 +183,11 @@ oxp_status runtime_open(runtime *rt, buffer *reply, str request)
     if (message_int(request, REQUEST_PROTOCOL, 0) != PROTOCOL_VERSION)
         return error_new(OXP_E_IO,
                          "onnxprobe-worker is from another release; install onnxprobe again");
-    const char *library, *wish;
+    const char *library, *wish, *plugin;
     OXP_TRY(request_text(&library, &rt->memory, request, REQUEST_LIBRARY));
     OXP_TRY(request_text(&wish, &rt->memory, request, REQUEST_PROVIDER));
-    OXP_TRY(load(rt, reply, library ? library : ""));
+    OXP_TRY(request_text(&plugin, &rt->memory, request, REQUEST_PLUGIN));
+    OXP_TRY(load(rt, reply, library ? library : "", plugin != NULL));
     int64_t threads = message_int(request, REQUEST_THREADS, 0);
     rt->threads = threads > 0 ? (int)threads : (int)cpu_count();
 
@@ -193,8 +196,13 @@ oxp_status runtime_open(runtime *rt, buffer *reply, str request)
     oxp_status status = create_env(rt, threading);
     rt->api.ReleaseThreadingOptions(threading);
     OXP_TRY(status);
-    if (wish)
-        OXP_TRY(error_context(provider_choose(rt, wish), "--ort-provider"));
+    OXP_TRY(custom_ops_load(rt, request));
+    if (plugin)
+        OXP_TRY(error_context(provider_choose(rt, wish, plugin), "--ort-plugin %s", plugin));
+    else if (wish)
+        OXP_TRY(error_context(provider_choose(rt, wish, NULL), "--ort-provider"));
+    if (rt->provider.arithmetic)
+        wire_put_bytes(reply, REPLY_ARITHMETIC, str_of(rt->provider.arithmetic));
     if (rt->provider.name)
         wire_put_bytes(reply, REPLY_PROVIDER, str_of(rt->provider.name));
     wire_put_int(reply, REPLY_TF32, rt->provider.tf32);

@@ -11,6 +11,8 @@ typedef struct provider {
     const char *name; /* as the runtime spells it; NULL for the CPU */
     text_list keys, values;
     bool tf32;
+    const char *arithmetic;    /* the type that its options ask for, or NULL */
+    const OrtEpDevice *device; /* of a plugin */
     /* These providers take their options in a struct, which is made once. */
     OrtCUDAProviderOptionsV2 *cuda;
     OrtTensorRTProviderOptionsV2 *tensorrt;
@@ -25,6 +27,7 @@ typedef struct runtime {
     OrtMemoryInfo *cpu;
     int threads;
     provider provider;
+    text_list custom_ops; /* libraries */
     shared_heap heap;
     os_mutex log_lock;
     buffer *log; /* the reply that log lines go to, or NULL */
@@ -46,9 +49,19 @@ OXP_CHECKED oxp_status request_text(const char **out, arena *memory, str request
 
 /* provider.c */
 
-/* From NAME[:key=value,...]. Fails unless this runtime has it and accepts its options. */
-OXP_CHECKED oxp_status provider_choose(runtime *rt, const char *wish);
+/* From NAME[:key=value,...]. Fails unless this runtime, or the library `plugin`, has it and accepts
+ * its options. Either may be NULL. */
+OXP_CHECKED oxp_status provider_choose(runtime *rt, const char *wish, const char *plugin);
+bool provider_is_called(const char *name, const char *wish);
 OXP_CHECKED oxp_status provider_append(runtime *rt, OrtSessionOptions *options);
+
+/* plugin.c */
+
+OXP_CHECKED oxp_status custom_ops_load(runtime *rt, str request);
+OXP_CHECKED oxp_status custom_ops_register(runtime *rt, OrtSessionOptions *options);
+/* Takes the first of the plugin's devices that has this name and kind; NULL is any. */
+OXP_CHECKED oxp_status plugin_load(runtime *rt, const char *library, const char *name,
+                                   const char *hardware);
 
 /* session.c */
 

@@ -35,6 +35,7 @@ static oxp_status configure(OrtSessionOptions *options, runtime *rt, const sessi
         ORT_TRY(rt, SetOptimizedModelFilePath, options, s->save_to);
         ORT_TRY(rt, AddSessionConfigEntry, options, "session.disable_prepacking", "1");
     }
+    OXP_TRY(custom_ops_register(rt, options));
     return s->cpu_only ? OXP_OK : provider_append(rt, options);
 }
 
