@@ -22,11 +22,12 @@ import onnxslim
 from polygraphy.comparator import IterationResult, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 
-from common import ONNXPROBE, network
+from common import ONNXPROBE, Command, network
 
 # isort: split
 # These lie in tests/, which `common` puts on the path.
 from support import faults, zoo
+from support.half import relative_error
 
 G_LOGGER.module_severity = G_LOGGER.CRITICAL
 
@@ -56,6 +57,22 @@ def score(tally: Tally, row: str, found: set[str], guilty: set[str], label: str 
         print(f"  missed, {row}: {label}", flush=True)
 
 
+def is_cured(folder: Path, inputs: Path, reference: Path, subject: faults.Subject) -> bool:
+    """Whether `fix` writes a file that gives the reference's outputs on ONNX Runtime."""
+    fixed = folder / "fixed.onnx"
+    flags: Command = ["-i", inputs, "--against", reference, "--engine", "sim", "-o", fixed]
+    words: Command = [ONNXPROBE, "fix", folder / "faulty.onnx", *flags]
+    if subprocess.run(words, capture_output=True, check=False).returncode:
+        return False
+    arrays = list(subject.inputs.values())
+    sessions = [onnxruntime.InferenceSession(path) for path in (fixed, reference)]
+    got, right = (
+        s.run(None, {port.name: x for port, x in zip(s.get_inputs(), arrays, strict=True)})
+        for s in sessions
+    )
+    return bool(relative_error(got, right) < 1e-4)
+
+
 def try_faults(
     tally: Tally, folder: Path, files: Files, subject: faults.Subject, group: list[Any], seed: str
 ) -> None:
@@ -80,6 +97,8 @@ def try_faults(
     onnx.save(model, folder / "faulty.onnx")
     report = check(folder / "faulty.onnx", "-i", inputs, "--against", other, "--engine", "sim")
     score(tally, f"two exporters, {size}", faults.named(report, guilty, 3), guilty, label)
+    cured = is_cured(folder, inputs, other, subject)
+    score(tally, f"fix, {size}", guilty if cured else set(), guilty, label)
 
 
 def right_rewrites(folder: Path, path: Path) -> list[Path]:
@@ -129,7 +148,7 @@ def main() -> None:
                 try_faults(tally, folder, files, subject, group, seed)
     for row in sorted({key[0] for key in tally if isinstance(key, tuple)}):
         named, planted = tally[row, "named"], tally[row, "planted"]
-        print(f"{row}: {named} of {planted} named ({named / planted:.1%})")
+        print(f"{row}: {named} of {planted} ({named / planted:.1%})")
     print(f"right pairs: {tally['alarms']} alarms in {tally['pairs']}")
 
 

@@ -12,6 +12,7 @@ from ._diff import diff as diff
 from ._evaluate import evaluate as evaluate
 from ._fix import ConvertReport as ConvertReport
 from ._fix import convert as convert
+from ._fix import fix as fix
 from ._graph import Node as Node
 from ._graph import Tensor as Tensor
 from ._image import load_image as load_image

@@ -3,12 +3,53 @@
 from ctypes import c_void_p
 from typing import Any
 
-from ._model import ModelLike, as_model
+from ._model import ModelLike, add_reference, as_model
 from ._native import declare_checked
 from ._options import Options, StrPath, is_path
 from ._report import Report
 
 _convert = declare_checked("oxp_convert", c_void_p, c_void_p, c_void_p)
+_fix = declare_checked("oxp_fix", c_void_p, c_void_p, c_void_p)
+
+
+class FixReport(Report):
+    @property
+    def verdict(self) -> str:
+        """One of "fixed", "nothing to fix" and "unfixed"."""
+        return str(self.to_dict()["verdict"])
+
+    @property
+    def applied(self) -> list[dict[str, Any]]:
+        """Each change, with its `nodes` and its `detail`."""
+        return list(self.to_dict()["applied"])
+
+
+def fix(
+    model: ModelLike,
+    output: StrPath,
+    inputs: Any = None,
+    against: Any = None,
+    data: Any = None,
+    labels: Any = None,
+    **options: Any,
+) -> FixReport:
+    """Writes `model` cured of what `check` finds, and with `data`, of its loss of accuracy.
+
+    `inputs` and `against` are as for check, and `data` and `labels` as for evaluate. The options
+    are the command's flags. Nothing is written unless the report is `ok`.
+    """
+    settings = Options({"output": output, "inputs": inputs, **options}, engine=True)
+    add_reference(settings, "against", against)
+    _add_data(settings, data=data, labels=labels)
+    return FixReport(settings.job(_fix, as_model(model)))
+
+
+def _add_data(settings: Options, **sources: Any) -> None:
+    for key, source in sources.items():
+        if is_path(source):
+            settings.add(key, source)
+        elif source is not None:
+            settings.add_tensors(key, source)
 
 
 class ConvertReport(Report):
@@ -37,8 +78,5 @@ def convert(
     as max_error="0.5%". Nothing is written unless the report is `ok`.
     """
     settings = Options({"output": output, "to": to, "inputs": inputs, **options}, engine=True)
-    if is_path(data):
-        settings.add("data", data)
-    elif data is not None:
-        settings.add_tensors("data", data)
+    _add_data(settings, data=data)
     return ConvertReport(settings.job(_convert, as_model(model)))

@@ -40,6 +40,19 @@ typedef struct remedy {
     node_list keep_float;
 } remedy;
 
+typedef struct region_port_pair {
+    const oxp_value *ours, *theirs;
+    int rank; /* of the shape that the reader takes; -1 if it is given that one */
+    int64_t dims[MAX_RANK];
+} region_port_pair;
+
+/* The reference's nodes that could take a culprit's place. */
+typedef struct reference_region {
+    window nodes; /* none if that is not known */
+    VEC(region_port_pair) inputs;
+    region_port_pair result;
+} reference_region;
+
 /* A culprit, or a note. */
 typedef struct finding {
     node_list nodes;
@@ -54,6 +67,7 @@ typedef struct finding {
     pass_list passes;
     const char *fix; /* in words */
     remedy remedy;
+    reference_region replacement;
     size_t sample;
     const struct witness_finding *witness; /* that showed it, if no sample did */
     const oxp_value *tensor;               /* where it shows, or NULL */

@@ -159,6 +159,10 @@ static oxp_status plan(witness_search *w, checker *c)
 {
     OXP_TRY(ARENA_NEW(&w->sides, &w->memory, c->model->node_count));
     OXP_TRY(variations_list(&w->variations, &w->memory, c->model, &w->usual));
+    if (weights_fix_a_free_axis(c->model, c->options->reference))
+        OXP_TRY(VEC_PUSH(&w->memory, &w->variations,
+                         (input_variation){"another size than its weights have", VARY_SIZES,
+                                           .other_sizes = 1, .past_weights = true}));
     for (size_t i = 0; i < OTHER_DRAWS; i++)
         OXP_TRY(VEC_PUSH(&w->memory, &w->variations,
                          (input_variation){"another draw, to take a branch", VARY_VALUES,
@@ -238,7 +242,7 @@ static oxp_status consider(bool *worth_it, check_sample *out, witness_search *w,
     v.padding = v.padding || v.kind == VARY_SWITCH || v.amplitude || v.kind == VARY_ZEROS
                     ? v.padding
                     : PADDING_NONE;
-    if (v.kind == VARY_SIZES && w->work > RUNTIME_WORK)
+    if (v.kind == VARY_SIZES && !v.past_weights && w->work > RUNTIME_WORK)
         v = (input_variation){"a batch of 2, and other sizes", VARY_SIZES, PADDING_NONE, .batch = 2,
                               .other_sizes = 3};
     if (v.kind != VARY_LENGTH) {

@@ -1,6 +1,7 @@
 #include "edit/compose.h"
 
 #include "edit/steps.h"
+#include "model/schema.h"
 
 static oxp_status add_node(composer *c, const char *op_type, oxp_value *const *inputs, size_t count)
 {
@@ -37,6 +38,16 @@ oxp_value *compose_cast(composer *c, oxp_value *x, dtype type)
     return y;
 }
 
+oxp_value *compose_another_result(composer *c)
+{
+    oxp_value *result = NULL;
+    if (!c->status)
+        c->status = editor_new_value(&result, c->e, c->graph, c->last->name, "_output");
+    if (!c->status)
+        c->status = node_add_output(c->last, result);
+    return c->status ? NULL : result;
+}
+
 void compose_set_ints(composer *c, const char *name, int rank, const int64_t *values, int64_t count)
 {
     oxp_tensor *list = NULL;
@@ -69,4 +80,34 @@ oxp_value *compose_blank(oxp_tensor **tensor, composer *c, dtype type, int rank,
     oxp_value *value = compose_constant(c, *tensor);
     tensor_unref(*tensor);
     return value;
+}
+
+oxp_value *compose_number(composer *c, dtype type, double number)
+{
+    oxp_tensor *t = NULL;
+    oxp_value *value = compose_blank(&t, c, type, 0, NULL);
+    if (value && dtype_is_float(type))
+        t->f[0] = dtype_round(type, number);
+    else if (value)
+        t->i[0] = double_to_int(number);
+    return value;
+}
+
+oxp_value *compose_ints(composer *c, const int64_t *values, size_t count)
+{
+    oxp_tensor *t = NULL;
+    oxp_value *value = compose_blank(&t, c, DT_INT64, 1, (int64_t[]){(int64_t)count});
+    for (size_t i = 0; value && i < count; i++)
+        t->i[i] = values[i];
+    return value;
+}
+
+void compose_copy_attrs(composer *c, const oxp_node *from)
+{
+    for (size_t i = 0; !c->status && i < from->attrs.count; i++) {
+        const oxp_attr *attr = &from->attrs.items[i];
+        if (attr_element_type(attr->type) &&
+            (!c->last->schema || schema_attr(c->last->schema, attr->name)))
+            c->status = VEC_PUSH(EDITOR_MEMORY(c->e), &c->last->attrs, *attr);
+    }
 }

@@ -336,6 +336,29 @@ oxp_status edit_replace_with(node_list *out, oxp_editor *e, const node_list *nod
     return status;
 }
 
+static oxp_status graft(grafter *g, const window *nodes)
+{
+    oxp_graph *into = g->e->model->graph;
+    OXP_TRY(ARENA_NEW(&g->known, &g->scratch, g->part->value_count));
+    for (size_t id = 0; id < g->part->value_count; id++)
+        g->known[id] = g->copies[id] != NULL;
+    for (size_t i = 0; i < nodes->count; i++) {
+        oxp_node *original = nodes->nodes[i];
+        OXP_TRY(check_same_meaning(into, original));
+        OXP_TRY(original->body ? copy_call(g, into, original) : copy_node(g, into, original));
+    }
+    return OXP_OK;
+}
+
+oxp_status edit_graft(oxp_value **copies, oxp_editor *e, const window *nodes)
+{
+    grafter g = {e, nodes->graph->model, copies, .prefix = str_of("reference"),
+                 .made = &(node_list){0}};
+    oxp_status status = graft(&g, nodes);
+    arena_free(&g.scratch);
+    return status;
+}
+
 static oxp_status inline_call(grafter *g, oxp_node *call)
 {
     oxp_value **targets;

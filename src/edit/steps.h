@@ -4,6 +4,7 @@
 #define OXP_EDIT_STEPS_H
 
 #include "edit/editor.h"
+#include "model/window.h"
 
 /* The operator is TYPE or DOMAIN::TYPE. The attributes stay. */
 OXP_CHECKED oxp_status edit_set_op(oxp_editor *e, oxp_node *node, str operator_name);
@@ -25,6 +26,11 @@ OXP_CHECKED oxp_status edit_insert_after(oxp_node **out, oxp_editor *e, oxp_node
 /* Appends the new nodes to `out`, which is kept in the editor's memory. */
 OXP_CHECKED oxp_status edit_replace_with(node_list *out, oxp_editor *e, const node_list *nodes,
                                          const oxp_model *part);
+
+/* Copies nodes of another model, which must outlive the editor, into the main graph. `copies` is by
+ * the ids of that model's values: the caller fills in what the nodes read, and gets what they make.
+ */
+OXP_CHECKED oxp_status edit_graft(oxp_value **copies, oxp_editor *e, const window *nodes);
 
 /* Puts each call's body in its place, and drops the functions. A node's label becomes its name. */
 OXP_CHECKED oxp_status edit_inline_functions(oxp_editor *e);

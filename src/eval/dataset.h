@@ -45,6 +45,7 @@ typedef struct data_column {
 typedef struct dataset {
     VEC(sample) samples;
     data_column *columns; /* one for each of the options' inputs; NULL for images */
+    const size_t *rows;   /* in a part of a data set, each sample's row of the arrays; else NULL */
     bool labelled;        /* with classes */
     bool transcribed;     /* with lines of text */
     struct {

@@ -53,7 +53,8 @@ static oxp_status load_rows(const loader *l, size_t index, size_t at)
         const value_list *inputs = &job->sides[side].inputs;
         for (size_t i = 0; i < inputs->count; i++) {
             const oxp_tensor *array = job->data.columns[i].array;
-            OXP_TRY(tensor_row(&group_tensors(&l->loading, job, side, i)[at], array, index,
+            OXP_TRY(tensor_row(&group_tensors(&l->loading, job, side, i)[at], array,
+                               job->data.rows ? job->data.rows[index] : index,
                                rows_form_batches(array, &inputs->items[i]->type)));
         }
     }
@@ -111,7 +112,9 @@ static void clear_group(sample_group *group, const eval_job *job)
         group->problems[at] = OXP_OK;
     }
     /* Otherwise a mapped array would grow in memory as it is read. */
-    for (size_t i = 0; group->count > 0 && job->data.columns && i < job->sides->inputs.count; i++) {
+    for (size_t i = 0;
+         group->count > 0 && job->data.columns && !job->data.rows && i < job->sides->inputs.count;
+         i++) {
         const oxp_tensor *array = job->data.columns[i].array;
         size_t row = tensor_bytes(array) / job->data.samples.count;
         size_t end = (group->first + group->count) * row;

@@ -353,11 +353,44 @@ static oxp_status settle(sizing *s, input_slot *slot, int axis, int64_t size)
     return bind(s, symbol_at(slot, axis), size);
 }
 
+/* The partner's input of the same name, or its only one, if that has this rank. */
+static const oxp_value *partner_input(const oxp_model *partner, const input_slot *slot)
+{
+    const oxp_value *theirs = map_get(&partner->graph->values, slot->value->name);
+    if (!theirs || !theirs->is_input)
+        theirs = inputs_at(partner, 1) ? NULL : inputs_at(partner, 0);
+    return theirs && theirs->type.rank == slot->rank ? theirs : NULL;
+}
+
+static bool is_fixed_by_our_weights(const oxp_model *partner, const input_slot *slot, int axis)
+{
+    const oxp_value *theirs = partner ? partner_input(partner, slot) : NULL;
+    return theirs && theirs->type.dims[axis].size < 0 && size_by_use(slot, axis) >= 0 &&
+           size_by_use(&(input_slot){.value = (oxp_value *)theirs, .rank = slot->rank}, axis) < 0;
+}
+
+bool weights_fix_a_free_axis(const oxp_model *model, const oxp_model *partner)
+{
+    const value_list *inputs = &model->graph->inputs;
+    for (size_t i = 0; i < inputs->count; i++) {
+        input_slot slot = {.value = inputs->items[i], .rank = inputs->items[i]->type.rank};
+        for (int axis = 0; axis < slot.rank; axis++)
+            if (slot.value->type.dims[axis].size < 0 &&
+                is_fixed_by_our_weights(partner, &slot, axis))
+                return true;
+    }
+    return false;
+}
+
 static oxp_status settle_by_use(sizing *s, input_slot *slot, int axis)
 {
     if (slot->dims[axis] >= 0 || map_get(&s->symbols, symbol_at(slot, axis)))
         return OXP_OK;
+    const input_options *how = s->job->options;
     int64_t size = size_by_use(slot, axis);
+    if (how->variation && how->variation->past_weights &&
+        is_fixed_by_our_weights(how->partner, slot, axis))
+        size *= 2;
     return size < 0 ? OXP_OK : settle(s, slot, axis, size);
 }
 
@@ -383,16 +416,13 @@ static oxp_status settle_raw(sizing *s, input_slot *slot, int axis)
                      STR_ARG(slot->value->name));
 }
 
-/* The partner's input of the same name, or its only one. */
 static oxp_status settle_by_partner(sizing *s, input_slot *slot, int axis)
 {
     const oxp_model *partner = s->job->options->partner;
     if (!partner || slot->dims[axis] >= 0 || map_get(&s->symbols, symbol_at(slot, axis)))
         return OXP_OK;
-    const oxp_value *theirs = map_get(&partner->graph->values, slot->value->name);
-    if (!theirs || !theirs->is_input)
-        theirs = inputs_at(partner, 1) ? NULL : inputs_at(partner, 0);
-    if (!theirs || theirs->type.rank != slot->rank || theirs->type.dims[axis].size < 0)
+    const oxp_value *theirs = partner_input(partner, slot);
+    if (!theirs || theirs->type.dims[axis].size < 0)
         return OXP_OK;
     return settle(s, slot, axis, theirs->type.dims[axis].size);
 }

@@ -38,6 +38,7 @@ typedef struct input_variation {
     /* For a length: the node that holds it, and the table that ends there or NULL. */
     const oxp_node *holder;
     const oxp_tensor *table;
+    bool past_weights; /* doubles each axis that weights_fix_a_free_axis means */
 } input_variation;
 
 typedef VEC(input_variation) variation_list;
@@ -48,5 +49,8 @@ OXP_CHECKED oxp_status variations_list(variation_list *out, arena *memory, const
 /* Appends one just past each window, and one that fills each table, the shortest first. */
 OXP_CHECKED oxp_status variations_of_lengths(variation_list *out, arena *memory,
                                              const oxp_model *model);
+
+/* Whether both models leave an input's axis free, and only the first one's weights fix its size. */
+bool weights_fix_a_free_axis(const oxp_model *model, const oxp_model *partner);
 
 #endif

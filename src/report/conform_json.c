@@ -31,7 +31,7 @@ static void put_summary(json_at at, const conform_finding *f)
         buffer_puts(&text,
                     f->result.outcome == CASE_CRASHED ? "crashes" : kinds[f->result.outcome]);
     bool ignores = !text.size;
-    for (size_t i = 0; ignores && i < f->needs.count; i++) {
+    for (size_t i = 0; ignores && f->ignored && i < f->needs.count; i++) {
         if (strcmp(f->needs.items[i].name, f->ignored) == 0) {
             buffer_puts(&text, "ignores ");
             add_need(&text, &f->needs.items[i]);

@@ -53,8 +53,8 @@ typedef struct op_def {
     /* The inputs that it takes on a GPU, if it can run there (support/on_device.h). None of them is
      * then empty, and no bounds are wanted. */
     unsigned on_device;
-    bool (*suits_device)(const op_call *call); /* NULL, or a further condition for that */
     unsigned unread; /* inputs whose elements it never reads, so that they may lie anywhere */
+    bool (*suits_device)(const op_call *call); /* NULL, or a further condition for the GPU */
 } op_def;
 
 /* OXP_E_INVALID and OXP_E_UNSUPPORTED. The executor adds the file and the node. */

@@ -69,6 +69,13 @@ def test_a_row_of_a_table_that_the_input_does_not_read(check):
     assert culprits(check(lookup(spoiled), tokens, against=lookup(table), status=1)) == [["e"]]
 
 
+def test_a_size_that_only_the_weights_freeze(check):
+    text = "g (float[2,W] x) => (float[2,1] y) {{ y = {} }}"
+    product = named(text.format("MatMul(x, mean)"), {"mean": np.full((8, 1), 1 / 8, "f4")})
+    report = check(product, against=named(text.format("ReduceMean<axes=[1]>(x)")), status=1)
+    assert culprits(report) == [["y"]]
+
+
 def test_an_anchor_that_the_top_scores_leave_out(check):
     def detector(anchors):
         text = """g (float[400] x) => (float[2] y) { s = Sigmoid(x)  b = Add(s, anchors)

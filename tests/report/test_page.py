@@ -13,8 +13,10 @@ from support import browser
 from support.helpers import cli, cli_json, make_model, node, parse_model, random_array, save
 from support.page_cases import HOSTILE, stack, write_hostile, write_long_pair, write_two_faults
 from support.playback import playback, write_images
+from support.quantising import quantised
 from support.real_faults import arguments as case
 from support.real_faults import cases
+from support.small_models import graph
 
 CHOSEN_ROW = "#layers tr[aria-current=true]"
 
@@ -392,3 +394,22 @@ def test_in_a_notebook(chromium, tmp_path):
     with browser.visit(chromium, tmp_path / "saved.html") as page:
         assert_only_text(page)
     assert onnxprobe.inspect(model)._repr_html_() is None
+
+
+def test_the_page_of_a_fix_draws_its_changes_and_its_curves(chromium, tmp_path):
+    weights = {"w": random_array(16, 16) * np.float32([300] + [1] * 15), "v": random_array(16, 4)}
+    weights["v"][0] = 0
+    right, data = graph("a = MatMul x w; y = MatMul a v", weights, ("N", 16)), random_array(400, 16)
+    low = save(tmp_path / "low.onnx", quantised(right, {"x": data}, tmp_path, "QDQ"))
+    flags = ["--data", save(tmp_path / "x.npy", data), "--task", "classes", "--max-drop", "8%"]
+    flags += ["--against", tmp_path / "float.onnx", "--html", tmp_path / "fix.html"]
+    report = cli_json("fix", low, "-o", tmp_path / "out.onnx", *flags)
+    with browser.visit(chromium, tmp_path / "fix.html") as page:
+        assert page.locator("svg.chart path.diamonds").count() == 2
+        assert report["applied"][0]["detail"] in page.inner_text("main")
+
+
+def test_the_page_of_conform_is_one_table(chromium, tmp_path):
+    cli("conform", "--op", "Relu,Add", "--html", tmp_path / "conform.html")
+    with browser.visit(chromium, tmp_path / "conform.html") as page:
+        assert page.locator("tbody tr").count() == 2

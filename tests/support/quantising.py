@@ -60,3 +60,22 @@ def _quantise(source, path, inputs, form, **options):
         options |= {"quant_format": quantization.QuantFormat[form], "activation_type": UINT8}
         quantization.quantize_static(source, path, Calibration(inputs), **options)
     return onnx.load(path)
+
+
+def float_products(model):
+    """How many of a QDQ model's products have an operand that is not quantised, and of how many."""
+    producers = {name: node for node in model.graph.node for name in node.output}
+    moves = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "MaxPool", "Identity")
+    moves += ("Slice", "Split", "Gather", "Pad", "Resize")
+
+    def is_quantised(name):
+        node = producers.get(name)
+        if node and node.op_type == "Concat":
+            return all(map(is_quantised, node.input))
+        if node and node.op_type in moves:
+            return is_quantised(node.input[0])
+        return node is not None and node.op_type == "DequantizeLinear"
+
+    kinds = ("Conv", "ConvTranspose", "MatMul", "Gemm")
+    products = [node for node in model.graph.node if node.op_type in kinds]
+    return sum(not all(map(is_quantised, node.input[:2])) for node in products), len(products)

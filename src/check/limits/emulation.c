@@ -45,7 +45,7 @@ static oxp_status round_to_int8(oxp_tensor *t, int axis)
         largest[i / inner % channels] = fmax(largest[i / inner % channels], fabs(t->f[i]));
     for (size_t i = 0; i < t->count; i++) {
         double step = (float)(largest[i / inner % channels] / INT8_MAX);
-        t->f[i] = step > 0 ? (float)(nearbyint((float)(t->f[i] / step)) * step) : t->f[i];
+        t->f[i] = step > 0 ? (float)(nearbyintf((float)(t->f[i] / step)) * step) : t->f[i];
     }
     free(largest);
     return OXP_OK;

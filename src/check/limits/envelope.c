@@ -299,7 +299,9 @@ static oxp_status show_excess(judgement *out, const envelope *e, const envelope_
 {
     size_t count = target->right->count;
     double *spread = bulk_new(count, sizeof *spread);
-    oxp_status status = spread ? OXP_OK : error_memory();
+    if (!spread)
+        return error_memory();
+    oxp_status status = OXP_OK;
     expectation expected = envelope_expects(e, target);
     expected.spread = spread;
     for (int halvings = 1; !status && judgement_passes(out) && halvings <= MOST_HALVINGS;

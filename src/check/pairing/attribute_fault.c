@@ -4,6 +4,7 @@
 #include "check/explain/contrast.h"
 #include "check/explain/cure.h"
 #include "check/explain/picture.h"
+#include "check/pairing/replacement.h"
 #include "check/pairing/twins.h"
 
 enum {
@@ -356,7 +357,7 @@ static oxp_status name_other_side(finding *f, const sweep *s, region_verdict *ve
             roles_working_nodes(theirs, &verdict->envelope.memory, &s->policy->other->roles, &all));
     for (size_t i = 0; i < theirs->count; i++)
         OXP_TRY(VEC_PUSH(memory, &f->reference_nodes, theirs->nodes[i]));
-    return OXP_OK;
+    return replacement_find(f, s, &all, entry);
 }
 
 static oxp_status explain_difference(finding *f, const sweep *s, region_verdict *verdict,

@@ -276,7 +276,13 @@ static oxp_status get_past(sweep *s, const oxp_node *node, oxp_status error)
         oxp_error_free(error);
         return status;
     }
-    return checker_declined(s->c, node, &s->current, error, solved);
+    if (!s->policy->other || !error_is(error, OXP_E_INVALID))
+        return checker_declined(s->c, node, &s->current, error, solved);
+    /* No runtime has run it, but the sweep can go on from the other model's result. */
+    const oxp_node *stopped = s->c->sample.stopped;
+    OXP_TRY(checker_declined(s->c, node, &s->current, error, false));
+    s->c->sample.stopped = solved ? stopped : s->c->sample.stopped;
+    return OXP_OK;
 }
 
 static void measure_depth(sweep *s, const oxp_node *node)

@@ -24,7 +24,7 @@ static double bound_at(const oxp_node *clip, size_t slot, const frame *values)
             ? frame_get(values, bound)
             : NULL;
     if (bound)
-        return tensor_holds_numbers(t) && t->count == 1 ? tensor_double_at(t, 0) : NAN;
+        return t && tensor_holds_numbers(t) && t->count == 1 ? tensor_double_at(t, 0) : NAN;
     return node_float(clip, slot == 1 ? "min" : "max", slot == 1 ? -INFINITY : INFINITY);
 }
 

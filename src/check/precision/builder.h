@@ -14,6 +14,7 @@ typedef struct builder {
     frame constants;        /* of the file, that had to be computed */
     pointer_map graph_of;   /* the copy of each graph */
     size_t renamed;
+    dtype narrow; /* the 16-bit type that the file has, or DT_UNKNOWN */
 } builder;
 
 /* A value's tensor if it is the same for every input; else NULL. */

@@ -147,7 +147,7 @@ static oxp_status start_finding(finding **out, const loss_table *t, const layer_
     oxp_node *reader = layer->value->uses.count ? layer->value->uses.items[0].node : NULL;
     if (!layer->grid.step)
         return checker_isolate(c, *out, &w, layer->value, truth_of(t, layer));
-    if (!node_has_trait(reader, TRAIT_DEQUANTISES) || reader->graph != w.graph)
+    if (!reader || !node_has_trait(reader, TRAIT_DEQUANTISES) || reader->graph != w.graph)
         return OXP_OK;
     nodes[count++] = reader;
     w = window_of_nodes(w.graph, nodes, count);

@@ -327,7 +327,8 @@ static oxp_status find_table(unrounded_value *out, builder *b)
     for (size_t i = 0; i < FARTHEST_READER && node_has_trait(reader, TRAIT_MOVES); i++) {
         const oxp_value *moved = node_output(reader, 0);
         reader = moved && moved->uses.count ? moved->uses.items[0].node : NULL;
-        if (!node_has_trait(reader, TRAIT_DEQUANTISES) && !node_has_trait(reader, TRAIT_QLINEAR))
+        if (!reader ||
+            (!node_has_trait(reader, TRAIT_DEQUANTISES) && !node_has_trait(reader, TRAIT_QLINEAR)))
             continue;
         size_t slot = moved->uses.items[0].slot + 1;
         coded_operand o = {node_input(b->origin, 0), node_input(reader, slot),

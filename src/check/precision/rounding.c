@@ -230,7 +230,7 @@ static oxp_status factors_fit(bool *fit, double *factor, size_t *place, arena *m
         }
     }
     *fit = sqrt(fmax(left, 0) / (double)s->shape->count) <= ROUNDING_RMS * s->step_rms &&
-           (axis < 0 || s->shape->count / size >= FEWEST_A_CHANNEL);
+           (axis < 0 || s->shape->count >= size * FEWEST_A_CHANNEL);
     return OXP_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "check/limits/element.h"
 #include "check/limits/similarity.h"
+#include "check/limits/storage.h"
 #include "model/build.h"
 #include "model/schema.h"
 #include <stdlib.h>
@@ -47,6 +48,28 @@ bool model_is_lowered(const value_roles *roles)
     return lowered;
 }
 
+static oxp_status find_narrow_type(void *context, oxp_node *node)
+{
+    dtype *narrow = context;
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *input = node->inputs.items[i];
+        dtype type = !input                  ? DT_UNKNOWN
+                     : value_constant(input) ? value_constant(input)->type
+                                             : input->type.dtype;
+        *narrow = type == DT_FLOAT16 || type == DT_BFLOAT16 ? type : *narrow;
+    }
+    dtype to = dtype_from_number(node_int(node, "to", 0));
+    *narrow = to == DT_FLOAT16 || to == DT_BFLOAT16 ? to : *narrow;
+    return OXP_OK;
+}
+
+dtype model_narrow_type(const oxp_model *model)
+{
+    dtype narrow = DT_UNKNOWN;
+    oxp_error_free(graph_walk(model->graph, find_narrow_type, &narrow));
+    return narrow;
+}
+
 static arena *memory_of(const builder *b)
 {
     return &b->u->model->memory;
@@ -89,7 +112,7 @@ static oxp_status list_weight(rounded_weight **out, builder *b, oxp_tensor **pla
     oxp_status status = ARENA_NEW(out, memory_of(b), 1);
     if (!status)
         status = VEC_PUSH(memory_of(b), &b->u->weights, *out);
-    if (status) {
+    if (status || !*out) {
         tensor_unref(values);
         return status;
     }
@@ -144,10 +167,15 @@ oxp_status range_clip_set(const range_clip *clip, double low, double high)
 static oxp_status copy_constant(oxp_value **out, builder *b, const oxp_value *value)
 {
     oxp_tensor *constant = value_constant(value);
-    if (is_coarse(constant)) {
-        OXP_TRY(builder_weight(
-            out, b, value, tensor_ref(constant),
-            &(weight_coding){constant->type, .size = 1, .inner = MAX(constant->count, 1)}));
+    /* A node that was returned to float32 keeps the values that its constants had in 16 bits. */
+    dtype type = is_coarse(constant) ? constant->type
+                 : b->narrow && storage_fits(constant, b->narrow) && storage_shows(constant)
+                     ? b->narrow
+                     : DT_UNKNOWN;
+    if (type) {
+        OXP_TRY(
+            builder_weight(out, b, value, tensor_ref(constant),
+                           &(weight_coding){type, .size = 1, .inner = MAX(constant->count, 1)}));
         b->u->values[value->id].copy = constant->count >= SMALLEST_SHARED ? *out : NULL;
         return OXP_OK;
     }
@@ -391,7 +419,7 @@ oxp_status unrounded_build(unrounded_model **out, check_findings *owner, const r
     model->folder = from->folder;
     model->edited = true;
     OXP_TRY(findings_hold(owner, release, *out));
-    builder b = {*out, file, fed};
+    builder b = {*out, file, fed, .narrow = model_narrow_type(file->roles.model)};
     oxp_status status = build(&b);
     frame_clear(&b.constants);
     return status;

@@ -42,6 +42,9 @@ typedef struct unrounded_model {
 /* Whether the model has a floating type of under 32 bits, or a quantised operator. */
 bool model_is_lowered(const value_roles *roles);
 
+/* The 16-bit floating type that it computes in, or DT_UNKNOWN. */
+dtype model_narrow_type(const oxp_model *model);
+
 /* `fed` holds the inputs, of which only the presence counts. Evidence points into the copy, so
  * `owner` frees it. */
 OXP_CHECKED oxp_status unrounded_build(unrounded_model **out, check_findings *owner,

@@ -14,8 +14,8 @@ typedef enum habit_kind {
 } habit_kind;
 
 typedef struct habit {
-    habit_kind kind;
     arithmetic adds; /* to float32, or to the type that the tensors are stored in */
+    habit_kind kind;
     emulation how;
     bool needs_sign; /* so coarse that it would cover faults: size alone is no reason to suspect it
                       */

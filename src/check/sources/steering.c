@@ -163,7 +163,7 @@ static oxp_status propose(check_sample *out, steering *s, checker *c, const susp
                       ? DRAWN_BATCH
                       : 0;
         const input_variation *flip =
-            &s->variations.items[rng_next(&s->random) % s->variations.count];
+            &s->variations.items[rng_next(&s->random) % MAX(s->variations.count, 1)];
         v.input = climbs ? NULL : flip->input;
         v.setting = flip->setting;
     } else if (s->tries) {

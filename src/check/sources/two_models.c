@@ -47,8 +47,8 @@ oxp_status two_models_feed(frame *out, const reference_state *state, int side, c
     const value_list *inputs = &to->file->graph->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
         oxp_value *input = inputs->items[i];
-        const oxp_value *source = side == OURS ? input : pointer_get(&state->ports.inputs, input);
-        const oxp_tensor *ours = source ? frame_own(given, source) : NULL;
+        const oxp_tensor *ours =
+            frame_own(given, side == OURS ? input : pointer_get(&state->ports.inputs, input));
         if (!ours && !input->initializer && input->uses.count)
             return error_new(OXP_E_ARGUMENT, "%s needs an input \"%.*s\", which %s does not have",
                              to->file->path, STR_ARG(input->name), state->sides[OURS].file->path);
@@ -106,22 +106,24 @@ static oxp_status restore_weights(checker *c)
     return OXP_OK;
 }
 
+static oxp_status share_domain(reference_state *state, int side, oxp_value *port,
+                               const input_domain *domain)
+{
+    const oxp_value *input = port ? compared_input(&state->sides[side], port) : NULL;
+    return input ? pointer_put(&state->memory, &state->sides[side].domains, input, domain) : OXP_OK;
+}
+
 static oxp_status share_domains(checker *c)
 {
     reference_state *state = c->reference;
     const value_list *inputs = &c->model->graph->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
-        oxp_value *ports[] = {inputs->items[i],
-                              pointer_get(&state->ports.inputs, inputs->items[i])};
-        for (int side = OURS; side <= THEIRS; side++) {
-            const oxp_value *input =
-                ports[side] ? compared_input(&state->sides[side], ports[side]) : NULL;
-            OXP_TRY(input ? pointer_put(&state->memory, &state->sides[side].domains, input,
-                                        &c->domains[ports[OURS]->id])
-                          : OXP_OK);
-        }
-        for (int axis = 0; axis < ports[OURS]->type.rank; axis++)
-            state->known.sizes_vary |= ports[OURS]->type.dims[axis].size < 0;
+        oxp_value *ours = inputs->items[i];
+        const input_domain *domain = &c->domains[ours->id];
+        for (int axis = 0; axis < ours->type.rank; axis++)
+            state->known.sizes_vary |= ours->type.dims[axis].size < 0;
+        OXP_TRY(share_domain(state, OURS, ours, domain));
+        OXP_TRY(share_domain(state, THEIRS, pointer_get(&state->ports.inputs, ours), domain));
     }
     return OXP_OK;
 }

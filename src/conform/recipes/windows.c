@@ -70,7 +70,8 @@ static bool last_window_is_padding(const sliding *s)
 {
     bool found = false;
     for (int axis = 0; axis < s->axes; axis++) {
-        int64_t end = s->before.dims[axis] + s->size.dims[axis], stride = s->strides.dims[axis];
+        int64_t end = s->before.dims[axis] + s->size.dims[axis],
+                stride = MAX(s->strides.dims[axis], 1);
         found |= (end + s->after.dims[axis] - reach(s, axis) + stride - 1) / stride * stride >= end;
     }
     return found;

@@ -86,7 +86,7 @@ static bool needs_exact_counts(const range_planner *p, const oxp_node *node, siz
 static void keep_around(const range_planner *p, const oxp_node *node, const oxp_value *value)
 {
     kept_node *kept = &p->kept[node->id];
-    if (is_single(p, value) && p->facts[value->id].unfit && p->job->may_narrow[node->id] &&
+    if (value && is_single(p, value) && p->facts[value->id].unfit && p->job->may_narrow[node->id] &&
         !kept->why)
         *kept = (kept_node){p->facts[value->id].unfit, value};
 }

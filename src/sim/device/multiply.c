@@ -210,7 +210,7 @@ static oxp_status run_pieces(piece pc)
     /* The left operand goes along with each piece, so no piece is made smaller than that. */
     size_t budget = MAX(pc.d->piece_doubles * (p->on_device ? LARGER_ON_DEVICE : 1), left);
     size_t columns = MIN(p->n, divide_up(budget, each_column));
-    size_t batches = divide_up(budget, left + columns * each_column);
+    size_t batches = divide_up(budget, MAX(left + columns * each_column, 1));
     for (; pc.batch < p->batches; pc.batch += pc.batches) {
         pc.batches = MIN(batches, p->batches - pc.batch);
         if (left_stays)
