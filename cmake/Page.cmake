@@ -18,7 +18,7 @@ function(sha256_base64 out text)
 endfunction()
 
 set(script "\n'use strict';\n")
-foreach(name dom table chart graph tensor check trace diff eval conform fix samples main)
+foreach(name dom table chart graph tensor check trace diff eval conform fix language samples main)
   file(READ ${FOLDER}/${name}.js part)
   string(APPEND script "${part}")
 endforeach()

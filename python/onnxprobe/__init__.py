@@ -7,10 +7,13 @@ from ._check import CheckReport as CheckReport
 from ._check import Culprit as Culprit
 from ._check import check as check
 from ._conform import conform as conform
+from ._decode import DecodeReport as DecodeReport
+from ._decode import decode as decode
 from ._diff import DiffReport as DiffReport
 from ._diff import diff as diff
 from ._evaluate import evaluate as evaluate
 from ._fix import ConvertReport as ConvertReport
+from ._fix import FixReport as FixReport
 from ._fix import convert as convert
 from ._fix import fix as fix
 from ._graph import Node as Node

@@ -51,7 +51,9 @@ class _Job:
         """A worker may have another working folder."""
         if isinstance(self.model, Model) or isinstance(self.against, Model):
             raise TypeError("an executor needs models as paths, bytes or onnx.ModelProto")
-        paths = {key: _absolute(self.options.get(key)) for key in ("classes", "inputs")}
+        paths = {
+            key: _absolute(self.options.get(key)) for key in ("classes", "inputs", "tokenizer")
+        }
         sources = map(_absolute, (self.model, self.against, self.data, self.labels))
         model, against, data, labels = sources
         return _Job(model, against, data, labels, {**self.options, **paths})
@@ -67,6 +69,13 @@ def _rows(data: Any, rows: slice) -> Any:
     if isinstance(data, Mapping):
         return {key: array[rows] for key, array in data.items()}
     return [array[rows] for array in data] if isinstance(data, (list, tuple)) else data[rows]
+
+
+def _is_tokens(job: _Job) -> bool:
+    """Its samples may then be windows of a text, and not its rows."""
+    arrays = job.data.values() if isinstance(job.data, Mapping) else job.data
+    first = next(iter(arrays)) if isinstance(job.data, (Mapping, list, tuple)) else job.data
+    return np.ndim(first) <= 2 and np.issubdtype(np.asarray(first).dtype, np.integer)
 
 
 def _run_part(job: _Job, first: int, count: int) -> dict[str, Any]:
@@ -86,7 +95,7 @@ def _split(job: _Job, parts: int | None) -> Iterator[tuple[_Job, int, int]]:
     remote = job.for_workers()
     for first in range(0, samples.value, size):
         count = min(size, samples.value - first)
-        if is_path(job.data):
+        if is_path(job.data) or _is_tokens(job):
             yield remote, first, count
         else:
             rows = _rows(job.data, slice(first, first + count))

@@ -27,11 +27,12 @@ _free = declare_free("oxp_options_free")
 
 # Flags that the command repeats are plural in Python.
 _KEYS = {"inputs": "input", "shapes": "shape", "dims": "dim", "ranges": "range", "from_": "from"}
+_KEYS["ports"] = "port"
 _KEYS["engine_options"] = "engine-option"
 # Keys whose files may be given as arrays.
 _TENSOR_KEYS = {"input", "against", "recording", "verify-against"}
 # Keys that take several numbers as one value.
-_LIST_KEYS = {"resize", "crop", "pixel-range", "mean", "std"}
+_LIST_KEYS = {"resize", "crop", "pixel-range", "mean", "std", "tokens"}
 
 
 def is_path(value: object) -> bool:

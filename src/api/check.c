@@ -7,6 +7,7 @@
 #include "check/explain/reproducer.h"
 #include "io/tensor_file.h"
 #include "report/check_report.h"
+#include "report/input_origins.h"
 #include <onnxprobe/check.h>
 
 /* Checks the written files as a user would. A chip is not at hand, so its recorded result stands
@@ -117,6 +118,8 @@ static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model
                                      option_switch(options, "allow-unchecked"));
     if (!status)
         status = preprocess_report(*out, &other_input);
+    if (!status)
+        status = report_add_origins(*out, job->setup.inputs.origins);
     if (!status && unwritten) {
         const char *why = oxp_error_message(unwritten);
         monitor_warn(options_monitor(options), "a reproducer was not written: %s", why);

@@ -2,6 +2,7 @@
 
 #include "api/input_forms.h"
 #include "api/job.h"
+#include "api/text_options.h"
 #include "base/file.h"
 #include "base/shell.h"
 #include "base/words.h"
@@ -13,6 +14,7 @@
 
 #define EVAL_KEYS DATA_KEYS "against output pictures "
 #define LARGEST_BATCH 65536
+#define MOST_REPEATED_TOKENS 16
 #define DEFAULT_MIN_SCORE 0.25 /* Ultralytics' default for predictions */
 
 static data_source source_of(const oxp_options *options, const char *key)
@@ -39,10 +41,8 @@ static oxp_status read_task(eval_options *o, const oxp_options *options)
     static const struct {
         const char *key;
         eval_task task;
-    } implied[] = {{"head", TASK_DETECT},
-                   {"min-score", TASK_DETECT},
-                   {"categories", TASK_DETECT},
-                   {"blank", TASK_CTC}};
+    } implied[] = {{"head", TASK_DETECT}, {"min-score", TASK_DETECT}, {"categories", TASK_DETECT},
+                   {"blank", TASK_CTC},   {"max-kl", TASK_TEXT},      {"context", TASK_TEXT}};
     int task = -1, head = -1, categories = -1;
     o->min_score = DEFAULT_MIN_SCORE;
     o->blank = -1;
@@ -50,6 +50,7 @@ static oxp_status read_task(eval_options *o, const oxp_options *options)
     OXP_TRY(option_choice(&head, options, "head", HEAD_NAMES));
     OXP_TRY(option_choice(&categories, options, "categories", CATEGORY_NAMES));
     OXP_TRY(option_double(&o->min_score, options, "min-score", 0, 1));
+    OXP_TRY(option_int(&o->context, options, "context", 2, INT32_MAX));
     OXP_TRY(option_int(&o->blank, options, "blank", 0, INT32_MAX));
     o->task = (eval_task)(task + 1);
     o->head = (head_kind)(head + 1);
@@ -66,6 +67,24 @@ static oxp_status read_task(eval_options *o, const oxp_options *options)
     return OXP_OK;
 }
 
+/* A divergence of 0.01 costs about 1% of perplexity, so --max-drop can stand for --max-kl. */
+static oxp_status read_text_task(evaluation *e, const oxp_options *options)
+{
+    eval_options *o = &e->job.options;
+    bool is_text, needs_tokenizer;
+    OXP_TRY(eval_is_of_text(&is_text, &needs_tokenizer, &e->job));
+    if (!is_text)
+        return OXP_OK;
+    if (source_is_given(o->data.labels))
+        return error_new(OXP_E_ARGUMENT,
+                         "a text needs no --labels: each token is the label of the one before");
+    o->task = TASK_TEXT;
+    OXP_TRY(option_double(&o->max_drop, options, "max-kl", 0, 1e9));
+    OXP_TRY(text_options_tokenizer(&e->setup, options, o->model, needs_tokenizer));
+    o->tokenizer = e->setup.tokenizer;
+    return OXP_OK;
+}
+
 /* Every part of a job would repeat what there is to say of its files, so only the step that makes
  * the report `warns`. */
 oxp_status evaluation_read(evaluation *e, const oxp_model *model, const oxp_options *options,
@@ -77,7 +96,8 @@ oxp_status evaluation_read(evaluation *e, const oxp_model *model, const oxp_opti
     o->data = (dataset_options){source_of(options, "data"), source_of(options, "labels"),
                                 option_text(options, "classes"), .watcher = watcher};
     if (!source_is_given(o->data.data))
-        return error_new(OXP_E_ARGUMENT, "eval needs --data: a folder of images, a list or arrays");
+        return error_new(OXP_E_ARGUMENT,
+                         "eval needs --data: a folder of images, a list, arrays or a text");
     int64_t batch = 0;
     OXP_TRY(option_int(&o->data.label_offset, options, "label-offset", INT32_MIN, INT32_MAX));
     OXP_TRY(option_int(&batch, options, "batch", 1, LARGEST_BATCH));
@@ -92,9 +112,11 @@ oxp_status evaluation_read(evaluation *e, const oxp_model *model, const oxp_opti
     o->inputs = e->setup.inputs;
     o->output = option_text(options, "output");
     o->batch = (size_t)batch;
+    OXP_TRY(read_text_task(e, options));
     OXP_TRY(eval_prepare(&e->job));
-    if (e->job.data.columns)
-        return image_options_refuse(options, "arrays are used as they are");
+    if (e->job.data.columns || o->task == TASK_TEXT)
+        return image_options_refuse(options, e->job.data.columns ? "arrays are used as they are"
+                                                                 : "the data is a text");
     image_recipe_warn(&e->job.sides[CANDIDATE].recipe, watcher);
     return OXP_OK;
 }
@@ -121,6 +143,15 @@ static void add_flag(buffer *command, const char *key, const char *value)
     }
 }
 
+/* The tokens up to the prediction that differs most. */
+static void add_tokens(buffer *command, const eval_job *job, const text_parting *p)
+{
+    const int64_t *ids = job->data.samples.items[p->sample].tokens;
+    for (size_t first = p->column - MIN(p->column, MOST_REPEATED_TOKENS), i = first; i < p->column;
+         i++)
+        buffer_printf(command, "%s%lld", i == first ? " --tokens " : ",", (long long)ids[i]);
+}
+
 static void add_sample(buffer *command, const eval_job *job, size_t index)
 {
     const value_list *inputs = &job->sides[CANDIDATE].inputs;
@@ -145,7 +176,7 @@ static void add_sample(buffer *command, const eval_job *job, size_t index)
 }
 
 /* Adds nothing where the model or the data are not in files. */
-static void add_check_command(buffer *command, const eval_job *job, size_t index,
+static void add_check_command(buffer *command, const eval_job *job, const eval_summary *summary,
                               const oxp_options *options)
 {
     const oxp_model *model = job->options.model;
@@ -160,7 +191,10 @@ static void add_check_command(buffer *command, const eval_job *job, size_t index
     buffer_add_shell_word(command, str_of(model->path));
     if (against)
         add_flag(command, "against", against->path);
-    add_sample(command, job, index);
+    if (summary->task == TASK_TEXT)
+        add_tokens(command, job, &summary->text.partings[0]);
+    else
+        add_sample(command, job, summary->worst);
     for (size_t i = 0; i < options->entries.count; i++)
         if (words_have(REPEATED_KEYS, str_of(options->entries.items[i].key)))
             add_flag(command, options->entries.items[i].key, options->entries.items[i].text);
@@ -172,7 +206,7 @@ static oxp_status conclude(oxp_report **out, eval_job *job, const eval_part *all
     eval_summary summary;
     OXP_TRY(eval_summarise(&summary, job, all));
     buffer command = {0};
-    add_check_command(&command, job, summary.worst, options);
+    add_check_command(&command, job, &summary, options);
     oxp_status status = buffer_status(&command);
     if (!status)
         status = eval_report(out, job, all, &summary, command.data);
@@ -189,7 +223,8 @@ oxp_status oxp_eval(oxp_report **out, const oxp_model *model, const oxp_options 
     oxp_status status = job_begin(&files, model, options);
     if (!status)
         status = evaluation_read(&e, model, options, true);
-    if (!status && !e.job.data.labelled && !e.job.data.transcribed && !e.job.data.boxes.present)
+    if (!status && !e.job.data.labelled && !e.job.data.transcribed && !e.job.data.boxes.present &&
+        e.job.options.task != TASK_TEXT)
         status = eval_require_reference(&e.job);
     if (!status)
         status = eval_run(&all, &e.job, 0, e.job.data.samples.count);

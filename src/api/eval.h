@@ -7,7 +7,7 @@
 
 #define DATA_KEYS                                                                               \
     "data labels classes label-offset task batch max-drop max-error head min-score categories " \
-    "blank "
+    "blank max-kl context " PORT_KEYS
 /* Those that `check` needs to repeat one sample's run. */
 #define REPEATED_KEYS ENGINE_KEYS IMAGE_KEYS "input shape dim "
 

@@ -8,8 +8,8 @@
 #include <onnxprobe/fix.h>
 
 #define CHECK_KEYS \
-    ENGINE_KEYS "shape dim range seed samples against arithmetic search-time interface "
-#define FIX_KEYS CHECK_KEYS IMAGE_KEYS DATA_KEYS "input output external-data "
+    ENGINE_KEYS PORT_KEYS "shape dim range seed samples against arithmetic search-time interface "
+#define FIX_KEYS CHECK_KEYS IMAGE_KEYS DATA_KEYS "input text tokens output external-data "
 
 typedef struct fix_job {
     oxp_options check_options, data_options;
@@ -55,10 +55,12 @@ static oxp_status read_job(fix_job *job, const oxp_model *model, const oxp_optio
     OXP_TRY(options_accept(options, FIX_KEYS));
     if (!path || !path[0])
         return error_new(OXP_E_ARGUMENT, "-o OUT is needed: the file to write");
-    if (!has_data && (option_find(options, "max-drop") || option_find(options, "labels")))
-        return error_new(OXP_E_ARGUMENT, "--max-drop and --labels need --data");
+    if (!has_data && (option_find(options, "max-drop") || option_find(options, "max-kl") ||
+                      option_find(options, "labels")))
+        return error_new(OXP_E_ARGUMENT, "--max-drop, --max-kl and --labels need --data");
     OXP_TRY(has_data ? read_data(job, model, options)
-                     : options_pick(&job->check_options, options, CHECK_KEYS IMAGE_KEYS "input "));
+                     : options_pick(&job->check_options, options,
+                                    CHECK_KEYS IMAGE_KEYS "input text tokens "));
     OXP_TRY(check_job_read(&job->check, &job->check_options, model));
     OXP_TRY(job_files_may_write(path));
     mending *m = &job->mending;

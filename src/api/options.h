@@ -25,7 +25,8 @@ struct oxp_options {
     "timeout ort-custom-ops ort-plugin "
 #define IMAGE_KEYS \
     "preset resize crop letterbox letterbox-grey interpolation pixel-range mean std bgr layout "
-#define INPUT_KEYS "input shape dim range seed " IMAGE_KEYS
+#define PORT_KEYS "tokenizer port cache "
+#define INPUT_KEYS "input shape dim range seed text tokens " PORT_KEYS IMAGE_KEYS
 
 /* Refuses a key that is not among the space-separated `keys`, and suggests the nearest. Refuses a
  * second reference too. */
@@ -64,6 +65,7 @@ typedef struct run_setup {
     engine_options engine;
     input_options inputs;
     oxp_tensors *given;
+    struct tokenizer *tokenizer; /* or NULL */
     struct {
         const char *path;
         const oxp_value *input;

@@ -2,6 +2,7 @@
 #include "engine/outputs.h"
 #include "io/formats.h"
 #include "io/test_data.h"
+#include "report/input_origins.h"
 #include "report/run_report.h"
 #include <onnxprobe/run.h>
 
@@ -79,7 +80,8 @@ static oxp_status run(oxp_report **out, run_job *job, const oxp_model *model,
     outputs_warn_if_degenerate(watcher, model->graph, &job->result.outputs, generated > 0);
     if (path)
         OXP_TRY(write_results(job, model->graph));
-    return run_report(out, model, job->engine, &job->inputs, &job->result, path);
+    OXP_TRY(run_report(out, model, job->engine, &job->inputs, &job->result, path));
+    return report_add_origins(*out, job->setup.inputs.origins);
 }
 
 oxp_status oxp_run(oxp_report **out, const oxp_model *model, const oxp_options *options)

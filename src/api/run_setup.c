@@ -1,5 +1,6 @@
 /* The options that every job which runs a model shares. */
 #include "api/input_forms.h"
+#include "api/text_options.h"
 #include "base/file.h"
 #include "io/tensor_file.h"
 #include "model/validate.h"
@@ -259,6 +260,18 @@ static oxp_status read_input(run_setup *out, const option *entry, const oxp_opti
     return status;
 }
 
+static oxp_status read_model_options(run_setup *out, const oxp_options *options,
+                                     const oxp_model *model)
+{
+    input_options *inputs = &out->inputs;
+    inputs->simulator = (sim_options){out->engine.threads, out->engine.seed,
+                                      .evict_weights = option_find(options, "max-memory") != NULL};
+    OXP_TRY(ARENA_NEW(&inputs->origins, &out->memory, 1));
+    inputs->origins->model = model;
+    OXP_TRY(ARENA_NEW(&inputs->origins->of, &out->memory, model->value_count));
+    return text_options_read(out, options, model);
+}
+
 oxp_status run_setup_read(run_setup *out, const oxp_options *options, const oxp_model *model)
 {
     *out = (run_setup){0};
@@ -279,6 +292,7 @@ oxp_status run_setup_read(run_setup *out, const oxp_options *options, const oxp_
     /* After the shapes, which tell an image its size. */
     for (const option *entry = NULL; model && (entry = option_next(options, "input", entry));)
         OXP_TRY(read_input(out, entry, options, model));
+    OXP_TRY(model ? read_model_options(out, options, model) : OXP_OK);
     bool images_possible = !model || out->image_count || option_find(options, "data");
     return images_possible ? OXP_OK : image_options_refuse(options, "no input is an image file");
 }
@@ -296,6 +310,8 @@ void run_setup_free(run_setup *setup)
 {
     if (setup->given)
         tensor_set_free(setup->given);
+    input_text_free(&setup->inputs.text);
+    tokenizer_close(setup->tokenizer);
     arena_free(&setup->memory);
     *setup = (run_setup){0};
 }

@@ -2,6 +2,7 @@
 #include "api/selection.h"
 #include "io/tensor_file.h"
 #include "model/save.h"
+#include "report/input_origins.h"
 #include "report/trace_report.h"
 #include "trace/shapes.h"
 #include <onnxprobe/trace.h>
@@ -109,6 +110,7 @@ static oxp_status choose_inputs_and_values(trace_job *job)
     frame_clear(&job->inputs);
     input_options again = *inputs;
     again.watcher = NULL; /* it has been warned */
+    again.origins->known = false;
     return inputs_make(&job->inputs, NULL, job->model, &again, 0);
 }
 
@@ -175,6 +177,8 @@ oxp_status oxp_trace(oxp_report **out, const oxp_model *model, const oxp_options
     if (!status)
         status = trace_report(out, model, job.walk.engine, &job.inputs, &job.result,
                               option_text(options, "output"), option_text(options, "write-shapes"));
+    if (!status)
+        status = report_add_origins(*out, job.setup.inputs.origins);
     free_job(&job);
     return job_end(&files, out, status);
 }

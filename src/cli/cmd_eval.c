@@ -5,7 +5,7 @@
 static const cli_flag data_flags[] = {
     {"data", "PATH",
      "a folder of class folders or of images, a list of images with their labels, or arrays whose "
-     "first axis counts the samples"},
+     "first axis counts the samples; for a language model, a .txt file or an array of token ids"},
     {"labels", "FILE",
      "a list of files and labels, or a label for each sample, as text, JSON or an array; for "
      "boxes, COCO's JSON or a folder of YOLO's text files"},
@@ -25,8 +25,9 @@ static const cli_flag flags[] = {
      "how many points top-1 or mAP may drop; without labels, the share of samples, boxes or mask "
      "that may differ "
      "(default: 1%)"},
-    {"task", "classes|values|detect|segment|ctc",
-     "compare the top class, all values, boxes, masks or strings (default: by the outputs)"},
+    {"task", "classes|values|detect|segment|ctc|text",
+     "compare the top class, all values, boxes, masks, strings or predicted tokens (default: by "
+     "the outputs)"},
     {"max-error", "PERCENT",
      "for values, the relative error allowed in a sample and in a channel (default: 1%)"},
     {"output", "NAME", "compare only this output"},
@@ -45,6 +46,14 @@ static const cli_flag task_flags[] = {
     {0},
 };
 
+static const cli_flag text_flags[] = {
+    {"max-kl", "X", "the mean KL divergence that is allowed, in nats (default: 0.01)"},
+    {"context", "N",
+     "the tokens in each window of the text (default: 512, or what the model takes)"},
+    CLI_PORT_FLAGS,
+    {0},
+};
+
 static const cli_example examples[] = {
     {"Does the int8 model keep its accuracy on ImageNet?",
      "eval int8.onnx --against float.onnx --data val/ --preset imagenet"},
@@ -56,6 +65,8 @@ static const cli_example examples[] = {
      "eval fp16.onnx --against fp32.onnx --data photos/ --letterbox --html boxes.html"},
     {"Measure its mAP",
      "eval int8.onnx --against fp32.onnx --data val/ --labels instances.json --letterbox"},
+    {"What do 4-bit weights cost a language model?",
+     "eval int4/model.onnx --against fp32/model.onnx --data wiki.txt --max-kl 0.1"},
     {0},
 };
 
@@ -72,13 +83,15 @@ const cli_command cmd_eval = {
     .description =
         "Runs MODEL and a reference over a data set, and compares them by the measure of their "
         "task: top-1 and top-5 for a classifier, boxes and mAP for a detector, IoU for masks, "
-        "strings for a CTC recogniser, and the values of each channel for any other. It names the "
+        "strings for a CTC recogniser, KL divergence for a language model, and the values of each "
+        "channel for any other. It names the "
         "samples that differ. The exit status is 1 when more is lost than --max-drop allows, and 2 "
         "when what was seen does not decide.\n",
     .operands = 1,
     .groups = {{"Data", data_flags},
                {"Options", flags},
                {"Boxes and strings", task_flags},
+               {"Language models", text_flags},
                CLI_IMAGE_GROUP,
                CLI_ENGINE_GROUP},
     .examples = examples,

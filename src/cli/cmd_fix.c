@@ -17,6 +17,8 @@ static const cli_flag flags[] = {
 static const cli_flag data_flags[] = {
     {"data", "PATH", "a data set, as `eval` reads it, on which accuracy must hold"},
     {"max-drop", "PERCENT", "the loss of accuracy that is allowed (default: 1%)"},
+    {"max-kl", "X", "for a text, the mean KL divergence that is allowed (default: 0.01)"},
+    {"context", "N", "for a text, the tokens in each window"},
     {"labels", "FILE", "its labels"},
     {"classes", "FILE", "the names of its classes"},
     {"label-offset", "N", "added to each label"},

@@ -46,7 +46,7 @@ typedef struct cli_call {
 } cli_call;
 
 enum {
-    CLI_MAX_GROUPS = 8
+    CLI_MAX_GROUPS = 10
 };
 
 typedef struct cli_command {
@@ -66,13 +66,19 @@ typedef struct cli_command {
 /* The flags for ENGINE_KEYS and INPUT_KEYS. Every command also takes --json and --help. */
 extern const cli_flag cli_engine_flags[];
 extern const cli_flag cli_input_flags[];
+extern const cli_flag cli_text_flags[];
 extern const cli_flag cli_image_flags[];
 extern const cli_flag cli_common_flags[];
 // clang-format off
 #define CLI_HTML_FLAG {"html", "FILE", "also write the report as one page that works offline", .local = true}
 #define CLI_ENGINE_GROUP {"Engine", cli_engine_flags}
 #define CLI_IMAGE_GROUP {"Images", cli_image_flags}
-#define CLI_INPUT_GROUP {"Inputs", cli_input_flags}, CLI_IMAGE_GROUP
+#define CLI_PORT_FLAGS \
+    {"tokenizer", "PATH", "the tokenizer.json (default: the one beside the model, or one folder up)"}, \
+    {"port", "ROLE=NAME", "where names do not tell: the model's tokens, mask, positions, logits and so on; repeatable"}, \
+    {"cache", "INPUT=OUTPUT", "likewise, the output that feeds an input, such as 'past_*=present_*'; repeatable"}
+#define CLI_TEXT_GROUP {"Language models", cli_text_flags}
+#define CLI_INPUT_GROUP {"Inputs", cli_input_flags}, CLI_TEXT_GROUP, CLI_IMAGE_GROUP
 // clang-format on
 
 /* Loads the first operand as a model, and runs the job on it with the call's options. */

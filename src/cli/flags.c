@@ -14,6 +14,13 @@ const cli_flag cli_input_flags[] = {
     {0},
 };
 
+const cli_flag cli_text_flags[] = {
+    {"text", "TEXT", "a text as the input, or as a decoder's prompt; needs the package tokenizers"},
+    {"tokens", "1,2,3", "the same, as the ids of its tokens"},
+    CLI_PORT_FLAGS,
+    {0},
+};
+
 const cli_flag cli_image_flags[] = {
     {"preset", "imagenet", "torchvision's resize, centre crop, mean and deviation for ImageNet"},
     {"resize", "SIDE",

@@ -34,6 +34,8 @@ typedef struct sample {
     str label_text;
     int64_t label;             /* the position of its class among the model's scores */
     const image_labels *boxes; /* or NULL */
+    const int64_t *tokens;     /* of a window of text, or NULL */
+    size_t token_count;
 } sample;
 
 /* An array whose rows feed one input. */

@@ -92,7 +92,7 @@ static oxp_status count_samples(dataset *data, const value_list *inputs)
     for (size_t i = 0; i < inputs->count; i++) {
         const oxp_tensor *array = data->columns[i].array;
         str name = inputs->items[i]->name;
-        if (array->kind != KIND_TENSOR || array->rank == 0 || array->count == 0)
+        if (array->kind != KIND_TENSOR || array->rank == 0 || array->dims[0] == 0)
             return error_new(OXP_E_FORMAT, "the array for \"%.*s\" holds no samples",
                              STR_ARG(name));
         if (array->dims[0] != data->columns[0].array->dims[0])

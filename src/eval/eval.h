@@ -20,7 +20,7 @@ enum {
 };
 
 /* In the order of eval_task, from 1. */
-#define TASK_NAMES "classes values detect segment ctc"
+#define TASK_NAMES "classes values detect segment ctc text"
 
 typedef enum eval_task {
     TASK_UNKNOWN,
@@ -29,6 +29,7 @@ typedef enum eval_task {
     TASK_DETECT,
     TASK_SEGMENT,
     TASK_CTC,
+    TASK_TEXT, /* its loss is the mean KL divergence */
     TASK_COUNT
 } eval_task;
 
@@ -48,8 +49,10 @@ typedef struct eval_options {
     head_kind head;             /* or HEAD_NONE */
     double min_score;           /* from which a box counts as a detection */
     category_numbering categories;
-    int64_t blank; /* CTC's, or -1 */
-    bool pictures; /* keep the worst samples, to be drawn */
+    int64_t blank;               /* CTC's, or -1 */
+    int64_t context;             /* the tokens in a window of text, or 0 */
+    struct tokenizer *tokenizer; /* or NULL */
+    bool pictures;               /* keep the worst samples, to be drawn */
 } eval_options;
 
 typedef struct eval_side {
@@ -73,6 +76,8 @@ typedef struct eval_job {
     arena memory;
 } eval_job;
 
+/* Whether `options` hold a language model with a text, or with nothing but its tokens. */
+OXP_CHECKED oxp_status eval_is_of_text(bool *out, bool *needs_tokenizer, eval_job *job);
 /* Opens the data set and pairs the two models. Free the job even after a failure. */
 OXP_CHECKED oxp_status eval_prepare(eval_job *job);
 void eval_job_free(eval_job *job);

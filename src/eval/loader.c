@@ -1,6 +1,7 @@
 #include "eval/loader.h"
 
 #include "eval/batch.h"
+#include "eval/text.h"
 
 /* Decoding takes about a tenth of the time of even a small network, so a few threads keep up. */
 #define CPUS_FOR_EACH_DECODER 4
@@ -191,6 +192,8 @@ static oxp_status add_inputs(oxp_tensors *given, const eval_job *job, sample_gro
 
 oxp_status eval_sample_inputs(oxp_tensors *given, const eval_job *job, size_t index)
 {
+    if (job->options.task == TASK_TEXT)
+        return text_sample_inputs(given, job, index);
     loader l = {0};
     oxp_status status = loader_start(&l, job, index, index + 1);
     if (!status && loader_next(&l))

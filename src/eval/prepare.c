@@ -2,6 +2,7 @@
 #include "eval/batch.h"
 #include "eval/eval.h"
 #include "eval/image_input.h"
+#include "eval/text.h"
 #include "inputs/names.h"
 
 /* A default batch holds about this much input: enough to spread the cost of a call, and little
@@ -189,6 +190,8 @@ oxp_status eval_prepare(eval_job *job)
     const char *device = options->engine.device;
     if (against && options->engine.kind != ENGINE_SIM && device && !str_is(str_of(device), "cpu"))
         return error_new(OXP_E_ARGUMENT, "--device is for the simulator, which runs neither model");
+    if (options->task == TASK_TEXT)
+        return text_prepare(job);
     OXP_TRY(find_inputs(job));
     OXP_TRY(find_outputs(job));
     options->data.inputs = job->sides[CANDIDATE].inputs;

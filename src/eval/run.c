@@ -1,6 +1,7 @@
 #include "eval/batch.h"
 #include "eval/loader.h"
 #include "eval/score.h"
+#include "eval/text.h"
 #include <string.h>
 
 typedef struct runner {
@@ -215,6 +216,10 @@ static oxp_status run_all(runner *r, size_t count)
     OXP_TRY(ARENA_NEW(&r->part->records, &job->memory, count));
     OXP_TRY(ARENA_NEW(&r->part->problems, &job->memory, count));
     OXP_TRY(ARENA_NEW(&r->part->details, &job->memory, count));
+    if (job->options.task == TASK_TEXT) {
+        OXP_TRY(open_engines(r));
+        return text_run(r->part, job, r->engines, r->first);
+    }
     OXP_TRY(ARENA_NEW(&r->members, &job->memory, job->batch));
     OXP_TRY(ARENA_NEW(&r->gathered, &job->memory, job->batch));
     for (int side = 0; side < SIDES; side++)

@@ -136,7 +136,7 @@ void score_only_output(scoring *s, rest_record *rest, size_t output)
 static oxp_status score_task(scoring *s)
 {
     eval_task asked = s->job->options.task;
-    for (eval_task task = TASK_DETECT; task < TASK_COUNT && s->record->task == 0; task++)
+    for (eval_task task = TASK_DETECT; task < TASK_TEXT && s->record->task == 0; task++)
         if (asked == TASK_UNKNOWN || asked == task)
             OXP_TRY(task_rules_of(task)->score(s));
     if (asked >= TASK_DETECT && s->record->task == 0 && s->place == 0) {

@@ -19,7 +19,7 @@ str eval_problem(const eval_job *job, const eval_part *all, size_t index)
 
 static eval_task elected_task(const eval_part *all)
 {
-    for (eval_task task = TASK_DETECT; task < TASK_COUNT; task++) {
+    for (eval_task task = TASK_DETECT; task < TASK_TEXT; task++) {
         double votes = 0;
         for (const eval_record *r = all->records; r < all->records + all->count; r++)
             votes += r->task == (double)task ? r->vote : -r->scored;
@@ -74,10 +74,12 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double median(double *values, size_t count)
+double percentile(double *values, size_t count, double share)
 {
     qsort(values, count, sizeof *values, compare_doubles);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+    double place = share * (double)(count - 1), part = place - floor(place);
+    size_t below = (size_t)place;
+    return part == 0 ? values[below] : (1 - part) * values[below] + part * values[below + 1];
 }
 
 static double harm_of(const eval_summary *s, const eval_record *r)
@@ -102,7 +104,7 @@ static void measure_distance(tally *t, double *errors)
                                                : r->error > worst->error)
             s->worst = t->used.items[i];
     }
-    s->median_error = median(errors, s->scored);
+    s->median_error = percentile(errors, s->scored, 0.5);
 }
 
 /* The margin keeps 1% of 100 samples from rounding to less than one. */
@@ -123,7 +125,7 @@ static oxp_status look_at_the_rest(const char **doubt, const tally *t, double *e
         errors[i] = rest.error;
         worst = rest.error > worst.error ? rest : worst;
     }
-    double usual = worst.error > 0 ? median(errors, s->scored) : 0;
+    double usual = worst.error > 0 ? percentile(errors, s->scored, 0.5) : 0;
     if (usual <= t->job->options.max_error)
         return OXP_OK;
     const char *text;
@@ -204,7 +206,7 @@ static oxp_status judge(tally *t, double *scratch)
     if (t->job->side_count == 1) {
         s->verdict = EVAL_MEASURED;
         s->headline = "nothing is compared: give --against, or --engine ort";
-        return labelled ? OXP_OK : eval_require_reference(t->job);
+        return labelled || s->task == TASK_TEXT ? OXP_OK : eval_require_reference(t->job);
     }
     s->verdict = exceeds(s->loss, options->max_drop) ? EVAL_FAIL : EVAL_PASS;
     const char *doubt = NULL, *unread = NULL;

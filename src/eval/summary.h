@@ -48,6 +48,28 @@ typedef struct ctc_summary {
     const char *(*strings)[SIDES]; /* by sample */
 } ctc_summary;
 
+#define MOST_PARTINGS 8
+#define MOST_CURVE_POINTS 400
+
+/* A prediction on which the two sides lie far apart. */
+typedef struct text_parting {
+    size_t sample, column; /* of the token that is predicted */
+    size_t place;          /* among all predictions */
+    double divergence;
+    int64_t top[SIDES];
+    str before, token, choices[SIDES]; /* spelled, if there is a tokenizer */
+} text_parting;
+
+typedef struct text_summary {
+    size_t predictions, same_top;
+    double perplexity[SIDES];
+    double kl_median, kl_p90, kl_p99, kl_max;
+    text_parting partings[MOST_PARTINGS]; /* the furthest first */
+    size_t parting_count;
+    double curve[MOST_CURVE_POINTS]; /* the mean divergence of each `stretch` of predictions */
+    size_t stretch;
+} text_summary;
+
 typedef struct eval_summary {
     eval_task task;
     double loss;          /* what may not exceed --max-drop */
@@ -67,12 +89,15 @@ typedef struct eval_summary {
     detect_summary detect;
     segment_summary segment;
     ctc_summary ctc;
+    text_summary text;
     VEC(const char *) notes;
     eval_verdict verdict;
 } eval_summary;
 
 /* `all` has a record for each sample. The result lives in the job's memory. */
 OXP_CHECKED oxp_status eval_summarise(eval_summary *out, eval_job *job, const eval_part *all);
+/* With interpolation, as NumPy does it. Sorts the values. */
+double percentile(double *values, size_t count, double share);
 /* Why a sample was left out. */
 str eval_problem(const eval_job *job, const eval_part *all, size_t index);
 

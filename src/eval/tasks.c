@@ -7,7 +7,7 @@ const task_rules *task_rules_of(eval_task task)
     static const task_rules *const rules[TASK_COUNT] = {
         [TASK_CLASSES] = &classes_rules, [TASK_VALUES] = &values_rules,
         [TASK_DETECT] = &detect_rules,   [TASK_SEGMENT] = &segment_rules,
-        [TASK_CTC] = &ctc_rules,
+        [TASK_CTC] = &ctc_rules,         [TASK_TEXT] = &text_rules,
     };
     return rules[task];
 }

@@ -33,7 +33,8 @@ typedef struct task_rules {
 
 const task_rules *task_rules_of(eval_task task);
 
-extern const task_rules classes_rules, values_rules, detect_rules, segment_rules, ctc_rules;
+extern const task_rules classes_rules, values_rules, detect_rules, segment_rules, ctc_rules,
+    text_rules;
 
 OXP_CHECKED PRINTF_LIKE(2, 3) oxp_status tally_note(const tally *t, const char *format, ...);
 OXP_CHECKED PRINTF_LIKE(3, 4) oxp_status

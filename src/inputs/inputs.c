@@ -12,6 +12,7 @@ static oxp_status make_slots(input_job *job)
         input_slot *slot = &job->slots[job->count++];
         slot->value = value;
         slot->type = &value->type;
+        slot->link = decoder_link_of(&job->decoder, value);
         if (value->type.kind == KIND_SEQUENCE && value->type.element)
             slot->type = value->type.element;
         slot->rank = slot->type->rank <= MAX_RANK ? slot->type->rank : -1;
@@ -37,11 +38,32 @@ static oxp_status make_input(oxp_tensor **out, input_job *job, input_slot *slot)
     return options->variation ? input_vary(out, job, slot, domain) : OXP_OK;
 }
 
+static void record_origins(const input_job *job, const frame *made)
+{
+    input_origins *origins = job->options->origins;
+    if (!origins || origins->known || origins->model != job->model)
+        return;
+    origins->known = true;
+    origins->prefilled = job->prefilled;
+    for (size_t i = 0; i < job->count; i++) {
+        const input_slot *slot = &job->slots[i];
+        origins->of[slot->value->id] = !frame_own(made, slot->value)             ? ORIGIN_NONE
+                                       : frame_own(&job->from_text, slot->value) ? ORIGIN_TEXT
+                                       : slot->given                             ? ORIGIN_GIVEN
+                                       : slot->prefilled && job->prefilled       ? ORIGIN_PREFILL
+                                                                                 : ORIGIN_GENERATED;
+    }
+}
+
 static oxp_status fill_frame(frame *out, size_t *generated, input_job *job)
 {
+    OXP_TRY(decoder_recognise(&job->decoder, &job->memory, job->model, &job->options->wishes,
+                              job->watcher));
     OXP_TRY(make_slots(job));
     OXP_TRY(input_pair_given(job));
+    OXP_TRY(input_take_text(job));
     input_release_sizes(job);
+    input_plan_cache(job);
     OXP_TRY(input_choose_sizes(job));
     for (size_t i = 0; i < job->count; i++) {
         input_slot *slot = &job->slots[i];
@@ -58,6 +80,8 @@ static oxp_status fill_frame(frame *out, size_t *generated, input_job *job)
         if (job->options->made_up)
             job->options->made_up[slot->value->id] = !slot->given;
     }
+    OXP_TRY(input_prefill(out, job));
+    record_origins(job, out);
     return OXP_OK;
 }
 
@@ -72,6 +96,7 @@ oxp_status inputs_make(frame *out, size_t *generated, const oxp_model *model,
     };
     size_t made = 0;
     oxp_status status = fill_frame(out, &made, &job);
+    frame_clear(&job.from_text);
     arena_free(&job.memory);
     if (generated)
         *generated = made;

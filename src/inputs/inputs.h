@@ -2,7 +2,9 @@
 #ifndef OXP_INPUTS_INPUTS_H
 #define OXP_INPUTS_INPUTS_H
 
+#include "inputs/decoder/config.h"
 #include "model/frame.h"
+#include "sim/sim.h"
 #include "tensor/set.h"
 
 typedef struct input_shape {
@@ -35,6 +37,32 @@ typedef struct input_domain {
     double low, high;
 } input_domain;
 
+/* A text as one row of wide int64. */
+typedef struct input_text {
+    oxp_tensor *ids;   /* NULL when there is no text */
+    oxp_tensor *types; /* or NULL */
+    size_t leading;    /* the special tokens that the tokenizer put first */
+} input_text;
+
+void input_text_free(input_text *text);
+
+typedef enum input_origin {
+    ORIGIN_NONE, /* it keeps its default */
+    ORIGIN_GIVEN,
+    ORIGIN_TEXT,
+    ORIGIN_GENERATED,
+    ORIGIN_PREFILL,
+    INPUT_ORIGINS
+} input_origin;
+
+/* Of a model's first sample. */
+typedef struct input_origins {
+    const oxp_model *model;
+    input_origin *of;  /* by value id */
+    int64_t prefilled; /* tokens */
+    bool known;
+} input_origins;
+
 typedef struct input_options {
     const oxp_tensors *given; /* or NULL; tensors with no name pair by position */
     VEC(input_shape) shapes;
@@ -47,6 +75,10 @@ typedef struct input_options {
     const struct input_variation *variation; /* or NULL; see variations.h */
     input_domain *domains;                   /* or NULL; by value id, filled in for each input */
     bool *made_up; /* or NULL; by value id, set for each input that was generated */
+    input_text text;
+    port_wishes wishes;
+    sim_options simulator;  /* for a decoder's prefill */
+    input_origins *origins; /* or NULL; filled in once */
 } input_options;
 
 /* Puts a tensor of the declared type in `out` for each input of the main graph that needs one.

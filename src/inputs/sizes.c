@@ -53,7 +53,7 @@ static bool is_open(const input_slot *slot, int axis)
 
 static bool holds_past(const input_slot *slot)
 {
-    return slot->rank >= 3 && name_has_word(slot->value->name, PAST_WORDS);
+    return slot->link || (slot->rank >= 3 && name_has_word(slot->value->name, PAST_WORDS));
 }
 
 static axis_kind kind_by_symbol(str symbol)
@@ -114,6 +114,16 @@ static axis_kind kind_of(const sizing *s, const input_slot *slot, int axis)
     bool last = axis == slot->rank - 1, mask = name_has_word(name, "mask");
     str symbol = symbol_at(slot, axis);
     axis_kind named = kind_by_symbol(symbol);
+    if (slot->link && axis == slot->link->batch_axis)
+        return AXIS_BATCH;
+    if (slot->link)
+        return axis != slot->link->length_axis ? AXIS_OTHER
+               : slot->link->cross             ? AXIS_SOURCE
+                                               : AXIS_PAST;
+    if (last && s->has_past && slot->value == s->job->decoder.of[PORT_MASK])
+        return AXIS_TOTAL;
+    if (axis == 1 && s->has_past && slot->value == s->job->decoder.of[PORT_TOKENS])
+        return AXIS_SEQUENCE;
     if (named == AXIS_BATCH || (axis == 0 && slot->rank > 1 && named == AXIS_OTHER))
         return AXIS_BATCH;
     if (is_recurrent_state(slot) && axis == 1 && named == AXIS_OTHER)
@@ -137,6 +147,18 @@ static axis_kind kind_of(const sizing *s, const input_slot *slot, int axis)
     return slot->rank == 1 ? AXIS_OTHER : AXIS_SEQUENCE;
 }
 
+static int64_t size_of_kind(sizing *s, axis_kind kind);
+
+/* On a past, a file or a branch for steps takes one token, and so does GroupQueryAttention in a
+ * batch. */
+static bool takes_one_token(sizing *s)
+{
+    const decoder_ports *d = &s->job->decoder;
+    return (input_needs_past(s->job) || (d->takes_past && d->of[PORT_BRANCH]) ||
+            (d->takes_past && d->grouped_attention && size_of_kind(s, AXIS_BATCH) > 1)) &&
+           size_of_kind(s, AXIS_PAST) > 0;
+}
+
 static int64_t size_of_kind(sizing *s, axis_kind kind)
 {
     if (s->kinds[kind] >= 0)
@@ -155,6 +177,10 @@ static int64_t size_of_kind(sizing *s, axis_kind kind)
         size = s->kinds[AXIS_PAST] >= 0 ? MAX(total - s->kinds[AXIS_PAST], 1) : 1;
     else if (kind == AXIS_PAST && total >= 0)
         size = MAX(total - size_of_kind(s, AXIS_SEQUENCE), 0);
+    else if (kind == AXIS_PAST && s->job->implied_past >= 0)
+        size = s->job->implied_past;
+    else if (kind == AXIS_SEQUENCE && takes_one_token(s))
+        size = 1;
     else if (kind == AXIS_AUDIO && s->has_sample_rate)
         size = VOICE_DETECTOR_WINDOW;
     return s->kinds[kind] = size;

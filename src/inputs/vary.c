@@ -103,9 +103,12 @@ oxp_status input_vary(oxp_tensor **tensor, const input_job *job, const input_slo
 {
     const input_variation *v = job->options->variation;
     const oxp_tensor *t = *tensor;
-    /* With a cache, runtimes take its length from the mask. A mask of two positions is no padding.
-     */
-    bool masks = v->padding && domain.kind == DOMAIN_MASK && t->rank > 0 && !job->past_length &&
+    /* Of a past, only the start can be padding, and GroupQueryAttention takes its length from the
+     * mask. A mask of two positions is no padding. */
+    bool may_pad = !job->past_length || (v->padding == PADDING_LEFT && job->decoder.takes_past &&
+                                         !job->decoder.grouped_attention && t->rank == 2 &&
+                                         job->past_length >= MAX(t->dims[1] / 4, 1));
+    bool masks = v->padding && domain.kind == DOMAIN_MASK && t->rank > 0 && may_pad &&
                  (t->rank < 3 || t->dims[t->rank - 2] == 1);
     bool scales = (v->amplitude || v->kind == VARY_ZEROS) && domain.kind == DOMAIN_FREE &&
                   dtype_is_float(t->type) && t->count > 1;

@@ -13,15 +13,6 @@ static void put_nodes(json_at at, const char *key, const node_list *nodes)
         put_node(list, NULL, nodes->items[i]);
 }
 
-/* null for what was not measured. */
-static void put_measure(json_at at, const char *key, double value)
-{
-    if (isnan(value))
-        put_null(at, key);
-    else
-        put_number(at, key, value);
-}
-
 static void put_output(json_at at, const output_finding *output)
 {
     const oxp_tensor *t = output->candidate;

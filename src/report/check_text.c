@@ -1,5 +1,6 @@
 #include "report/check_report.h"
 
+#include "report/input_origins.h"
 #include "report/run_report.h"
 #include <math.h>
 #include <string.h>
@@ -12,11 +13,6 @@ enum {
     MOST_OUTPUTS = 6,
     MOST_RANKED = 8,
 };
-
-static bool says(const json_t *from, const char *key, const char *text)
-{
-    return strcmp(get_text(from, key), text) == 0;
-}
 
 static void print_heading(text_out t, const json_t *root)
 {
@@ -38,7 +34,7 @@ static void print_heading(text_out t, const json_t *root)
  */
 static void print_verdict(text_out t, const json_t *root)
 {
-    bool match = says(root, "verdict", "match"), mismatch = says(root, "verdict", "mismatch");
+    bool match = get_is(root, "verdict", "match"), mismatch = get_is(root, "verdict", "mismatch");
     const char *word = match ? "MATCH" : mismatch ? "MISMATCH" : "INCOMPLETE";
     text_styled(t, match ? STYLE_GOOD : mismatch ? STYLE_BAD : STYLE_WARNING, "%s", word);
     const json_t *worst = NULL;
@@ -81,16 +77,16 @@ static void print_sharpness(text_out t, const json_t *root)
     const json_t *sensitivity = get_json(root, "sensitivity");
     if (*get_text(root, "arithmetic"))
         text_printf(t, "  arithmetic: %s, %s\n", get_text(root, "arithmetic"),
-                    says(root, "arithmetic_source", "declared") ? "as declared"
-                    : says(root, "arithmetic_source", "engine") ? "as the engine says"
-                                                                : "inferred from the values");
+                    get_is(root, "arithmetic_source", "declared") ? "as declared"
+                    : get_is(root, "arithmetic_source", "engine") ? "as the engine says"
+                                                                  : "inferred from the values");
     for (size_t i = 0; i < MIN(get_count(root, "flips"), MOST_OUTPUTS); i++) {
         const json_t *flips = get_item(root, "flips", i);
         text_printf(
             t, "  %s of %s fell the other way at %s\n", text_count(get_int(flips, "flipped")).text,
             text_plural(get_int(flips, "decisions"), "decision").text, get_text(flips, "node"));
     }
-    if (says(root, "verdict", "match") && *get_text(sensitivity, "node"))
+    if (get_is(root, "verdict", "match") && *get_text(sensitivity, "node"))
         text_printf(t, "  a relative fault of %.2g would have shown; the limit is widest at %s\n",
                     get_number(sensitivity, "relative"), get_text(sensitivity, "node"));
 }
@@ -137,11 +133,11 @@ static void print_count(text_out t, const json_t *root)
 
 static const char *whose_fault(const json_t *root, const json_t *from, const char *key)
 {
-    if (says(from, key, "runtime"))
+    if (get_is(from, key, "runtime"))
         return get_bool(root, "recorded") ? "the recorded runtime" : "the runtime's kernel";
-    if (says(from, key, "optimizer"))
+    if (get_is(from, key, "optimizer"))
         return "the runtime's optimizer";
-    return says(from, key, "model") ? "the model file" : "the lower precision";
+    return get_is(from, key, "model") ? "the model file" : "the lower precision";
 }
 
 /* A line for each of the points that semicolons separate. */
@@ -200,6 +196,8 @@ static void print_culprit(text_out t, const json_t *root, const json_t *culprit)
         text_printf(t, ", first in sample %d", (int)get_int(culprit, "sample"));
     text_printf(t, "\n");
     print_origin(t, culprit);
+    if (get_count(root, "files") > 1 && *get_text(culprit, "file"))
+        text_printf(t, "    in %s\n", get_text(culprit, "file"));
     if (*get_text(culprit, "witness"))
         text_printf(t, "    it shows with %s\n", get_text(culprit, "witness"));
     print_points(t, get_text(culprit, "detail"));
@@ -210,7 +208,7 @@ static void print_culprit(text_out t, const json_t *root, const json_t *culprit)
     }
     if (*get_text(culprit, "fix"))
         text_styled(t, STYLE_GOOD, "    %s: %s\n",
-                    says(culprit, "blame", "optimizer") ? "avoid it" : "cure it",
+                    get_is(culprit, "blame", "optimizer") ? "avoid it" : "cure it",
                     get_text(culprit, "fix"));
     const json_t *reproducer = get_json(culprit, "reproducer");
     if (reproducer)
@@ -219,7 +217,7 @@ static void print_culprit(text_out t, const json_t *root, const json_t *culprit)
                                                       : "it does NOT fail on its own");
 }
 
-static void print_culprits(text_out t, const json_t *root)
+void check_print_culprits(text_out t, const json_t *root)
 {
     size_t count = get_count(root, "culprits");
     for (size_t i = 0; i < MIN(count, MOST_CULPRITS); i++)
@@ -258,13 +256,13 @@ static void print_unchecked(text_out t, const json_t *coverage)
     for (size_t i = 0; i < count && known < MOST_REASONS; i++) {
         const json_t *first = get_item(coverage, "unchecked", i);
         size_t seen = 0, alike = 0;
-        while (seen < known && !says(first, "why", reasons[seen]))
+        while (seen < known && !get_is(first, "why", reasons[seen]))
             seen++;
         if (seen < known)
             continue;
         reasons[known++] = get_text(first, "why");
         for (size_t k = i; k < count; k++)
-            alike += says(get_item(coverage, "unchecked", k), "why", reasons[seen]);
+            alike += get_is(get_item(coverage, "unchecked", k), "why", reasons[seen]);
         shown += alike;
         text_styled(t, STYLE_NAME, "  %s", get_text(first, "node"));
         if (alike > 1)
@@ -275,7 +273,7 @@ static void print_unchecked(text_out t, const json_t *coverage)
         text_printf(t, "  and %zu more; --json lists them all\n", count - shown);
 }
 
-static void print_notes(text_out t, const json_t *root)
+void check_print_notes(text_out t, const json_t *root)
 {
     size_t count = get_count(root, "notes");
     if (count)
@@ -352,10 +350,11 @@ void check_print(buffer *out, const json_t *root, bool colour)
     print_verdict(t, root);
     print_sharpness(t, root);
     print_interface(t, root);
+    text_input_origins(t, root);
     print_traps(t, root);
     print_count(t, root);
-    print_culprits(t, root);
+    check_print_culprits(t, root);
     print_unchecked(t, get_json(root, "coverage"));
     print_ranking(t, root);
-    print_notes(t, root);
+    check_print_notes(t, root);
 }

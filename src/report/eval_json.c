@@ -20,7 +20,7 @@ static void put_side(json_at root, const eval_findings *f, int side)
     put_share(at, "top1", f, s->top1[side], s->has_accuracy);
     put_share(at, "top5", f, s->top5[side], s->has_accuracy && s->classes > 1);
     put_side_metrics(at, f, side);
-    if (f->job->data.columns) {
+    if (f->job->data.columns || s->task == TASK_TEXT) {
         put_null(at, "preprocessing");
         return;
     }
@@ -164,7 +164,11 @@ oxp_status eval_report(oxp_report **out, const eval_job *job, const eval_part *a
     put_text(root, "data", job->options.data.data.path);
     put_text(root, "task", task_name(summary->task));
     put_int(root, "samples", (int64_t)summary->scored);
-    put_share(root, "agreement", &f, summary->scored - summary->flipped.count, true);
+    if (summary->task == TASK_TEXT)
+        put_number(root, "agreement",
+                   (double)summary->text.same_top / (double)summary->text.predictions);
+    else
+        put_share(root, "agreement", &f, summary->scored - summary->flipped.count, true);
     for (int side = 0; side < SIDES; side++)
         put_side(root, &f, side);
     put_difference(root, &f);

@@ -74,6 +74,51 @@ static void put_worst_slice(json_at metrics, const eval_findings *f)
     put_number(at, "error", slice->error);
 }
 
+static void put_token(json_at parting, const char *key, int64_t id, str text)
+{
+    json_at at = put_object(parting, key);
+    put_int(at, "id", id);
+    if (text.data)
+        put_name(at, "text", text);
+}
+
+static void put_partings(json_at list, const eval_findings *f)
+{
+    const text_summary *s = &f->summary->text;
+    for (const text_parting *p = s->partings; p < s->partings + s->parting_count; p++) {
+        json_at at = put_object(list, NULL);
+        put_int(at, "sample", (int64_t)p->sample);
+        put_int(at, "position", (int64_t)p->column);
+        put_int(at, "prediction", (int64_t)p->place);
+        put_number(at, "kl", p->divergence);
+        put_name(at, "before", p->before);
+        put_token(at, "token", f->job->data.samples.items[p->sample].tokens[p->column], p->token);
+        for (int side = 0; side < SIDES; side++)
+            put_token(at, side_keys[side], p->top[side], p->choices[side]);
+    }
+}
+
+static void put_predictions(json_at at, const eval_findings *f)
+{
+    const text_summary *s = &f->summary->text;
+    put_int(at, "tokens", (int64_t)s->predictions);
+    put_int(at, "context", f->job->options.context);
+    put_number(at, "perplexity", s->perplexity[CANDIDATE]);
+    put_number(at, "reference_perplexity", s->perplexity[REFERENCE]);
+    put_number(at, "kl", f->summary->loss);
+    put_number(at, "kl_median", s->kl_median);
+    put_number(at, "kl_p90", s->kl_p90);
+    put_number(at, "kl_p99", s->kl_p99);
+    put_number(at, "kl_max", s->kl_max);
+    put_number(at, "max_kl", f->job->options.max_drop);
+    put_number(at, "top1_agreement", (double)s->same_top / (double)s->predictions);
+    put_partings(put_array(at, "partings"), f);
+    put_int(at, "stretch", (int64_t)s->stretch);
+    json_at curve = put_array(at, "kl_by_stretch");
+    for (size_t i = 0; i * s->stretch < s->predictions; i++)
+        put_number(curve, NULL, s->curve[i]);
+}
+
 void put_metrics(json_at root, const eval_findings *f)
 {
     const eval_summary *s = f->summary;
@@ -84,6 +129,8 @@ void put_metrics(json_at root, const eval_findings *f)
         put_masks(at, f);
     } else if (s->task == TASK_VALUES) {
         put_worst_slice(at, f);
+    } else if (s->task == TASK_TEXT) {
+        put_predictions(at, f);
     } else if (s->task == TASK_CTC) {
         put_number(at, "same_strings", (double)(s->scored - s->flipped.count) / (double)s->scored);
         put_number(at, "cer", (double)s->ctc.edits / (double)MAX(s->ctc.characters, 1));
@@ -114,6 +161,8 @@ void put_sample_metrics(json_at at, const eval_findings *f, size_t index)
         put_int(at, "extra", double_to_int(r->detect.extra));
     } else if (s->task == TASK_SEGMENT) {
         put_number(at, "iou", 1 - r->harm);
+    } else if (s->task == TASK_TEXT) {
+        put_number(at, "kl", r->harm);
     } else if (s->task == TASK_CTC) {
         for (int side = 0; side < SIDES; side++)
             put_text(put_object(at, side_keys[side]), "text", s->ctc.strings[index][side]);
@@ -173,7 +222,7 @@ static void put_drawn_masks(json_at at, const exhibit *e)
 void put_exhibits(json_at root, const eval_findings *f)
 {
     eval_task task = f->summary->task;
-    if (!f->job->options.pictures || task < TASK_DETECT)
+    if (!f->job->options.pictures || task < TASK_DETECT || task == TASK_TEXT)
         return;
     json_at list = put_array(root, "pictures");
     for (size_t i = 0; i < f->all->exhibit_count; i++) {

@@ -6,11 +6,6 @@
 
 #define MOST_LISTED 10
 
-static bool says(const json_t *from, const char *key, const char *text)
-{
-    return strcmp(get_text(from, key), text) == 0;
-}
-
 /* A name may be longer than a phrase, so only the number that stands in for one is formatted. */
 static const char *name_or_number(phrase *room, const json_t *from, const char *key,
                                   const char *prefix)
@@ -26,9 +21,9 @@ static void print_heading(text_out t, const json_t *root)
     const json_t *ours = get_json(root, "candidate");
     const json_t *theirs = get_json(root, "reference");
     text_printf(t, "%s on %s", get_text(ours, "model"), get_text(ours, "engine"));
-    if (says(ours, "engine", get_text(theirs, "engine")) && !says(root, "verdict", "measured"))
+    if (get_is(ours, "engine", get_text(theirs, "engine")) && !get_is(root, "verdict", "measured"))
         text_printf(t, ", against %s", get_text(theirs, "model"));
-    else if (!says(root, "verdict", "measured"))
+    else if (!get_is(root, "verdict", "measured"))
         text_printf(t, ", against %s", get_text(theirs, "engine"));
     text_printf(t, "\n");
 }
@@ -43,7 +38,7 @@ static void print_verdict(text_out t, const json_t *root)
                     {"incomplete", "INCOMPLETE", STYLE_WARNING},
                     {"measured", "MEASURED", STYLE_BOLD}};
     for (size_t i = 0; i < COUNT_OF(verdicts); i++)
-        if (says(root, "verdict", verdicts[i].verdict))
+        if (get_is(root, "verdict", verdicts[i].verdict))
             text_styled(t, verdicts[i].style, "%s", verdicts[i].word);
     text_printf(t, "  %s\n", get_text(root, "summary"));
 }
@@ -57,13 +52,13 @@ static void print_accuracies(text_out t, const json_t *root)
                  {"detect", "\tmAP\tmAP50", {"map", "map50"}},
                  {"ctc", "\tright\tCER", {"top1", "cer"}}};
     size_t kind = 0;
-    while (kind < COUNT_OF(kinds) && !says(root, "task", kinds[kind].task))
+    while (kind < COUNT_OF(kinds) && !get_is(root, "task", kinds[kind].task))
         kind++;
     if (kind == COUNT_OF(kinds) || !get_json(get_json(root, "candidate"), kinds[kind].keys[0]))
         return;
     table rows = table_start(t, "  ", "lrr");
     table_heading(&rows, kinds[kind].heading);
-    for (size_t i = 0; i < (says(root, "verdict", "measured") ? 1 : 2); i++) {
+    for (size_t i = 0; i < (get_is(root, "verdict", "measured") ? 1 : 2); i++) {
         const json_t *side = get_json(root, sides[i]);
         table_cell(&rows, STYLE_PLAIN, "%s", sides[i]);
         for (size_t k = 0; k < 2; k++) {
@@ -121,9 +116,9 @@ static void print_overlaps(text_out t, const json_t *metrics)
 static void print_metrics(text_out t, const json_t *root)
 {
     const json_t *metrics = get_json(root, "metrics");
-    if (says(root, "task", "classes")) {
+    if (get_is(root, "task", "classes")) {
         text_printf(t, "have the same top class\n");
-    } else if (says(root, "task", "detect")) {
+    } else if (get_is(root, "task", "detect")) {
         text_printf(t, "have the same boxes\n");
         text_printf(t, "  boxes       %s of the reference's %s are matched, and %s are extra",
                     text_count(get_int(metrics, "matched")).text,
@@ -134,11 +129,11 @@ static void print_metrics(text_out t, const json_t *root)
                         get_number(metrics, "mean_iou"),
                         text_number(get_number(metrics, "score_change")).text);
         text_printf(t, "\n");
-    } else if (says(root, "task", "segment")) {
+    } else if (get_is(root, "task", "segment")) {
         text_printf(t, "have masks within %g%% of the reference's\n",
                     100 * get_number(root, "max_drop"));
         print_overlaps(t, metrics);
-    } else if (says(root, "task", "ctc")) {
+    } else if (get_is(root, "task", "ctc")) {
         text_printf(t, "have the same string\n");
         text_printf(t, "  characters  %s differ, of the reference's %s\n",
                     text_percent(get_number(metrics, "cer")).text,
@@ -215,7 +210,7 @@ static void print_flipped(text_out t, const json_t *root)
     while (form + 1 < COUNT_OF(forms) && !get_json(get_item(root, "flipped", 0), forms[form].key))
         form++;
     text_printf(t, "\n%s %s\n", text_plural((int64_t)count, "sample").text,
-                says(root, "task", "classes") ? "flipped" : "disagreed");
+                get_is(root, "task", "classes") ? "flipped" : "disagreed");
     table rows = table_start(t, "  ", forms[form].columns);
     table_heading(&rows, forms[form].heading);
     for (size_t i = 0; i < MIN(count, MOST_LISTED); i++)
@@ -238,15 +233,69 @@ static void print_left_out(text_out t, const json_t *root)
     print_rest(t, count);
 }
 
+static void print_partings(text_out t, const json_t *metrics)
+{
+    static const char *const tokens[] = {"token", "reference", "candidate"};
+    if (!get_count(metrics, "partings"))
+        return;
+    text_printf(t, "\nwhere the two part most\n");
+    table rows = table_start(t, "  ", "rrrlll");
+    table_heading(&rows, "KL\ttoken\tafter\tcomes\treference\tcandidate");
+    for (size_t i = 0; i < get_count(metrics, "partings"); i++) {
+        const json_t *p = get_item(metrics, "partings", i);
+        table_cell(&rows, STYLE_PLAIN, "%s", text_number(get_number(p, "kl")).text);
+        table_cell(&rows, STYLE_PLAIN, "%s", text_count(get_int(p, "prediction") + 1).text);
+        table_cell(&rows, STYLE_DIM, "%s",
+                   *get_text(p, "before") ? text_quoted_end(get_text(p, "before"), 32).text : "");
+        for (size_t k = 0; k < COUNT_OF(tokens); k++)
+            table_cell(&rows, STYLE_PLAIN, "%s",
+                       text_token(get_json(p, tokens[k]), "id", "text").text);
+    }
+    table_finish(&rows);
+}
+
+static void print_predictions(text_out t, const json_t *root, bool compared)
+{
+    const json_t *metrics = get_json(root, "metrics"), *worst = get_json(root, "worst");
+    text_printf(t, "\n  task        text, with --context %lld\n",
+                (long long)get_int(metrics, "context"));
+    text_printf(t, "  data        %s predicted, in %s\n",
+                text_plural(get_int(metrics, "tokens"), "token").text,
+                text_plural(get_int(root, "samples"), "window").text);
+    text_printf(t, "  perplexity  %.5g", get_number(metrics, "perplexity"));
+    if (!compared) {
+        text_printf(t, "\n");
+        return;
+    }
+    text_printf(t, "; the reference's is %.5g\n", get_number(metrics, "reference_perplexity"));
+    text_printf(
+        t, "  KL          mean %.3g, median %.3g, 90%% under %.3g, 99%% under %.3g, max %.3g\n",
+        get_number(metrics, "kl"), get_number(metrics, "kl_median"), get_number(metrics, "kl_p90"),
+        get_number(metrics, "kl_p99"), get_number(metrics, "kl_max"));
+    text_printf(t, "  agreement   %s have the same top token\n",
+                text_percent(get_number(root, "agreement")).text);
+    if (get_is(root, "verdict", "pass"))
+        return;
+    print_partings(t, metrics);
+    if (!get_json(worst, "command"))
+        return;
+    text_printf(t, "\nTo find where the difference comes from:\n");
+    text_printf(t, "  %s\n", get_text(worst, "command"));
+}
+
 void print_eval(buffer *out, const json_t *root, bool colour)
 {
     text_out t = {out, colour};
-    bool compared = !says(root, "verdict", "measured");
+    bool compared = !get_is(root, "verdict", "measured");
     print_heading(t, root);
     print_verdict(t, root);
     for (size_t i = 0; i < get_count(root, "notes"); i++) {
         text_styled(t, STYLE_WARNING, "note:");
         text_printf(t, " %s\n", get_text(get_item(root, "notes", i), NULL));
+    }
+    if (get_is(root, "task", "text")) {
+        print_predictions(t, root, compared);
+        return;
     }
     print_accuracies(t, root);
     print_data(t, root);
@@ -258,7 +307,7 @@ void print_eval(buffer *out, const json_t *root, bool colour)
     if (!compared || get_number(get_json(root, "distance"), "relative_max") == 0)
         return;
     phrase room;
-    bool by_error = says(root, "task", "classes") || says(root, "task", "values");
+    bool by_error = get_is(root, "task", "classes") || get_is(root, "task", "values");
     text_printf(t, "\nThe %s %s", by_error ? "largest error is on" : "worst sample is",
                 name_or_number(&room, worst, "index", "sample "));
     if (get_json(worst, "command")) {

@@ -34,10 +34,7 @@ static void put_accuracy(json_at at, const accuracy *a)
     put_number(at, "loss", a->loss);
     put_int(at, "samples", (int64_t)a->samples);
     put_text(at, "summary", a->summary);
-    if (isnan(a->score))
-        put_null(at, "score");
-    else
-        put_number(at, "score", a->score);
+    put_measure(at, "score", a->score);
 }
 
 static void put_search(json_at root, const accuracy_search *s)

@@ -127,6 +127,14 @@ void put_name(json_at at, const char *key, str name)
     attach(at, key, string_of(name));
 }
 
+void put_measure(json_at at, const char *key, double value)
+{
+    if (isnan(value))
+        put_null(at, key);
+    else
+        put_number(at, key, value);
+}
+
 void put_text(json_at at, const char *key, const char *text)
 {
     attach(at, key, text ? string_of(str_of(text)) : json_null());
@@ -214,6 +222,11 @@ bool get_bool(const json_t *from, const char *key)
 {
     const json_t *value = get_json(from, key);
     return json_is_true(value);
+}
+
+bool get_is(const json_t *from, const char *key, const char *text)
+{
+    return str_is(str_of(get_text(from, key)), text);
 }
 
 size_t get_count(const json_t *from, const char *key)

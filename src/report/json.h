@@ -35,6 +35,7 @@ void put_null(json_at at, const char *key);
 void put_bool(json_at at, const char *key, bool value);
 void put_int(json_at at, const char *key, int64_t value);
 void put_number(json_at at, const char *key, double value);   /* or "nan", "inf", "-inf" */
+void put_measure(json_at at, const char *key, double value);  /* null for NaN: not measured */
 void put_text(json_at at, const char *key, const char *text); /* null for NULL */
 void put_name(json_at at, const char *key, str name);
 PRINTF_LIKE(3, 4) void put_printf(json_at at, const char *key, const char *format, ...);
@@ -55,6 +56,7 @@ const char *get_text(const json_t *from, const char *key);
 int64_t get_int(const json_t *from, const char *key);
 double get_number(const json_t *from, const char *key);
 bool get_bool(const json_t *from, const char *key);
+bool get_is(const json_t *from, const char *key, const char *text);
 size_t get_count(const json_t *from, const char *key); /* of an array or an object */
 const json_t *get_item(const json_t *from, const char *key, size_t index);
 

@@ -1,3 +1,4 @@
+#include "report/input_origins.h"
 #include "report/run_report.h"
 #include <math.h>
 #include <string.h>
@@ -49,7 +50,9 @@ void run_print(buffer *out, const json_t *root, bool colour)
 {
     text_out t = {out, colour};
     text_run_origin(t, root);
-    text_printf(t, ": %s\n\n", text_duration(get_number(root, "seconds")).text);
+    text_printf(t, ": %s\n", text_duration(get_number(root, "seconds")).text);
+    text_input_origins(t, root);
+    text_printf(t, "\n");
 
     table rows = table_start(t, "  ", "ll" SUMMARY_COLUMNS);
     table_heading(&rows, "\tname\t" SUMMARY_HEADING);

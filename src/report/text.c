@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "io/unicode.h"
+#include "report/json.h"
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -155,6 +156,29 @@ phrase text_duration(double seconds)
     if (seconds < 0.9995)
         return phrase_of("%s ms", text_number(1000 * seconds).text);
     return phrase_of("%s s", text_number(seconds).text);
+}
+
+phrase text_quoted_end(const char *text, size_t most)
+{
+    phrase out = {"\""};
+    size_t size = strlen(text), skipped = size - MIN(size, MIN(most, sizeof out.text / 2 - 4)),
+           at = 1;
+    while ((text[skipped] & 0xc0) == 0x80)
+        skipped++;
+    for (const char *c = text + skipped; *c; c++) {
+        out.text[at++] = *c == '\n' ? '\\' : *c;
+        if (*c == '\n')
+            out.text[at++] = 'n';
+    }
+    out.text[at] = '"';
+    return out;
+}
+
+phrase text_token(const json_t *from, const char *id, const char *text)
+{
+    phrase out;
+    snprintf(out.text, sizeof out.text, "%lld", (long long)get_int(from, id));
+    return get_json(from, text) ? text_quoted_end(get_text(from, text), SIZE_MAX) : out;
 }
 
 phrase text_shape(const json_t *shape)

@@ -39,7 +39,11 @@ phrase text_size(uint64_t bytes);                    /* 97.5 MiB */
 phrase text_number(double value);                    /* 0.523, 3.1e-06, 12345, nan */
 phrase text_percent(double fraction);                /* never 0% or 100% unless exactly so */
 phrase text_duration(double seconds);                /* 41.2 ms */
-phrase text_shape(const json_t *shape);              /* [batch,3,?,224]; ? for null */
+/* The last `most` bytes of a model's text, in quotes and with its line breaks as \n. */
+phrase text_quoted_end(const char *text, size_t most);
+/* A token's text in quotes, or else its id. */
+phrase text_token(const json_t *from, const char *id, const char *text);
+phrase text_shape(const json_t *shape); /* [batch,3,?,224]; ? for null */
 
 /* Columns aligned by display width. Cells fill the rows from left to right:
  *

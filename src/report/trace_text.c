@@ -1,5 +1,7 @@
 #include "report/trace_report.h"
 
+#include "report/input_origins.h"
+
 #define MOST_WRONG_SHOWN 20
 
 static void print_tensors(text_out t, const json_t *root)
@@ -58,7 +60,9 @@ void trace_print(buffer *out, const json_t *root, bool colour)
     if (get_int(root, "not_executed") > 0)
         text_printf(t, ", and %s in bodies that did not run",
                     text_count(get_int(root, "not_executed")).text);
-    text_printf(t, "\n\n");
+    text_printf(t, "\n");
+    text_input_origins(t, root);
+    text_printf(t, "\n");
     print_tensors(t, root);
     print_first_not_finite(t, root);
     print_wrong_shapes(t, root);

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from PIL import Image
 
 import onnxprobe
-from support import browser
+from support import browser, small_decoders
 from support.helpers import cli, cli_json, make_model, node, parse_model, random_array, save
 from support.page_cases import HOSTILE, stack, write_hostile, write_long_pair, write_two_faults
 from support.playback import playback, write_images
@@ -413,3 +413,27 @@ def test_the_page_of_conform_is_one_table(chromium, tmp_path):
     cli("conform", "--op", "Relu,Add", "--html", tmp_path / "conform.html")
     with browser.visit(chromium, tmp_path / "conform.html") as page:
         assert page.locator("tbody tr").count() == 2
+
+
+def test_the_page_of_decode(show, tmp_path):
+    wrong, right = (
+        save(tmp_path / name, small_decoders.decoder(fault))
+        for name, fault in (("wrong.onnx", "positions ignore the past"), ("right.onnx", None))
+    )
+    with show("decode", wrong, "--against", right, "--steps", 5, status=1) as page:
+        assert page.text_content("h1") == "mismatch"
+        assert column(page, "properties", 2)[0] == "broken"
+        assert "positions" in texts(page, ".culprit .title code")
+        assert len(column(page, "steps", 1)) == 6
+
+
+def test_the_page_shows_where_two_language_models_part(show, tmp_path):
+    models = [save(tmp_path / f"{seed}.onnx", small_decoders.decoder(seed=seed)) for seed in (0, 1)]
+    small_decoders.write_tokenizer(tmp_path)
+    (tmp_path / "text.txt").write_text(" ".join(f"w{n}" for n in range(1, 60)))
+    with show(
+        "eval", models[0], "--against", models[1], "--data", tmp_path / "text.txt", status=1
+    ) as page:
+        place, before = (column(page, "partings", n)[0] for n in (2, 3))
+        assert before.endswith(f"w{place}")
+        assert page.locator("#along .line").count() == 1

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from .._native import Error
+from ._cache import place_by_name
 from ._nested import leaves, replaced
 from ._record import Recording
 
@@ -67,10 +68,14 @@ def make_call(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | No
     return Call(args[:-1], dict(args[-1]))
 
 
+def positional_names(module: torch.nn.Module) -> list[str]:
+    return [p.name for p in _parameters(module) if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
 def all_sources(module: torch.nn.Module, call: Call) -> list[Source]:
     parameters = _parameters(module)
     names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    positional = positional_names(module)
     given = [
         (positional[index] if index < len(positional) else f"args_{index}", index, value)
         for index, value in enumerate(call.args)
@@ -158,6 +163,10 @@ def bind_inputs(
     """
     inputs, sources = about["inputs"], all_sources(module, call)
     by_name = {source.name: source for source in sources}
+    pasts = {place_by_name(source.name): source for source in sources}
+    for name in (declared["name"] for declared in inputs):
+        if (place := place_by_name(name)) and place in pasts:
+            by_name.setdefault(name, pasts[place])
     if (
         all(i["name"] in by_name and _fits(by_name[i["name"]], i) for i in inputs)
         and not by_position
@@ -182,7 +191,20 @@ def bind_inputs(
     )
 
 
-def bind_outputs(recording: Recording, outputs: Sequence[Declared], by_position: bool) -> list[int]:
+def _cache_in_order(places: list[int], recording: Recording, fed: Sequence[Source]) -> list[int]:
+    """A file gives its cache in the order in which it takes it: by layers, or all keys first."""
+    order = [place for source in fed if (place := place_by_name(source.name))]
+    named = {i: place_by_name("_".join(recording.outputs[i][0])) for i in places}
+    presents = {place: i for i, place in named.items() if place}
+    if sorted(presents) != sorted(order):
+        return places
+    ordered = iter(order)
+    return [presents[next(ordered)] if i in presents.values() else i for i in places]
+
+
+def bind_outputs(
+    recording: Recording, outputs: Sequence[Declared], by_position: bool, fed: Sequence[Source]
+) -> list[int]:
     """Places in recording.outputs: one for each of the file's outputs, if the counts allow it."""
     everything = range(len(recording.outputs))
     tensors = [i for i in everything if isinstance(recording.outputs[i][1], torch.Tensor)]
@@ -193,4 +215,6 @@ def bind_outputs(recording: Recording, outputs: Sequence[Declared], by_position:
         and all((output["name"],) in by_key and not output["name"].isdigit() for output in outputs)
     ):
         return [by_key[(output["name"],)] for output in outputs]
-    return list(everything) if len(tensors) < len(outputs) == len(everything) else tensors
+    if len(tensors) < len(outputs) == len(everything):
+        return list(everything)
+    return _cache_in_order(tensors, recording, fed)

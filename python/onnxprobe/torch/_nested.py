@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
+from ._cache import as_lists, count_again, is_cache
+
 Path = tuple[str, ...]
 
 
@@ -19,6 +21,8 @@ def _children(value: Any) -> list[tuple[str, Any]] | None:
     if type(value) in _pytree.SUPPORTED_NODES:
         items, _ = _pytree.SUPPORTED_NODES[type(value)].flatten_fn(value)
         return _children(list(items))
+    if is_cache(value):
+        return _children(as_lists(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     return None
@@ -37,7 +41,16 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for _, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
+def caches_in(value: Any) -> list[Any]:
+    if is_cache(value):
+        return [value]
+    return [cache for _, child in _children(value) or () for cache in caches_in(child)]
+
+
 def replaced(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     """A deep copy, with change(tensor) for each tensor. One that occurs twice stays one."""
     distinct = {id(tensor): tensor for tensor in tensors_in(value)}
-    return copy.deepcopy(value, {key: change(tensor) for key, tensor in distinct.items()})
+    result = copy.deepcopy(value, {key: change(tensor) for key, tensor in distinct.items()})
+    for cache, example in zip(caches_in(result), caches_in(value), strict=True):
+        count_again(cache, example)
+    return result

@@ -14,7 +14,7 @@ import torch
 from torch.nn.modules import module as module_code
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ._nested import leaves, tensors_in
+from ._nested import caches_in, leaves, tensors_in
 
 LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 _TYPES = {
@@ -57,6 +57,7 @@ class Recording:
     escapes: dict[Origin, list[Step]] = field(default_factory=dict)
     outputs: list[tuple[tuple[str, ...], Any]] = field(default_factory=list)
     output_steps: list[Step | None] = field(default_factory=list)
+    returns_cache: bool = False
 
 
 def _version(tensor: torch.Tensor) -> int:
@@ -224,6 +225,7 @@ def record(
             watchers.enter_context(recorder)
         result = _call(module, args, kwargs)
     recording = Recording(recorder.steps, inputs, recorder.escapes)
+    recording.returns_cache = bool(caches_in(result))
     for path, leaf in leaves(result):
         is_tensor = isinstance(leaf, torch.Tensor)
         # A copy, since the module may have returned a buffer that is about to be restored.

@@ -209,7 +209,7 @@ class Axis:
     in_file: bool = True
 
 
-def _resized(values: torch.Tensor, axis: int, size: int) -> torch.Tensor:
+def resized(values: torch.Tensor, axis: int, size: int) -> torch.Tensor:
     """What is added repeats what is there, so it stays in range; floats shrink, to avoid ties."""
     old = values.shape[axis]
     result = values.index_select(axis, torch.arange(size, device=values.device) % old)
@@ -273,7 +273,7 @@ def _size_attempts(
                 for source, index in member.uses:
                     assert source.place is not None
                     values = changes.get(source.place, source.value.detach())
-                    changes[source.place] = _resized(values, index, size)
+                    changes[source.place] = resized(values, index, size)
             words = (f"{m.name} = {size} (not {m.size})" for m, size in sizes if m.in_file)
             yield ", ".join(words), changes
 

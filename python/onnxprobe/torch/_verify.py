@@ -28,7 +28,11 @@ from ._binding import (
     bind_outputs,
     made_by_dynamo,
     make_call,
+    positional_names,
 )
+from ._cache import exportable
+from ._decoder import DecoderCall
+from ._nested import caches_in
 from ._origin import Pairing, Place, acts_on_training, find_place
 from ._record import Recording, eagerly, record
 from ._state import Snapshot
@@ -81,12 +85,17 @@ class _Subject:
         self._snapshot = Snapshot(module)
         self._watch = True
 
-    def export(self, call: Call, path: StrPath, options: Mapping[str, Any]) -> None:
+    def export(
+        self, call: Call, recording: Recording, path: StrPath, options: Mapping[str, Any]
+    ) -> None:
         call = call.copied()
-        # The exporter takes a dict at the end for keywords, unless an empty one follows it.
-        ends_in_dict = not call.kwargs and call.args and isinstance(call.args[-1], dict)
-        args = (*call.args, {}) if ends_in_dict else call.args
         with self._snapshot.restored():
+            if recording.returns_cache or caches_in((call.args, call.kwargs)):
+                names = positional_names(self.module)
+                call = Call(*exportable(self.module, call.args, call.kwargs, names))
+            # The exporter takes a dict at the end for keywords, unless an empty one follows it.
+            ends_in_dict = not call.kwargs and call.args and isinstance(call.args[-1], dict)
+            args = (*call.args, {}) if ends_in_dict else call.args
             torch.onnx.export(self.module, args, path, kwargs=call.kwargs or None, **options)
 
     def run(self, call: Call, watch: bool = True, evaluating: bool = False) -> Recording:
@@ -140,7 +149,7 @@ class _Comparison:
         """Where the file cannot run at all, the outcome for the `example` places its nodes. A
         `quick` check compares only the simulator's outputs."""
         outputs = self.about["outputs"]
-        results = bind_outputs(recording, outputs, self.by_position)
+        results = bind_outputs(recording, outputs, self.by_position, self.sources)
         if not results:
             raise Error("the module returns no tensor that could be compared", "argument")
         values = [recording.outputs[place][1] for place in results]
@@ -186,7 +195,7 @@ class _Comparison:
             if source.place != fed.place
         ]
         outputs = self.about["outputs"]
-        places = (bind_outputs(recording, outputs, by_position) for by_position in (True, False))
+        places = (bind_outputs(recording, outputs, way, self.sources) for way in (True, False))
         crossed += [
             f"the output {declared['name']} is really {'.'.join(recording.outputs[place][0])}"
             for declared, place, compared in zip(outputs, *places, strict=False)
@@ -200,8 +209,19 @@ class _Comparison:
             "; list input_names and output_names in the order of forward's parameters and results"
         )
 
+    @functools.cached_property
+    def _decoder(self) -> DecoderCall:
+        arguments = all_sources(self.subject.module, self.example)
+        return DecoderCall(arguments, self.sources, self.about["inputs"])
+
+    def _watch(self, wanted: Changes) -> SizeWatcher | None:
+        changes = self._decoder.consistent(wanted)
+        return None if changes is None else self.subject.watch_sizes(self.example, changes)
+
     def _accepted(self, trial: Trial) -> tuple[str, Call, Recording] | None:
-        for description, changes in trial.attempts:
+        for description, wanted in trial.attempts:
+            if not (changes := self._decoder.consistent(wanted)):
+                continue
             changed = self.example.copied(changes)
             with contextlib.suppress(Exception):  # any refusal of an input that we made up
                 recording = self.subject.run(changed, watch=not trial.stress)
@@ -236,8 +256,7 @@ class _Comparison:
         yield from size_trials(axes, limits)
         yield from integer_trials(self.sources, recording)
         if "frozen size" in traps:
-            watch = functools.partial(self.subject.watch_sizes, self.example)
-            yield from threshold_trials(axes, limits, recording, watch)
+            yield from threshold_trials(axes, limits, recording, self._watch)
         if traps & {"frozen size", "unusual input"} and not _FIXED_TOLERANCES & set(self.options):
             yield from witnesses()
 
@@ -408,7 +427,7 @@ def verify(
         call = make_call(module, args, kwargs)
         recording, handicap = subject.first_run(call)
         if exported is None:
-            subject.export(call, destination, exporting)
+            subject.export(call, recording, destination, exporting)
         # torch.onnx.export returns a program, which holds the model.
         source = destination if exported is None else getattr(exported, "model_proto", exported)
         model = Model(as_model(source))

@@ -381,6 +381,22 @@ static oxp_status take_label(void *context, oxp_node *node)
     return OXP_OK;
 }
 
+/* A node that only lays out packed weights has a copy that nothing reads. */
+static oxp_status forget_idle_copies(builder *b)
+{
+    const oxp_graph *graphs[] = {b->u->file->graph, b->u->model->graph};
+    for (size_t i = 0; i < COUNT_OF(graphs); i++) {
+        window live;
+        OXP_TRY(window_behind(&live, memory_of(b), graphs[i], graphs[i]->outputs.items,
+                              graphs[i]->outputs.count, NULL, NULL));
+        for (size_t n = 0; n < live.count; n++) {
+            const oxp_node *node = i ? pointer_get(&b->u->origins, live.nodes[n]) : live.nodes[n];
+            b->u->copied[node->id] = i > 0;
+        }
+    }
+    return OXP_OK;
+}
+
 static oxp_status build(builder *b)
 {
     unrounded_model *u = b->u;
@@ -388,6 +404,7 @@ static oxp_status build(builder *b)
     OXP_TRY(ARENA_NEW(&u->copied, memory_of(b), u->file->node_count));
     OXP_TRY(copy_graph(&u->model->graph, b, u->file->graph, NULL));
     OXP_TRY(model_link(u->model));
+    OXP_TRY(forget_idle_copies(b));
     return graph_walk(u->model->graph, take_label, &u->origins);
 }
 

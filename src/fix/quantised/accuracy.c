@@ -22,6 +22,7 @@ static oxp_status narrow_job(eval_job *job, const oxp_model *candidate, const ro
     const sample *all = job->data.samples.items;
     job->options.model = job->sides[CANDIDATE].model = candidate;
     job->options.engine.watcher = NULL;
+    job->options.tokenizer = NULL;
     OXP_TRY(find_again(&job->sides[CANDIDATE].inputs, &job->memory, candidate));
     OXP_TRY(find_again(&job->sides[CANDIDATE].outputs, &job->memory, candidate));
     OXP_TRY(ARENA_NEW(&job->data.samples.items, &job->memory, rows->count));

@@ -50,6 +50,7 @@ function culpritCard(report, culprit, onPick) {
   if (culprit.computation) points.push(['PyTorch computes ', code(culprit.computation)]);
   if (culprit.module) points.push(['in the module ', code(culprit.module)]);
   if (culprit.module === '') points.push('in the outermost module');
+  if (report.files?.length > 1) points.push(['in ', code(culprit.file)]);
   if (culprit.source) points.push(['at ', code(culprit.source)]);
   if (culprit.reference_nodes.length) points.push(['in the reference: ', names(culprit.reference_nodes)]);
   if (report.samples > 1) points.push(`first in sample ${culprit.sample}`);

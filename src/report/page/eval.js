@@ -13,6 +13,8 @@ function evalBanner(report) {
     compared && ['agree', percent(report.agreement)],
     compared && ['flipped', counted(report.flipped.length)],
     compared && 'boxes' in metrics && ['boxes matched', `${counted(metrics.matched)} of ${counted(metrics.boxes)}`],
+    'perplexity' in metrics && ['perplexity', number(metrics.perplexity, 5)],
+    compared && 'perplexity' in metrics && ["the reference's", number(metrics.reference_perplexity, 5)],
     'iou' in metrics && ['IoU', number(metrics.iou, 4)],
     compared && 'cer' in metrics && ['characters differ', percent(metrics.cer)],
     report.unreadable.length && ['left out', counted(report.unreadable.length)],
@@ -52,7 +54,7 @@ function flippedTable(flipped) {
   return dataTable(flipped, [
     {title: 'sample', name: true, value: sampleName}, choice('label'), choice('reference'), choice('candidate'),
     flipped[0].effect && {title: 'effect', value: (row) => row.effect},
-    ...['missed', 'extra', 'iou'].map((key) => key in flipped[0] && {title: key, numeric: true, value: (row) => row[key]}),
+    ...['missed', 'extra', 'iou', 'kl'].map((key) => key in flipped[0] && {title: key, numeric: true, value: (row) => row[key]}),
     {title: 'relative error', numeric: true, value: (row) => row.relative_error},
   ].filter(Boolean), {label: 'flipped samples', rowClass: (row) => row.effect === 'lost' && 'fault'}).element;
 }
@@ -85,6 +87,7 @@ function evalPage(report) {
       evalBanner(report),
       figures.some(Boolean) && h('section', {id: 'accuracy'}, h('div.card', h('div.figures', figures))),
       worstSamples(report),
+      textSections(report),
       report.metrics.classes?.length > 1 && section('classes', 'IoU by class', null, overlapTable(report.metrics.classes)),
       report.flipped.length > 0 && section('flipped', 'Flipped samples', null, flippedTable(report.flipped)),
       report.unreadable.length > 0 && section('unreadable', 'Left out', null, dataTable(report.unreadable,

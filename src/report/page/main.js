@@ -24,7 +24,7 @@ async function main() {
   const json = await reportJson(), report = JSON.parse(json);
   const text = JSON.parse(document.getElementById('text').textContent);
   const draw = {check: checkPage, trace: tracePage, diff: diffPage, eval: evalPage,
-    conform: conformPage, fix: fixPage}[report.command];
+    conform: conformPage, fix: fixPage, decode: decodePage}[report.command];
   const page = draw?.(report) ?? {subject: report.model ?? '', parts: h('pre.card', text)};
   document.title = printable(`${baseName(page.subject)} – onnxprobe ${report.command}`);
   fill(document.querySelector('main'),
