@@ -32,7 +32,7 @@ export ORT_TELEMETRY_DISABLED := 1
 
 .PHONY: build configure setup demo test test-c test-python test-slow test-gpu test-sanitize lint format \
         test-threads test-memory fuzz sanitized bench wheel install clean help system system-dev \
-        check-quick lint-quick
+        check-quick lint-quick docs
 .PHONY: wheels test-wheels system-wheels
 .NOTPARALLEL:
 
@@ -102,6 +102,9 @@ lint-quick: setup
 format: system-dev .venv/dev.installed ## reformat the C and Python sources
 	$(SOURCES) '*.c' '*.h' | xargs clang-format -i
 	$(BIN)/ruff format
+
+docs: .venv/dev.installed ## the manual as a site, in build/site
+	$(BIN)/mkdocs build --site-dir $(BUILD)/site
 
 bench: setup .deps/peers ## every benchmark in bench/, beside its peer
 	cmake --build $(BUILD) --parallel $(JOBS)

@@ -1,4 +1,4 @@
-"""What the jobs that could run away cost at their limits (docs/limits.md)."""
+"""What the jobs that could run away cost at their limits (docs/reference/limits.md)."""
 
 import signal
 import subprocess

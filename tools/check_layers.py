@@ -1,4 +1,4 @@
-"""Checks that each folder includes only folders on lower rows (docs/architecture.md), and that
+"""Checks that each folder includes only folders on lower rows (docs/internals/architecture.md), and that
 only src/os calls the platform."""
 
 import re

@@ -1,6 +1,6 @@
-"""Prints docs/operators.md. It needs the build's `list_operators`, which the tests' build has.
+"""Prints docs/reference/operators.md. It needs the build's `list_operators`, which the tests' build has.
 
-.venv/bin/python tools/operators_page.py > docs/operators.md
+.venv/bin/python tools/operators_page.py > docs/reference/operators.md
 """
 
 import importlib

@@ -1,4 +1,4 @@
-/* Which operators a runtime gets wrong (docs/conform.md). */
+/* Which operators a runtime gets wrong (docs/reference/engines.md). */
 #ifndef ONNXPROBE_CONFORM_H
 #define ONNXPROBE_CONFORM_H
 

@@ -1,4 +1,4 @@
-/* Testing a language model across the calls of a generation (docs/decode.md). */
+/* Testing a language model across the calls of a generation (docs/reference/language-models.md). */
 #ifndef ONNXPROBE_DECODE_H
 #define ONNXPROBE_DECODE_H
 

@@ -1,4 +1,4 @@
-/* What changed between two models, without running them (docs/diff.md). */
+/* What changed between two models, without running them (docs/internals/diff.md). */
 #ifndef ONNXPROBE_DIFF_H
 #define ONNXPROBE_DIFF_H
 

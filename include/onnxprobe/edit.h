@@ -1,4 +1,4 @@
-/* Changing a model, and cutting a part out of one (docs/editing.md).
+/* Changing a model, and cutting a part out of one (docs/reference/editing.md).
  *
  * Steps are options, applied in the order given: "select", "set-op", "set", "unset", "set-input",
  * "remove", "insert-after", "replace-with", "lower", "rename", "rewire", "add-output",

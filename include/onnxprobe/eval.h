@@ -1,4 +1,4 @@
-/* Whether accuracy holds on a data set (docs/eval.md). */
+/* Whether accuracy holds on a data set (docs/reference/eval.md). */
 #ifndef ONNXPROBE_EVAL_H
 #define ONNXPROBE_EVAL_H
 

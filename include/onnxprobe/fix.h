@@ -1,4 +1,5 @@
-/* Writing a model that works: cured of its faults, or in a narrower type (docs/fix.md). */
+/* Writing a model that works: cured of its faults, or in a narrower type (docs/reference/fix.md).
+ */
 #ifndef ONNXPROBE_FIX_H
 #define ONNXPROBE_FIX_H
 

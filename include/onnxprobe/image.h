@@ -1,4 +1,4 @@
-/* Images as tensors (docs/images.md). */
+/* Images as tensors (docs/reference/inputs.md). */
 #ifndef ONNXPROBE_IMAGE_H
 #define ONNXPROBE_IMAGE_H
 

@@ -1,4 +1,4 @@
-/* What a model holds, and what is wrong with it, without running it (docs/inspect.md). */
+/* What a model holds, and what is wrong with it, without running it (docs/reference/inspect.md). */
 #ifndef ONNXPROBE_INSPECT_H
 #define ONNXPROBE_INSPECT_H
 

@@ -1,4 +1,4 @@
-/* A picture of a model's graph (docs/pictures.md). */
+/* A picture of a model's graph (docs/reference/inspect.md). */
 #ifndef ONNXPROBE_PLOT_H
 #define ONNXPROBE_PLOT_H
 

@@ -1,4 +1,4 @@
-/* Running a model, on ONNX Runtime or on the simulator (docs/runtime.md). */
+/* Running a model, on ONNX Runtime or on the simulator (docs/reference/engines.md). */
 #ifndef ONNXPROBE_RUN_H
 #define ONNXPROBE_RUN_H
 
@@ -43,9 +43,9 @@ typedef struct oxp_gpu_array {
 typedef void *(*oxp_gpu_room_fn)(void *context, const oxp_gpu_array *output);
 
 /* oxp_session_run for a session with the option "device", and a caller whose data lies on that GPU
- * (docs/gpu.md). `arrays` are further inputs, whose elements must be complete. Each output that is
- * computed there goes to the room that `room` gives, and is complete on return; `*out` has the
- * rest.
+ * (docs/internals/gpu.md). `arrays` are further inputs, whose elements must be complete. Each
+ * output that is computed there goes to the room that `room` gives, and is complete on return;
+ * `*out` has the rest.
  */
 OXP_API OXP_CHECKED oxp_status oxp_session_run_on_gpu(oxp_tensors **out, oxp_session *session,
                                                       const oxp_tensors *inputs,

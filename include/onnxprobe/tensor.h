@@ -1,5 +1,5 @@
-/* Tensors, sets of named tensors, and their files (docs/files.md). A tensor never changes, and may
- * be shared between threads. */
+/* Tensors, sets of named tensors, and their files (docs/reference/files.md). A tensor never
+ * changes, and may be shared between threads. */
 #ifndef ONNXPROBE_TENSOR_H
 #define ONNXPROBE_TENSOR_H
 

@@ -1,4 +1,4 @@
-/* Every layer's value, true shape and statistics (docs/trace.md). */
+/* Every layer's value, true shape and statistics (docs/reference/inspect.md). */
 #ifndef ONNXPROBE_TRACE_H
 #define ONNXPROBE_TRACE_H
 

@@ -1,4 +1,4 @@
-/* Arithmetic on sizes that come from a file, and the limits on them (docs/limits.md). */
+/* Arithmetic on sizes that come from a file, and the limits on them (docs/reference/limits.md). */
 #ifndef OXP_BASE_CHECKED_H
 #define OXP_BASE_CHECKED_H
 

@@ -1,4 +1,5 @@
-/* Keeping a job within --max-memory, and very large tensors within reason (docs/scale.md).
+/* Keeping a job within --max-memory, and very large tensors within reason
+ * (docs/internals/large-models.md).
  *
  * While a spill lasts, the large blocks that its thread makes lie in a mapped file without a name,
  * and an evictor bounds the part of all mapped files that is in memory. So no operator or analysis

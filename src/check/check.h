@@ -1,4 +1,4 @@
-/* Checking a model: which links to compare, and the findings (docs/method.md). */
+/* Checking a model: which links to compare, and the findings (docs/internals/method.md). */
 #ifndef OXP_CHECK_CHECK_H
 #define OXP_CHECK_CHECK_H
 

@@ -81,7 +81,7 @@ static const char *cause_of(const checker *c, const output_finding *output)
     if (!large)
         return "rounding";
     return c->found->notes.count
-               ? "what the notes say"
+               ? "the cause in the notes"
                : "rounding that this input magnifies: a fault as large would hide";
 }
 

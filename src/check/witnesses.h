@@ -1,4 +1,5 @@
-/* The inputs that a check tries after its samples, chosen by what they cover (docs/method.md). */
+/* The inputs that a check tries after its samples, chosen by what they cover
+ * (docs/internals/method.md). */
 #ifndef OXP_CHECK_WITNESSES_H
 #define OXP_CHECK_WITNESSES_H
 

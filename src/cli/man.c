@@ -63,11 +63,9 @@ static void print_flags(const cli_flag *flags)
 }
 
 static const cli_group shared_groups[] = {
-    {"INPUT OPTIONS", cli_input_flags},
-    {"IMAGE OPTIONS", cli_image_flags},
-    {"ENGINE OPTIONS", cli_engine_flags},
-    {"GENERAL OPTIONS", cli_common_flags},
-    {0},
+    {"INPUT OPTIONS", cli_input_flags},    {"TEXT OPTIONS", cli_text_flags},
+    {"IMAGE OPTIONS", cli_image_flags},    {"ENGINE OPTIONS", cli_engine_flags},
+    {"GENERAL OPTIONS", cli_common_flags}, {0},
 };
 
 static void print_group(const cli_group *group)

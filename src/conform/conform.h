@@ -1,4 +1,4 @@
-/* Which operators a runtime gets wrong (docs/conform.md). */
+/* Which operators a runtime gets wrong (docs/reference/engines.md). */
 #ifndef OXP_CONFORM_CONFORM_H
 #define OXP_CONFORM_CONFORM_H
 

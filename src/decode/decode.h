@@ -1,4 +1,4 @@
-/* Testing what must hold for every decoder, across its calls (docs/decode.md). */
+/* Testing what must hold for every decoder, across its calls (docs/internals/decoders.md). */
 #ifndef OXP_DECODE_DECODE_H
 #define OXP_DECODE_DECODE_H
 

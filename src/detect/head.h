@@ -1,4 +1,4 @@
-/* Recognising a detector's outputs, and reading boxes from them (docs/tasks.md). */
+/* Recognising a detector's outputs, and reading boxes from them (docs/internals/eval.md). */
 #ifndef OXP_DETECT_HEAD_H
 #define OXP_DETECT_HEAD_H
 

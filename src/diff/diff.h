@@ -1,4 +1,4 @@
-/* What changed between two models (docs/diff.md). The result borrows from both. */
+/* What changed between two models (docs/internals/diff.md). The result borrows from both. */
 #ifndef OXP_DIFF_DIFF_H
 #define OXP_DIFF_DIFF_H
 

@@ -1,4 +1,4 @@
-/* Choosing nodes by a selector such as `op=Conv,attr.group=1` (docs/inspect.md). */
+/* Choosing nodes by a selector such as `op=Conv,attr.group=1` (docs/reference/editing.md). */
 #ifndef OXP_EDIT_SELECT_H
 #define OXP_EDIT_SELECT_H
 

@@ -1,5 +1,5 @@
-/* The edit steps (docs/editing.md). Each copies the names and shares the tensors that it is given.
- * Errors name neither the file nor the step. */
+/* The edit steps (docs/reference/editing.md). Each copies the names and shares the tensors that it
+ * is given. Errors name neither the file nor the step. */
 #ifndef OXP_EDIT_STEPS_H
 #define OXP_EDIT_STEPS_H
 

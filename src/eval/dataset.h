@@ -1,4 +1,4 @@
-/* The samples that eval runs over, and their labels (docs/eval.md). */
+/* The samples that eval runs over, and their labels (docs/reference/eval.md). */
 #ifndef OXP_EVAL_DATASET_H
 #define OXP_EVAL_DATASET_H
 

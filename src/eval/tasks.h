@@ -1,4 +1,5 @@
-/* What a task does with one sample's outputs, and with the records of all (docs/tasks.md). */
+/* What a task does with one sample's outputs, and with the records of all (docs/internals/eval.md).
+ */
 #ifndef OXP_EVAL_TASKS_H
 #define OXP_EVAL_TASKS_H
 

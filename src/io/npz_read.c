@@ -4,7 +4,7 @@
 #include <zip.h>
 #include <zlib.h>
 
-/* What the compressed members of one archive may unpack to (docs/limits.md). */
+/* What the compressed members of one archive may unpack to (docs/reference/limits.md). */
 #define MAX_UNPACKED_BYTES ((uint64_t)1 << 35)
 #define MAX_DEFLATE_RATIO 1032
 #define CHECKSUM_STEP ((size_t)1 << 24)

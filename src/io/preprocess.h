@@ -1,4 +1,5 @@
-/* From an image to a model's input (docs/images.md). Pairs of sizes are height, then width. */
+/* From an image to a model's input (docs/reference/inputs.md). Pairs of sizes are height, then
+ * width. */
 #ifndef OXP_IO_PREPROCESS_H
 #define OXP_IO_PREPROCESS_H
 

@@ -1,4 +1,4 @@
-/* Files and folders of tensors, in any format that docs/files.md lists. */
+/* Files and folders of tensors, in any format that docs/reference/files.md lists. */
 #ifndef OXP_IO_TENSOR_FILE_H
 #define OXP_IO_TENSOR_FILE_H
 

@@ -6,7 +6,8 @@
 #define EXPANSION_OPEN SIZE_MAX
 #define EXPANSION_ENDLESS (SIZE_MAX - 1)
 
-/* A node takes about a kilobyte, so the limit follows the size of the file (docs/limits.md). */
+/* A node takes about a kilobyte, so the limit follows the size of the file
+ * (docs/reference/limits.md). */
 #define NODES_FOR_ANY_FILE ((size_t)100000)
 #define BYTES_FOR_ONE_MORE 4
 #define MOST_NODES ((size_t)2000000)

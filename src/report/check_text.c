@@ -343,9 +343,58 @@ static void print_ranking(text_out t, const json_t *root)
     table_finish(&rows);
 }
 
+static bool blames(const json_t *root, const char *whom)
+{
+    for (size_t i = 0; i < get_count(root, "blame"); i++)
+        if (get_is(get_item(root, "blame", i), NULL, whom))
+            return true;
+    return false;
+}
+
+static const char *after_mismatch(const json_t *root)
+{
+    bool runtimes = blames(root, "runtime") || blames(root, "optimizer");
+    if (get_bool(get_json(root, "preprocessing"), "confirmed"))
+        return "prepare the image alike on both sides, and check again";
+    if (get_count(root, "traps") || get_json(get_item(root, "culprits", 0), "source"))
+        return "change the module, or the call that exports it, and verify again";
+    if (get_bool(root, "recorded"))
+        return "--reproducer DIR writes the smallest model that shows it, for the runtime's makers";
+    if (!get_count(root, "culprits") && !runtimes)
+        return "to name a node, compare every layer: --against the original model, or "
+               "onnxprobe.torch.verify";
+    return runtimes
+               ? "`onnxprobe fix`, with the same arguments and -o OUT, tries to spell the model "
+                 "another way; --reproducer DIR writes a small one for a bug report"
+               : "`onnxprobe fix`, with the same arguments and -o OUT, tries to write the cured "
+                 "model";
+}
+
+static const char *next_step(const json_t *root)
+{
+    if (get_is(root, "verdict", "mismatch"))
+        return after_mismatch(root);
+    if (get_is(root, "verdict", "incomplete"))
+        return "do not take this for a match: remove the causes above, or measure the accuracy "
+               "with "
+               "`onnxprobe eval`";
+    for (size_t i = 0; i < get_count(root, "layers"); i++)
+        if (get_bool(get_item(root, "layers", i), "lower_precision"))
+            return "`onnxprobe eval` tells what that rounding costs on your data";
+    return *get_text(root, "against")
+               ? "nothing needs mending"
+               : "it is run rightly; --against ORIGINAL tells whether the file itself is right";
+}
+
 void check_print(buffer *out, const json_t *root, bool colour)
 {
     text_out t = {out, colour};
+    check_print_findings(t, root);
+    text_next(t, "%s", next_step(root));
+}
+
+void check_print_findings(text_out t, const json_t *root)
+{
     print_heading(t, root);
     print_verdict(t, root);
     print_sharpness(t, root);

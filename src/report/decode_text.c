@@ -112,4 +112,10 @@ void decode_print(buffer *out, const json_t *root, bool colour)
     print_texts(t, root);
     print_flips(t, root);
     check_print_notes(t, root);
+    text_next(t, "%s",
+              get_is(root, "verdict", "mismatch")
+                  ? "mend the export where the culprit starts, and decode again"
+              : !*get_text(root, "against")
+                  ? "it agrees with itself; --against ORIGINAL tells whether it is the right model"
+                  : "`onnxprobe eval --data TEXT.txt` measures the difference over a whole text");
 }

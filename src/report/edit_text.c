@@ -23,7 +23,7 @@ void edit_print(buffer *out, const json_t *root, bool colour)
     for (size_t i = 0; i < get_count(root, "notes"); i++)
         text_styled(t, STYLE_WARNING, "note: %s\n", get_text(get_item(root, "notes", i), "detail"));
     if (get_json(root, "verification")) {
-        check_print(out, get_json(root, "verification"), colour);
+        check_print_findings(t, get_json(root, "verification"));
         text_printf(t, "\n");
     }
     if (!get_bool(root, "written")) {

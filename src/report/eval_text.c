@@ -283,9 +283,8 @@ static void print_predictions(text_out t, const json_t *root, bool compared)
     text_printf(t, "  %s\n", get_text(worst, "command"));
 }
 
-void print_eval(buffer *out, const json_t *root, bool colour)
+static void print_findings(text_out t, const json_t *root)
 {
-    text_out t = {out, colour};
     bool compared = !get_is(root, "verdict", "measured");
     print_heading(t, root);
     print_verdict(t, root);
@@ -315,4 +314,22 @@ void print_eval(buffer *out, const json_t *root, bool colour)
         text_printf(t, "  %s", get_text(worst, "command"));
     }
     text_printf(t, "\n");
+}
+
+void print_eval(buffer *out, const json_t *root, bool colour)
+{
+    text_out t = {out, colour};
+    bool has_original = get_is(get_json(root, "candidate"), "engine",
+                               get_text(get_json(root, "reference"), "engine"));
+    print_findings(t, root);
+    text_next(
+        t, "%s",
+        get_is(root, "verdict", "pass") ? "nothing needs mending"
+        : get_is(root, "verdict", "fail") && !has_original
+            ? "`onnxprobe check` on the worst sample names the node that the runtime gets wrong"
+        : get_is(root, "verdict", "fail")
+            ? "`onnxprobe fix`, with the same arguments and -o OUT, tries to win the accuracy back"
+        : get_is(root, "verdict", "measured")
+            ? "give --against ORIGINAL for a verdict"
+            : "do not take this for a pass: remove the cause in the headline, and evaluate again");
 }

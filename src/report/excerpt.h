@@ -1,4 +1,4 @@
-/* The part of a graph that a page draws, as JSON (docs/pictures.md). */
+/* The part of a graph that a page draws, as JSON (docs/internals/pictures.md). */
 #ifndef OXP_REPORT_EXCERPT_H
 #define OXP_REPORT_EXCERPT_H
 

@@ -123,10 +123,19 @@ static void print_fix(buffer *out, const json_t *root, bool colour)
     if (written && str_is(str_of(get_text(check, "verdict")), "incomplete"))
         text_styled(t, STYLE_WARNING,
                     "not all of it could be checked: `onnxprobe check` lists those nodes\n");
-    if (written || (search && !get_bool(get_json(search, "searched"), "passes")))
-        return;
-    text_printf(t, "\nwhat is left:\n");
-    check_print(out, check, colour);
+    if (written) {
+        text_next(t, "deploy %s; it has passed its own check", get_text(root, "output"));
+    } else if (search && !get_bool(get_json(search, "searched"), "passes")) {
+        text_next(t, "%s",
+                  "no choice of layers suffices: allow a larger loss, or check the data and its "
+                  "preprocessing");
+    } else {
+        text_printf(t, "\nwhat is left:\n");
+        check_print_findings(t, check);
+        text_next(t, "%s",
+                  "mend what is left at its source, or by hand with `onnxprobe edit`; `onnxprobe "
+                  "check --reproducer DIR` cuts it out");
+    }
 }
 
 oxp_status fix_report(oxp_report **out, const fix_summary *summary)

@@ -26,6 +26,8 @@ typedef struct text_out {
 /* Line breaks count only at the start and the end of `format`; any other is escaped. */
 PRINTF_LIKE(2, 3) void text_printf(text_out t, const char *format, ...);
 PRINTF_LIKE(3, 4) void text_styled(text_out t, text_style style, const char *format, ...);
+/* The last line of a report: what to do next. */
+#define text_next(t, format, ...) text_printf(t, "\nnext: " format "\n", __VA_ARGS__)
 /* The strings of a JSON array. Past `limit` of them (0: no limit), " and 3 more". */
 void text_list(text_out t, const json_t *strings, const char *separator, size_t limit);
 

@@ -1,4 +1,5 @@
-/* The limit of one element, and of a region. Expected values are those of docs/method.md. */
+/* The limit of one element, and of a region. Expected values are those of docs/internals/method.md.
+ */
 #include "check/limits/envelope.h"
 
 #include "model/fields.h"

@@ -158,7 +158,7 @@ def test_a_failed_verification_raises_in_python(tmp_path):
 
 @pytest.mark.slow
 def test_the_worked_example(tmp_path):
-    page = (ROOT / "docs/editing.md").read_text().partition("## Worked example")[2]
+    page = (ROOT / "docs/guide/patching.md").read_text().partition("## Worked example")[2]
     script = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     check, lower = (line.split() for line in re.findall(r"^    onnxprobe (.*)", page, re.MULTILINE))
     subprocess.run([sys.executable, ROOT / "examples/export_pyramid.py"], cwd=tmp_path, check=True)

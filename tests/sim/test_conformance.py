@@ -106,4 +106,4 @@ def test_every_exception_is_in_use():
 @only_on_x86  # the page lists that build's kernels
 def test_the_page_of_operators_is_current():
     page = subprocess.check_output([sys.executable, ROOT / "tools/operators_page.py"], text=True)
-    assert page == (ROOT / "docs/operators.md").read_text(), "run tools/operators_page.py"
+    assert page == (ROOT / "docs/reference/operators.md").read_text(), "run tools/operators_page.py"

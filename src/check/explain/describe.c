@@ -1,5 +1,6 @@
 #include "check/explain/describe.h"
 
+#include "tensor/stats.h"
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -55,6 +56,21 @@ static bool has_plain_elements(const oxp_tensor *t)
     return t->kind == KIND_TENSOR && dtype_wide_size(t->type) == sizeof(double);
 }
 
+/* The element that is furthest past its limit need not be the one with the largest error. */
+static void describe_excess(buffer *out, const oxp_tensor *got, const oxp_tensor *right,
+                            const judgement *j)
+{
+    double largest = has_plain_elements(got) ? tensor_distance_between(got, right).max_abs : 0;
+    if (largest > 1.005 * j->worst_error)
+        buffer_printf(out, "errors of up to %.3g, such as %.3g", largest, j->worst_error);
+    else
+        buffer_printf(out, "an error of %.3g,", j->worst_error);
+    if (j->worst_limit < NO_LIMIT)
+        buffer_puts(out, " in a value that no rounding can change");
+    else
+        buffer_printf(out, " where rounding explains %.2g", j->worst_limit);
+}
+
 void describe_briefly(buffer *out, const oxp_tensor *got, const oxp_tensor *right,
                       const judgement *j)
 {
@@ -65,11 +81,8 @@ void describe_briefly(buffer *out, const oxp_tensor *got, const oxp_tensor *righ
                       tensor_double_at(right, j->worst));
     else if (isinf(j->worst_error))
         buffer_printf(out, "%zu of %zu elements differ", j->wrong, j->count);
-    else if (j->worst_limit < NO_LIMIT)
-        buffer_printf(out, "an error of %.3g, where rounding explains none", j->worst_error);
     else
-        buffer_printf(out, "an error of %.3g, where rounding explains %.2g", j->worst_error,
-                      j->worst_limit);
+        describe_excess(out, got, right, j);
 }
 
 static size_t coordinate(const oxp_tensor *t, size_t at, int axis)

@@ -1,4 +1,4 @@
-/* Nodes that choose: thresholds, orders and tree splits (docs/method.md).
+/* Nodes that choose: thresholds, orders and tree splits (docs/internals/method.md).
  *
  * Rounding can make such a node choose otherwise, which moves later results by a leap. A leap is
  * never part of a limit. The limits are measured with every choice held, and a result beyond them

@@ -1,4 +1,4 @@
-/* Holding each element of a tensor to its own limit (docs/method.md). */
+/* Holding each element of a tensor to its own limit (docs/internals/method.md). */
 #ifndef OXP_CHECK_LIMITS_ELEMENT_H
 #define OXP_CHECK_LIMITS_ELEMENT_H
 

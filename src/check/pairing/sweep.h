@@ -1,4 +1,4 @@
-/* Lining a model up with another side's tensors, region by region (docs/method.md).
+/* Lining a model up with another side's tensors, region by region (docs/internals/method.md).
  *
  * The sweep simulates node after node. A result that the other side has too, to within rounding, is
  * paired and replaced by that side's own, so that each region starts from the same inputs. Where

@@ -1,4 +1,5 @@
-/* A model with its rounding taken out (docs/method.md): a copy in plain float32 operators.
+/* A model with its rounding taken out (docs/internals/method.md): a copy in plain float32
+ * operators.
  *
  * Its 16-bit tensors are float32, its integer tensors hold the real numbers that they stand for,
  * and its weights are listed so that their originals can take their places. A quantiser becomes a

@@ -1,6 +1,7 @@
 /* Replaying nodes on a runtime that always optimises, and shows what tensors it can
- * (docs/engines.md). A tensor that it shows may have come from a fused kernel, not from the tensors
- * shown before it, so a node that looks wrong is only a suspect until it has run alone. */
+ * (docs/internals/engines.md). A tensor that it shows may have come from a fused kernel, not from
+ * the tensors shown before it, so a node that looks wrong is only a suspect until it has run alone.
+ */
 #ifndef OXP_CHECK_RUNTIME_OPAQUE_H
 #define OXP_CHECK_RUNTIME_OPAQUE_H
 

@@ -1,4 +1,4 @@
-/* The arithmetic of a recording or a framework, region by region (docs/method.md).
+/* The arithmetic of a recording or a framework, region by region (docs/internals/method.md).
  *
  * What was declared is trusted. The rest is inferred from the tensors: the type that they were
  * stored in from their values, and cheap products by emulating them. */

@@ -1,4 +1,4 @@
-/* The arithmetic that a framework's saved outputs are judged at (docs/method.md).
+/* The arithmetic that a framework's saved outputs are judged at (docs/internals/method.md).
  *
  * Over many nodes emulation confirms nothing, so a type is inferred only from values that all fit
  * it. An error that merely looks like cheap arithmetic is blamed on precision. */

@@ -1,4 +1,4 @@
-/* Finding the worker and ONNX Runtime's library (docs/runtime.md). */
+/* Finding the worker and ONNX Runtime's library (docs/reference/engines.md). */
 #ifndef OXP_ENGINE_ORT_LOCATE_H
 #define OXP_ENGINE_ORT_LOCATE_H
 

@@ -301,6 +301,24 @@ static oxp_status record_choice(chooser *c)
     return status;
 }
 
+/* One half may fail by chance where the whole, which `eval` would judge, passes. */
+static oxp_status passes_as_given(bool *out, accuracy_search *s, const size_t *shuffled)
+{
+    OXP_TRY(accuracy_measure(&s->held_out, s, s->model, &s->held_rows));
+    *out = s->before.passes && s->held_out.passes;
+    if (s->before.passes == s->held_out.passes)
+        return OXP_OK;
+    row_list rows;
+    accuracy whole;
+    OXP_TRY(sorted_rows(&rows, s, shuffled, s->job->data.samples.count));
+    OXP_TRY(accuracy_measure(&whole, s, s->model, &rows));
+    if ((*out = whole.passes)) {
+        s->before = whole;
+        s->held_out = (accuracy){0};
+    }
+    return OXP_OK;
+}
+
 oxp_status search_accuracy(accuracy_search *s)
 {
     const oxp_model *model = s->model;
@@ -308,9 +326,8 @@ oxp_status search_accuracy(accuracy_search *s)
     OXP_TRY(split_samples(&shuffled, s));
     OXP_TRY(monitor_tick(s->watcher, "evaluating", 0, 0));
     OXP_TRY(accuracy_measure(&s->before, s, model, &s->search_rows));
-    if (s->before.passes)
-        OXP_TRY(accuracy_measure(&s->held_out, s, model, &s->held_rows));
-    bool is_fine = s->before.passes && s->held_out.passes;
+    bool is_fine;
+    OXP_TRY(passes_as_given(&is_fine, s, shuffled));
     OXP_TRY(is_fine ? find_layers(s, model) : unfold_model(s));
     s->products = s->layers.products;
     s->searched = s->before;
@@ -321,6 +338,7 @@ oxp_status search_accuracy(accuracy_search *s)
         s->result = model;
         return OXP_OK;
     }
+    s->held_out = (accuracy){0};
     OXP_TRY(choose_ranking_samples(s, shuffled, &s->before));
     OXP_TRY(search_mend(s));
     chooser c = {s, .count = s->layers.all.count};

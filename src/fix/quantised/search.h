@@ -1,4 +1,4 @@
-/* Mending a quantised model until its accuracy on a data set holds (docs/fix.md). */
+/* Mending a quantised model until its accuracy on a data set holds (docs/internals/fixing.md). */
 #ifndef OXP_FIX_QUANTISED_SEARCH_H
 #define OXP_FIX_QUANTISED_SEARCH_H
 

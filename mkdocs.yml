@@ -1,0 +1,60 @@
+site_name: onnxprobe
+site_dir: build/site
+strict: true
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - Guide:
+      - guide/pytorch-export.md
+      - guide/normal-difference.md
+      - guide/float16.md
+      - guide/int8.md
+      - guide/other-runtime.md
+      - guide/language-model.md
+      - guide/what-changed.md
+      - guide/patching.md
+      - guide/ci.md
+  - Reference:
+      - reference/install.md
+      - reference/commands.md
+      - reference/check.md
+      - reference/fix.md
+      - reference/inputs.md
+      - reference/engines.md
+      - reference/language-models.md
+      - reference/eval.md
+      - reference/editing.md
+      - reference/inspect.md
+      - reference/json.md
+      - reference/files.md
+      - reference/python.md
+      - reference/pytorch.md
+      - reference/c-api.md
+      - reference/operators.md
+      - reference/limits.md
+  - Internals:
+      - internals/method.md
+      - internals/bounds.md
+      - internals/network-operators.md
+      - internals/kernels.md
+      - internals/decoders.md
+      - internals/fixing.md
+      - internals/eval.md
+      - internals/inputs.md
+      - internals/engines.md
+      - internals/diff.md
+      - internals/files.md
+      - internals/pictures.md
+      - internals/large-models.md
+      - internals/gpu.md
+      - internals/architecture.md
+      - internals/performance.md
+      - internals/developing.md
