@@ -1,4 +1,4 @@
-"""The peak of `check`, with its worker, on large weights and on large tensors (docs/internals/large-models.md)."""
+"""The peak of `check`, with its worker, on large weights and on large tensors."""
 
 import sys
 import tempfile

@@ -1,4 +1,4 @@
-"""Writes pyramid.onnx, inputs.npz and pytorch.npz, for the worked example in docs/guide/patching.md.
+"""Writes pyramid.onnx, inputs.npz and pytorch.npz, for the example in docs/guide/patching.md.
 
 The network pools a feature map into 1, 2, 3 and 6 bins, and fuses the result with three finer maps.
 ONNX has no adaptive pool, so the export has the usual stand-in, a pool with a fixed kernel. That is

@@ -1,5 +1,5 @@
-"""Checks that each folder includes only folders on lower rows (docs/internals/architecture.md), and that
-only src/os calls the platform."""
+"""Checks that each folder includes only folders on lower rows (docs/internals/architecture.md), and
+that only src/os calls the platform."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Prints docs/reference/operators.md. It needs the build's `list_operators`, which the tests' build has.
+"""Prints docs/reference/operators.md. It needs `list_operators`, which the tests' build has.
 
 .venv/bin/python tools/operators_page.py > docs/reference/operators.md
 """

@@ -21,7 +21,8 @@ OXP_API OXP_CHECKED oxp_status oxp_eval(oxp_report **out, const oxp_model *model
 OXP_API OXP_CHECKED oxp_status oxp_eval_plan(size_t *samples, size_t *batch, const oxp_model *model,
                                              const oxp_options *options);
 /* Runs `count` samples from `first`. The result is a few small tensors, which only oxp_eval_merge
- * of the same release understands. Arrays may be cut down to the part's rows, with `first` 0. */
+ * of the same release understands. Arrays may be cut down to the part's rows, with `first` 0.
+ * With tensors as the option "rows", the data set is only the samples of those numbers. */
 OXP_API OXP_CHECKED oxp_status oxp_eval_part(oxp_tensors **out, const oxp_model *model,
                                              size_t first, size_t count,
                                              const oxp_options *options);

@@ -2,16 +2,16 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor
-from ctypes import byref, c_size_t, c_void_p
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from ctypes import CFUNCTYPE, POINTER, byref, c_int, c_size_t, c_void_p
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ._model import Model, ModelLike, add_reference, as_model
-from ._native import Handle, declare_checked
+from ._native import Handle, declare, declare_checked
 from ._options import Options, is_path
 from ._report import Report
 from ._tensors import free_tensors, from_tensors, to_tensors
@@ -22,9 +22,22 @@ _plan = declare_checked("oxp_eval_plan", c_void_p, c_void_p, c_void_p, c_void_p)
 _part = declare_checked("oxp_eval_part", c_void_p, c_void_p, c_size_t, c_size_t, c_void_p)
 _merge = declare_checked("oxp_eval_merge", c_void_p, c_void_p, c_void_p, c_size_t, c_void_p)
 
+_PartsCallback = CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p), c_size_t)
+_on_parts = declare("oxp_options_on_parts", None, c_void_p, _PartsCallback, c_void_p)
+
 # Each part loads the models and lists the files again, so it should not be too small.
 _SAMPLES_IN_A_PART = 256
 _MOST_PARTS = 64
+_ONLY_FOR_FIX = {
+    "progress",
+    "samples",
+    "search_time",
+    "arithmetic",
+    "interface",
+    "external_data",
+    "seed",
+    "ranges",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,7 @@ class _Job:
     data: Any
     labels: Any
     options: Mapping[str, Any]
+    folder: str | None = None  # of the external data of a model in memory
 
     def settings(self, progress: Progress | None = None) -> Options:
         settings = Options({**self.options, "progress": progress}, engine=True)
@@ -56,7 +70,7 @@ class _Job:
         }
         sources = map(_absolute, (self.model, self.against, self.data, self.labels))
         model, against, data, labels = sources
-        return _Job(model, against, data, labels, {**self.options, **paths})
+        return _Job(model, against, data, labels, {**self.options, **paths}, self.folder)
 
 
 def _absolute(value: Any) -> Any:
@@ -65,7 +79,7 @@ def _absolute(value: Any) -> Any:
     return os.path.abspath(value) if is_path(value) and os.path.exists(value) else value
 
 
-def _rows(data: Any, rows: slice) -> Any:
+def _rows(data: Any, rows: Any) -> Any:
     if isinstance(data, Mapping):
         return {key: array[rows] for key, array in data.items()}
     return [array[rows] for array in data] if isinstance(data, (list, tuple)) else data[rows]
@@ -78,9 +92,11 @@ def _is_tokens(job: _Job) -> bool:
     return np.ndim(first) <= 2 and np.issubdtype(np.asarray(first).dtype, np.integer)
 
 
-def _run_part(job: _Job, first: int, count: int) -> dict[str, Any]:
+def _run_part(job: _Job, first: int, count: int, rows: Any = None) -> dict[str, Any]:
     settings, part = job.settings(), Handle(free_tensors)
-    settings.call(_part, part.out, as_model(job.model), first, count, settings)
+    if rows is not None:
+        settings.add_tensors("rows", rows)
+    settings.call(_part, part.out, as_model(job.model, folder=job.folder), first, count, settings)
     return dict(from_tensors(part))
 
 
@@ -102,21 +118,60 @@ def _split(job: _Job, parts: int | None) -> Iterator[tuple[_Job, int, int]]:
             yield replace(remote, data=rows, labels=None), 0, count
 
 
-def _spread(job: _Job, executor: Executor, parts: int | None, progress: Progress | None) -> Report:
-    tasks = list(_split(job, parts))
-    counts = [count for _, _, count in tasks]
-    futures = [executor.submit(_run_part, *task) for task in tasks]
+def _gather(
+    futures: Sequence[Future[dict[str, Any]]], tell: Callable[[int], object]
+) -> list[Handle]:
     results: list[Handle] = []
     try:
         for future in futures:
             results.append(to_tensors(future.result()))
-            if progress:
-                progress("evaluating", sum(counts[: len(results)]), sum(counts))
+            tell(len(results))
     finally:
         for future in futures[len(results) :]:
             future.cancel()
+    return results
+
+
+def _spread(job: _Job, executor: Executor, parts: int | None, progress: Progress | None) -> Report:
+    tasks = list(_split(job, parts))
+    counts = [count for _, _, count in tasks]
+    results = _gather(
+        [executor.submit(_run_part, *task) for task in tasks],
+        lambda done: progress and progress("evaluating", sum(counts[:done]), sum(counts)),
+    )
     pointers = (c_void_p * len(results))(*(result._as_parameter_ for result in results))
     return Report(job.settings().job(_merge, as_model(job.model), pointers, len(results)))
+
+
+def spread_search(
+    settings: Options,
+    executor: Executor,
+    model: Any,
+    against: Any,
+    data: Any,
+    labels: Any,
+    options: Mapping[str, Any],
+) -> None:
+    """Has `executor` run the evaluations of the call of fix that has these arguments."""
+    folder = os.path.dirname(os.path.abspath(model)) if is_path(model) else None
+    shared = {key: value for key, value in options.items() if key not in _ONLY_FOR_FIX}
+    job = _Job(b"", against, data, labels, shared, folder).for_workers()
+    results: list[Handle] = []
+
+    def submit(address: int) -> Future[dict[str, Any]]:
+        task = dict(from_tensors(c_void_p(address)))
+        part, rows = replace(job, model=task["model"].tobytes()), np.array(task["rows"])
+        if is_path(job.data) or _is_tokens(job):
+            return executor.submit(_run_part, part, 0, len(rows), rows)
+        own = replace(part, data=_rows(job.data, rows), labels=None)
+        return executor.submit(_run_part, own, 0, len(rows))
+
+    def run(_context: object, tasks: Any, parts: Any, count: int) -> None:
+        results[:] = _gather([submit(task) for task in tasks[:count]], lambda _: None)
+        for index, result in enumerate(results):
+            parts[index] = result._as_parameter_
+
+    _on_parts(settings, settings.callback(_PartsCallback, run), None)
 
 
 def evaluate(

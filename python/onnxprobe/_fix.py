@@ -1,8 +1,10 @@
 """Writing a model that works: cured of its faults, or in a narrower type."""
 
+from concurrent.futures import Executor
 from ctypes import c_void_p
 from typing import Any
 
+from ._evaluate import spread_search
 from ._model import ModelLike, add_reference, as_model
 from ._native import declare_checked
 from ._options import Options, StrPath, is_path
@@ -31,16 +33,23 @@ def fix(
     against: Any = None,
     data: Any = None,
     labels: Any = None,
+    *,
+    executor: Executor | None = None,
     **options: Any,
 ) -> FixReport:
     """Writes `model` cured of what `check` finds, and with `data`, of its loss of accuracy.
 
-    `inputs` and `against` are as for check, and `data` and `labels` as for evaluate. The options
-    are the command's flags. Nothing is written unless the report is `ok`.
+    `inputs` and `against` are as for check, and `data` and `labels` as for evaluate. So is
+    `executor`, which then runs the search's evaluations. The options are the command's flags.
+    Nothing is written unless the report is `ok`.
     """
     settings = Options({"output": output, "inputs": inputs, **options}, engine=True)
     add_reference(settings, "against", against)
     _add_data(settings, data=data, labels=labels)
+    if executor is not None:
+        spread_search(
+            settings, executor, model, against, data, labels, {"inputs": inputs, **options}
+        )
     return FixReport(settings.job(_fix, as_model(model)))
 
 

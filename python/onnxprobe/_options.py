@@ -105,6 +105,11 @@ class Options:
         self._borrowed.append(model)
         _add_model(self, c_string(key), model)
 
+    def callback(self, prototype: Any, function: Callable[..., None]) -> Any:
+        """For C to call during the job. It gives 0, or 1 after an exception for the job to raise."""
+        self._borrowed.append(prototype(self._watch.guarded(function)))
+        return self._borrowed[-1]
+
     def call(self, function: Callable[..., None], *arguments: Any) -> None:
         """Calls a checked function that uses these options, with warnings and Ctrl-C."""
         with self._watch.watching():

@@ -57,6 +57,18 @@ class Watch:
         _on_progress(options, self._tick, None)
         _on_warning(options, self._collect, None)
 
+    def guarded(self, function: Callable[..., None]) -> Callable[..., int]:
+        raised = self._raised
+
+        def call(*arguments: Any) -> int:
+            try:
+                function(*arguments)
+            except BaseException as error:
+                raised.append(error)
+            return len(raised)
+
+        return call
+
     def _defer(self, number: int, restore: contextlib.ExitStack) -> None:
         handler = signal.getsignal(number)
         if not callable(handler):

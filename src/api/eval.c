@@ -257,19 +257,43 @@ static oxp_status run_part(oxp_tensors *out, eval_job *job, size_t first, size_t
     return eval_part_pack(out, &part);
 }
 
+static oxp_status read_part(evaluation *e, oxp_options *others, const oxp_model *model,
+                            const oxp_options *options)
+{
+    const option *entry = option_find(options, "rows");
+    if (!entry)
+        return evaluation_read(e, model, options, false);
+    OXP_TRY(options_accept(options, REPEATED_KEYS EVAL_KEYS "rows "));
+    OXP_TRY(options_pick(others, options, REPEATED_KEYS EVAL_KEYS));
+    OXP_TRY(evaluation_read(e, model, others, false));
+    const oxp_tensor *numbers = entry->tensors && entry->tensors->entries.count
+                                    ? entry->tensors->entries.items[0].tensor
+                                    : NULL;
+    if (!numbers || numbers->kind != KIND_TENSOR || !dtype_is_integer(numbers->type))
+        return error_new(OXP_E_ARGUMENT, "\"rows\" takes a tensor of whole numbers");
+    size_t *rows;
+    OXP_TRY(ARENA_NEW(&rows, &e->job.memory, numbers->count));
+    for (size_t i = 0; i < numbers->count; i++)
+        rows[i] = (size_t)tensor_int_at(numbers, i);
+    return eval_job_narrow(&e->job, rows, numbers->count);
+}
+
 oxp_status oxp_eval_part(oxp_tensors **out, const oxp_model *model, size_t first, size_t count,
                          const oxp_options *options)
 {
     *out = NULL;
     evaluation e = {0};
+    oxp_options others = {0};
     OXP_TRY(tensor_set_new(out));
     job_files files;
     oxp_status status = job_begin(&files, model, options);
     if (!status)
-        status = evaluation_read(&e, model, options, false);
+        status = read_part(&e, &others, model, options);
     if (!status)
         status = run_part(*out, &e.job, first, count);
-    return job_end_with_tensors(&files, out, finish(&e, status));
+    evaluation_free(&e);
+    arena_free(&others.memory);
+    return job_end_with_tensors(&files, out, status);
 }
 
 oxp_status oxp_eval_merge(oxp_report **out, const oxp_model *model, const oxp_tensors *const *parts,

@@ -71,12 +71,12 @@ static oxp_status read_job(fix_job *job, const oxp_model *model, const oxp_optio
     return sim_new(&m->sim, &job->check.options.simulator);
 }
 
-static oxp_status search(bool *holds, fix_job *job)
+static oxp_status search(bool *holds, fix_job *job, const oxp_options *options)
 {
     mending *m = &job->mending;
     accuracy_search *s = &job->search;
-    *s = (accuracy_search){&job->data.job, m->model, m->options->runtime, m->sim,
-                           m->options->watcher};
+    *s = (accuracy_search){&job->data.job,      m->model,        m->options->runtime,    m->sim,
+                           m->options->watcher, options->spread, options->spread_context};
     OXP_TRY(search_accuracy(s));
     *holds = s->result != NULL;
     if (!s->result || s->result == m->model)
@@ -97,11 +97,17 @@ static oxp_status fix(oxp_report **out, fix_job *job, const oxp_model *model,
                      .is_right = mending_is_done(m)};
     if (s.is_right && job->first_sample) {
         s.search = &job->search;
-        OXP_TRY(search(&s.is_right, job));
+        OXP_TRY(search(&s.is_right, job, options));
     }
     save_options how = {option_text(options, "external-data"), .watcher = m->options->watcher};
     OXP_TRY(s.is_right ? model_save(m->model, s.path, &how) : OXP_OK);
     return fix_report(out, &s);
+}
+
+void oxp_options_on_parts(oxp_options *options, oxp_parts_fn callback, void *context)
+{
+    options->spread = callback;
+    options->spread_context = context;
 }
 
 oxp_status oxp_fix(oxp_report **out, const oxp_model *model, const oxp_options *options)

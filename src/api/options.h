@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "inputs/inputs.h"
+#include <onnxprobe/fix.h>
 #include <onnxprobe/options.h>
 
 typedef struct option {
@@ -16,6 +17,8 @@ typedef struct option {
 struct oxp_options {
     VEC(option) entries; /* in the order given */
     monitor watcher;
+    oxp_parts_fn spread;
+    void *spread_context;
     arena memory;
 };
 

@@ -81,6 +81,8 @@ OXP_CHECKED oxp_status eval_is_of_text(bool *out, bool *needs_tokenizer, eval_jo
 /* Opens the data set and pairs the two models. Free the job even after a failure. */
 OXP_CHECKED oxp_status eval_prepare(eval_job *job);
 void eval_job_free(eval_job *job);
+/* Leaves only these samples. `rows` must outlive the job. */
+OXP_CHECKED oxp_status eval_job_narrow(eval_job *job, const size_t *rows, size_t count);
 /* For a job that cannot measure an accuracy. */
 OXP_CHECKED oxp_status eval_require_reference(const eval_job *job);
 

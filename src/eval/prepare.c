@@ -203,6 +203,22 @@ oxp_status eval_prepare(eval_job *job)
     return choose_batch(job);
 }
 
+oxp_status eval_job_narrow(eval_job *job, const size_t *rows, size_t count)
+{
+    sample *chosen;
+    OXP_TRY(ARENA_NEW(&chosen, &job->memory, count));
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i] >= job->data.samples.count)
+            return error_new(OXP_E_ARGUMENT, "the data set here has only %zu samples",
+                             job->data.samples.count);
+        chosen[i] = job->data.samples.items[rows[i]];
+    }
+    job->data.samples.items = chosen;
+    job->data.samples.count = count;
+    job->data.rows = rows;
+    return OXP_OK;
+}
+
 oxp_status eval_require_reference(const eval_job *job)
 {
     if (job->side_count > 1)

@@ -1,8 +1,10 @@
 """`fix` writes a file that the runtime's own binding runs rightly, or writes nothing."""
 
 import os
+import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -195,6 +197,43 @@ def test_layers_return_to_float_until_the_accuracy_holds(tmp_path, form):
     (chosen,) = (point for point in report["accuracy"]["curve"] if point["chosen"])
     assert chosen["low_products"] > 0
     assert report["accuracy"]["held_out"]["samples"] == 500
+
+
+class Counting(ThreadPoolExecutor):
+    tasks = 0
+
+    def submit(self, *task):
+        self.tasks += 1
+        return super().submit(*pickle.loads(pickle.dumps(task)))
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_an_executor_finds_the_same_model(tmp_path, in_file):
+    data = random_array(200, 16, seed=6)
+    low = save(tmp_path / "low.onnx", lower(classifier(), {"x": data}, tmp_path, "QDQ"))
+    job = {"against": classifier(), "task": "classes", "max_drop": "6%", "search_time": 1}
+    job["data"] = save(tmp_path / "data.npy", data) if in_file else data
+    alone = onnxprobe.fix(low, tmp_path / "alone.onnx", **job)
+    with Counting(2) as executor:
+        spread = onnxprobe.fix(low, tmp_path / "spread.onnx", executor=executor, **job)
+    assert alone.verdict == "fixed"
+    assert executor.tasks > len(alone.to_dict()["accuracy"]["curve"])
+    assert spread.to_dict()["accuracy"] == alone.to_dict()["accuracy"]
+    assert (tmp_path / "spread.onnx").read_bytes() == (tmp_path / "alone.onnx").read_bytes()
+    with pytest.raises(RuntimeError, match="shutdown"):
+        onnxprobe.fix(low, tmp_path / "never.onnx", executor=executor, **job)
+    assert not (tmp_path / "never.onnx").exists()
+
+
+def test_a_model_that_passes_on_the_whole_data_is_left_alone(tmp_path):
+    """Its limit lies between the losses of the search's two halves."""
+    data = random_array(400, 16, seed=6)
+    low = save(tmp_path / "low.onnx", lower(classifier(), {"x": data}, tmp_path, "QDQ"))
+    job = {"data": data, "against": classifier(), "task": "classes"}
+    loss = onnxprobe.evaluate(low, max_drop=100, **job).to_dict()["loss"]
+    report = onnxprobe.fix(low, tmp_path / "out.onnx", max_drop=100 * loss, **job)
+    assert loss > 0
+    assert report.verdict == "nothing to fix"
 
 
 def test_a_drop_needs_data_and_data_needs_the_float_model(tmp_path):

@@ -32,6 +32,7 @@ static const struct {
 } jobs[] = {
     {"inspect", oxp_inspect}, {"run", oxp_run},   {"trace", oxp_trace},
     {"check", oxp_check},     {"edit", oxp_edit}, {"extract", oxp_extract},
+    {"decode", oxp_decode},   {"fix", oxp_fix},   {"convert", oxp_convert},
     {"eval", oxp_eval},       {"plot", oxp_plot}, {"diff", diff_with_other},
 };
 

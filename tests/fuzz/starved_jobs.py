@@ -12,6 +12,7 @@ import pytest
 
 from support.helpers import BUILD, parse_model, random_array, save
 from support.model_files import FUNCTIONS, save_external
+from support.small_decoders import decoder
 
 TRIALS = os.environ.get("ONNXPROBE_TRIALS", "400")
 NETWORK = """g (float[n,2,4,4] x) => (float[n,3] y) {
@@ -48,6 +49,11 @@ JOBS = {
     "extract": (0, f"extract good.onnx {SIM} output=out.onnx from=c to=f"),
     "diff": (1, "diff good.onnx threads=1"),
     "eval": (0, f"eval good.onnx {SIM} data=x.npz against=other.onnx"),
+    "eval text": (1, f"eval decoder.onnx {SIM} data=ids.npy against=forgetful.onnx"),
+    "decode": (1, f"decode forgetful.onnx {SIM} tokens=3,4 steps=2"),
+    "run prefilled": (0, f"run decoder.onnx {SIM}"),
+    "fix": (0, f"fix other.onnx {SIM} against=good.onnx input=x.npz output=out.onnx"),
+    "convert": (0, f"convert good.onnx {SIM} to=float16 input=x.npz output=out.onnx"),
 }
 
 
@@ -59,6 +65,9 @@ def test_a_failed_allocation_is_an_error_and_never_another_outcome(tmp_path, nam
     save_external(tmp_path / "external.onnx")
     save(tmp_path / "x.npz", {"x": random_array(2, 2, 4, 4)})
     save(tmp_path / "wrong.npz", {"y": random_array(2, 3)})
+    save(tmp_path / "decoder.onnx", decoder())
+    save(tmp_path / "forgetful.onnx", decoder("positions ignore the past", seed=1))
+    save(tmp_path / "ids.npy", np.arange(6))
     outcome, words = JOBS[name]
     command = [f"{BUILD}-asan/starve", TRIALS, *words.split()]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

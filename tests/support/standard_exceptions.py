@@ -1,7 +1,8 @@
 """The standard's cases whose expected files the simulator does not reproduce, and why.
 
 Such a case must fail, so that the list cannot go stale, and is held to `holds` instead: where the
-file is at fault, that is the right answer from another source. docs/reference/operators.md is made from this.
+file is at fault, that is the right answer from another source.
+docs/reference/operators.md is made from this.
 """
 
 import re

@@ -21,7 +21,7 @@ class _Member:
         return bool(self.words & set(words.split())) and self.value.ndim in ranks
 
     def size(self, changes: Changes, axis: int) -> int:
-        return changes.get(self.place, self.value).shape[axis]
+        return int(changes.get(self.place, self.value).shape[axis])
 
 
 def _changed(members: Sequence[_Member], changes: Changes, axis: int) -> int | None:

@@ -1,8 +1,15 @@
 /* Running eval on another candidate, and on some of the samples. */
 #include "fix/quantised/search.h"
 
+#include "eval/parts.h"
 #include "eval/summary.h"
+#include "model/save.h"
 #include <math.h>
+
+enum {
+    MOST_PARTS = 64,
+    SMALLEST_PART = 16 /* samples; each part makes its own sessions */
+};
 
 static oxp_status find_again(value_list *values, arena *memory, const oxp_model *model)
 {
@@ -19,25 +26,75 @@ static oxp_status find_again(value_list *values, arena *memory, const oxp_model 
 
 static oxp_status narrow_job(eval_job *job, const oxp_model *candidate, const row_list *rows)
 {
-    const sample *all = job->data.samples.items;
     job->options.model = job->sides[CANDIDATE].model = candidate;
     job->options.engine.watcher = NULL;
     job->options.tokenizer = NULL;
     OXP_TRY(find_again(&job->sides[CANDIDATE].inputs, &job->memory, candidate));
     OXP_TRY(find_again(&job->sides[CANDIDATE].outputs, &job->memory, candidate));
-    OXP_TRY(ARENA_NEW(&job->data.samples.items, &job->memory, rows->count));
-    for (size_t i = 0; i < rows->count; i++)
-        job->data.samples.items[i] = all[rows->items[i]];
-    job->data.samples.count = rows->count;
-    job->data.rows = rows->items;
-    return OXP_OK;
+    return eval_job_narrow(job, rows->items, rows->count);
 }
 
-static oxp_status measure(accuracy *out, arena *memory, eval_job *job, const row_list *rows)
+/* An evaluation in other hands. */
+typedef struct spread_run {
+    oxp_model *file;
+    oxp_tensor *bytes;
+    oxp_tensors *tasks[MOST_PARTS];
+    size_t count;
+} spread_run;
+
+static oxp_status add_task(spread_run *r, const size_t *rows, size_t count)
 {
+    oxp_tensors **task = &r->tasks[r->count++];
+    oxp_tensor *numbers;
+    OXP_TRY(tensor_set_new(task));
+    OXP_TRY(tensor_set_add(*task, str_of("model"), r->bytes));
+    OXP_TRY(tensor_new(&numbers, NULL, DT_INT64, FORM_WIDE, 1, &(int64_t){(int64_t)count}));
+    for (size_t i = 0; i < count; i++)
+        numbers->i[i] = (int64_t)rows[i];
+    oxp_status status = tensor_set_add(*task, str_of("rows"), numbers);
+    tensor_unref(numbers);
+    return status;
+}
+
+static oxp_status spread(eval_part *out, spread_run *r, const accuracy_search *s, eval_job *job)
+{
+    size_t count = job->data.samples.count;
+    size_t size = MAX((count + MOST_PARTS - 1) / MOST_PARTS, SMALLEST_PART);
+    size = (size + job->batch - 1) / job->batch * job->batch;
+    OXP_TRY(model_copy(&r->file, job->options.model, job->options.model->path));
+    block *file = r->file->file;
+    OXP_TRY(tensor_view(&r->bytes, file, file->data, DT_UINT8, FORM_STORED, 1,
+                        &(int64_t){(int64_t)file->size}));
+    for (size_t first = 0; first < count; first += size)
+        OXP_TRY(add_task(r, job->data.rows + first, MIN(size, count - first)));
+    const oxp_tensors *parts[MOST_PARTS] = {0};
+    if (s->spread(s->spread_context, (const oxp_tensors *const *)r->tasks, parts, r->count))
+        return error_new(OXP_E_CANCELLED, "the evaluation of a part was cancelled");
+    for (size_t i = 0; i < r->count; i++)
+        if (!parts[i])
+            return error_new(OXP_E_ARGUMENT, "part %zu of an evaluation has no result", i);
+    return eval_parts_join(out, job, parts, r->count);
+}
+
+static oxp_status evaluate(eval_part *out, const accuracy_search *s, eval_job *job)
+{
+    if (!s->spread)
+        return eval_run(out, job, 0, job->data.samples.count);
+    spread_run r = {0};
+    oxp_status status = spread(out, &r, s, job);
+    for (size_t i = 0; i < r.count; i++)
+        tensor_set_free(r.tasks[i]);
+    tensor_unref(r.bytes);
+    model_free(r.file);
+    return status;
+}
+
+static oxp_status measure(accuracy *out, accuracy_search *s, eval_job *job, const row_list *rows)
+{
+    arena *memory = &s->memory;
     eval_part part;
     eval_summary summary;
-    OXP_TRY(eval_run(&part, job, 0, rows->count));
+    OXP_TRY(evaluate(&part, s, job));
     OXP_TRY(eval_summarise(&summary, job, &part));
     double scored = (double)MAX(summary.scored, 1);
     *out = (accuracy){summary.verdict == EVAL_PASS,
@@ -62,7 +119,7 @@ oxp_status accuracy_measure(accuracy *out, accuracy_search *s, const oxp_model *
     job.memory = (arena){0};
     oxp_status status = narrow_job(&job, candidate, rows);
     if (!status)
-        status = measure(out, &s->memory, &job, rows);
+        status = measure(out, s, &job, rows);
     arena_free(&job.memory);
     return status;
 }

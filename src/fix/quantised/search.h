@@ -5,6 +5,7 @@
 #include "eval/eval.h"
 #include "fix/changes.h"
 #include "fix/quantised/layers.h"
+#include <onnxprobe/fix.h>
 
 /* Ascending numbers of samples. */
 typedef VEC(size_t) row_list;
@@ -28,13 +29,15 @@ typedef struct curve_point {
     bool as_given, chosen;
 } curve_point;
 
-/* Start from the fields down to `watcher`. Free it after a failure too. */
+/* Start from the fields down to `spread_context`. Free it after a failure too. */
 typedef struct accuracy_search {
     const eval_job *job;
     const oxp_model *model;
     engine *runtime;
     simulator *sim;
     const monitor *watcher;
+    oxp_parts_fn spread; /* NULL: it evaluates in this process */
+    void *spread_context;
 
     const oxp_model *result; /* NULL if nothing helps; `model` itself if it needs no help */
     change_log changes;
