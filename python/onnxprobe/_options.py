@@ -106,7 +106,7 @@ class Options:
         _add_model(self, c_string(key), model)
 
     def callback(self, prototype: Any, function: Callable[..., None]) -> Any:
-        """For C to call during the job. It gives 0, or 1 after an exception for the job to raise."""
+        """For C to call during the job. It gives 1 after an exception, which the job raises."""
         self._borrowed.append(prototype(self._watch.guarded(function)))
         return self._borrowed[-1]
 

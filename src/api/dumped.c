@@ -20,7 +20,7 @@ named_tensor *find_dumped(const oxp_tensors *dump, const oxp_value *value)
     named_tensor *alike = NULL;
     size_t count = 0;
     for (named_tensor *entry = dump->entries.items;
-         entry < dump->entries.items + dump->entries.count; entry++) {
+         entry && entry < dump->entries.items + dump->entries.count; entry++) {
         if (str_equal(entry->name, value->name))
             return entry;
         if (is_named_after(entry->name, value->name) &&

@@ -61,7 +61,7 @@ static oxp_status read_cut(graph_cut *cut, oxp_editor *e, const oxp_options *opt
 {
     end_list ends = {0};
     for (const option *o = options->entries.items;
-         o < options->entries.items + options->entries.count; o++)
+         o && o < options->entries.items + options->entries.count; o++)
         if (strcmp(o->key, "from") == 0 || strcmp(o->key, "to") == 0)
             OXP_TRY(VEC_PUSH(EDITOR_MEMORY(e), &ends, (cut_end){o}));
     OXP_TRY(find_ends(&ends, e, options));

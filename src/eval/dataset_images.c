@@ -179,8 +179,8 @@ oxp_status dataset_from_list(dataset *data, const dataset_options *options, str 
 
 static bool repeats_a_name(const class_list *classes)
 {
-    for (const str *name = classes->names.items; name < classes->names.items + classes->names.count;
-         name++)
+    for (const str *name = classes->names.items;
+         name && name < classes->names.items + classes->names.count; name++)
         if (name->size > 0 && map_get(&classes->by_name, *name) != name)
             return true;
     return false;

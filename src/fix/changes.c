@@ -39,7 +39,7 @@ oxp_status changes_keep_float(change_log *log, const oxp_node *node)
 
 oxp_status changes_append(change_log *log, const change_log *from)
 {
-    for (const change *c = from->applied.items; c < from->applied.items + from->applied.count;
+    for (const change *c = from->applied.items; c && c < from->applied.items + from->applied.count;
          c++) {
         OXP_TRY(changes_add(log, &(node_list){0}, "%s", c->detail));
         change *copy = &log->applied.items[log->applied.count - 1];

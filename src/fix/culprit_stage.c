@@ -119,7 +119,7 @@ static void find_failures(const cure_round *t, const stage *st, const check_find
 static bool move_on(stage *st)
 {
     bool any = false;
-    for (open_case *p = st->cases.items; p < st->cases.items + st->cases.count; p++) {
+    for (open_case *p = st->cases.items; p && p < st->cases.items + st->cases.count; p++) {
         any |= p->failed;
         p->way += p->failed;
         p->failed = false;

@@ -78,7 +78,7 @@ static oxp_status take_region(attempt *a)
     OXP_TRY(ARENA_NEW(&copies, EDITOR_MEMORY(s->e), region->nodes.graph->model->value_count));
     composer c = {s->e, s->e->model->graph, result->name};
     for (const region_port_pair *port = region->inputs.items;
-         port < region->inputs.items + region->inputs.count; port++)
+         port && port < region->inputs.items + region->inputs.count; port++)
         copies[port->theirs->id] = in_shape(&c, surgery_value(s, port->ours), port);
     OXP_TRY(c.status);
     OXP_TRY(edit_graft(copies, s->e, &region->nodes));

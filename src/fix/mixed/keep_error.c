@@ -64,7 +64,7 @@ static double rate_sparings(error_planner *p, double *share)
     double left = 0;
     for (size_t id = 0; id < p->job->seen->model->node_count; id++)
         share[id] = 0;
-    for (sparing *s = p->open.items; s < p->open.items + p->open.count; s++) {
+    for (sparing *s = p->open.items; s && s < p->open.items + p->open.count; s++) {
         size_t missing = 0;
         for (size_t i = 0; i < s->nodes.count; i++)
             if (!p->kept[s->nodes.items[i]->id].why)
@@ -76,7 +76,7 @@ static double rate_sparings(error_planner *p, double *share)
         p->open.items[count++] = *s;
     }
     p->open.count = count;
-    for (sparing *s = p->open.items; s < p->open.items + count; s++) {
+    for (sparing *s = p->open.items; s && s < p->open.items + count; s++) {
         double saved = s->nodes.count > 1 ? s->variance : 0;
         for (size_t i = 0; i < s->nodes.count; i++)
             saved += share[s->nodes.items[i]->id];

@@ -43,7 +43,7 @@ oxp_status trials_add_unusual(trial_set *t, const input_options *how, const surv
         missed |= t->nodes[id] && !seen->ran[id];
     variation_list all = {0};
     OXP_TRY(variations_list(&all, &t->memory, t->model, usual));
-    for (const input_variation *v = all.items; v < all.items + all.count; v++) {
+    for (const input_variation *v = all.items; v && v < all.items + all.count; v++) {
         input_options varied = *how;
         varied.variation = v;
         varied.watcher = NULL;

@@ -69,7 +69,7 @@ oxp_status rank_layers(double *damage, accuracy_search *s, double negligible_sha
             break;
         OXP_TRY(split_block(&r, worst));
     }
-    for (const layer_block *b = r.blocks.items; b < r.blocks.items + r.blocks.count; b++)
+    for (const layer_block *b = r.blocks.items; b && b < r.blocks.items + r.blocks.count; b++)
         for (size_t i = 0; i < b->count; i++)
             damage[b->first + i] = b->damage / (double)b->count;
     return OXP_OK;
