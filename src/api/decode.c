@@ -127,7 +127,8 @@ static oxp_status decode(oxp_report **out, decode_job *job, const oxp_model *mod
         against || !job->theirs.count ? against : job->theirs.items[0].model->path;
     decode_texts texts = {0};
     OXP_TRY(spell_texts(&texts, job));
-    return decode_report(out, path ? path : model->path, &job->found, &texts, job->engine);
+    return decode_report(out, path ? path : job->ours.items[0].model->path, &job->found, &texts,
+                         job->engine);
 }
 
 static oxp_status run_job(oxp_report **out, const oxp_model *model, const char *path,

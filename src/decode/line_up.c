@@ -77,7 +77,9 @@ typedef struct lining {
 /* The value that really makes this one: inside a branch or a function, or outside. */
 static const oxp_value *origin_of(const lining *l, const oxp_value *value)
 {
-    const oxp_node *node = value ? value->producer : NULL;
+    if (!value)
+        return NULL;
+    const oxp_node *node = value->producer;
     const oxp_graph *body = node ? node->body : NULL;
     if (node_is(node, "If")) {
         const oxp_value *condition = origin_of(l, node_input(node, 0));
@@ -88,7 +90,7 @@ static const oxp_value *origin_of(const lining *l, const oxp_value *value)
     }
     if (body && value->producer_slot < body->outputs.count)
         return origin_of(l, body->outputs.items[value->producer_slot]);
-    const oxp_node *caller = value && !node ? value->graph->parent : NULL;
+    const oxp_node *caller = node ? NULL : value->graph->parent;
     for (size_t i = 0; caller && caller->body == value->graph && i < value->graph->inputs.count;
          i++)
         if (value->graph->inputs.items[i] == value)

@@ -27,7 +27,7 @@ static oxp_status attach_coco(dataset *data, const dataset_options *options)
     OXP_TRY(error_context(coco_read(&data->boxes.coco, &data->memory, text, &data->classes), "%s",
                           path));
     size_t found = 0;
-    for (sample *s = data->samples.items; s && s < data->samples.items + data->samples.count; s++) {
+    for (sample *s = data->samples.items; s < data->samples.items + data->samples.count; s++) {
         s->boxes = coco_find(&data->boxes.coco, str_of(s->path));
         found += s->boxes != NULL;
         if (!s->boxes && !s->problem)

@@ -44,7 +44,7 @@ static oxp_status gather_labels(search *s)
 {
     const dataset *data = &s->t->job->data;
     arena *memory = &s->t->job->memory;
-    for (const sample *x = data->samples.items; x && x < data->samples.items + data->samples.count;
+    for (const sample *x = data->samples.items; x < data->samples.items + data->samples.count;
          x++) {
         if (x->label < 0 || x->label >= s->range || x->label_text.size == 0 ||
             s->by_label[x->label].text)

@@ -12,7 +12,9 @@ typedef struct prediction {
     int64_t top[SIDES];
 } prediction;
 
-#define PREDICTION_WORDS (sizeof(prediction) / sizeof(int64_t))
+enum {
+    PREDICTION_WORDS = sizeof(prediction) / sizeof(int64_t)
+};
 
 /* text_data.c */
 

@@ -38,7 +38,7 @@ static void put_summary(json_at at, const conform_finding *f)
         }
     }
     for (size_t i = 0; i < f->needs.count; i++) {
-        if (ignores && strcmp(f->needs.items[i].name, f->ignored) == 0)
+        if (ignores && f->ignored && strcmp(f->needs.items[i].name, f->ignored) == 0)
             continue;
         buffer_puts(&text, listed++ ? ", " : " with ");
         add_need(&text, &f->needs.items[i]);

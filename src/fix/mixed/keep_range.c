@@ -100,9 +100,9 @@ static oxp_status plan(range_planner *p)
         const oxp_node *node = p->nodes.items[n];
         for (size_t i = 0; i < node->inputs.count; i++) {
             const oxp_value *input = node->inputs.items[i];
-            value_facts *facts = is_single(p, input) ? &p->facts[input->id] : NULL;
-            if (facts && facts->counts && !value_constant(input) && needs_exact_counts(p, node, i))
-                facts->unfit = KEEP_POSITIONS;
+            if (is_single(p, input) && p->facts[input->id].counts && !value_constant(input) &&
+                needs_exact_counts(p, node, i))
+                p->facts[input->id].unfit = KEEP_POSITIONS;
         }
     }
     for (size_t n = 0; n < p->nodes.count; n++) {

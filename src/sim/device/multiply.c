@@ -167,7 +167,7 @@ static oxp_status fetch_results(const piece *pc, const block *results)
     OXP_TRY(block_new(&memory, pc->host->cache, results->size));
     oxp_status status = cuda_download(pc->d->gpu, memory->data, results->data, results->size);
     if (!status)
-        pool_for(pc->host->pool, pc->batches * pc->p->m, divide_up(LINE_GRAIN, pc->columns),
+        pool_for(pc->host->pool, pc->batches * pc->p->m, divide_up(LINE_GRAIN, MAX(pc->columns, 1)),
                  finish_rows, &(staging){.pc = pc, .doubles = memory->data});
     block_unref(memory);
     return status;
