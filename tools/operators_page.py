@@ -46,7 +46,7 @@ CHOICES = """\
 
 ## Scales
 
-[Bounds](bounds.md) says what a scale is, and gives those of the plain operators.
+[Bounds](../internals/bounds.md) says what a scale is, and gives those of the plain operators.
 
 | operators | scale |
 |---|---|
