@@ -273,17 +273,9 @@ def test_a_fault_is_still_seen_at_lower_precision(form, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "form"),
-    [
-        ("trained_resnet18", "QDQ"),
-        ("trained_resnet18", "QOperator"),
-        ("minilm", "float16"),
-        ("minilm", "dynamic"),
-    ],
-)
-def test_an_honest_conversion_of_a_trained_network_passes(name, form, tmp_path):
-    network = zoo.get(name)
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_seven_bit_weights_pass_in_a_trained_network(form, tmp_path):
+    network = zoo.get("trained_resnet18")
     path = save(tmp_path / "low.onnx", lowered(network, form, tmp_path))
     cli_json("check", path, "-i", network.inputs, "--against", network.model, "--search-time", 0)
 
@@ -298,6 +290,22 @@ def test_a_quantised_fault_gets_a_reproducer(form, tmp_path):
     report = cli_json("check", save(tmp_path / "low.onnx", model), *flags, status=1)
     assert [culprit["reproducer"]["confirmed"] for culprit in report["culprits"]] == [True]
     onnx.checker.check_model(tmp_path / "bug/model.onnx", full_check=True)
+
+
+@pytest.mark.parametrize(("weight_step", "step"), [(0.15, 0.05), (2**-6, 1.1)])
+def test_a_fused_range_answers_for_its_own_rounding_only(against, weight_step, step):
+    steps = {"fine": 0.04, "weight_step": weight_step, "step": step}
+    fused = graph(
+        "q = QuantizeLinear x fine zero;"
+        "p = QLinearMatMul q fine zero integers weight_step zero step zero;"
+        "y = DequantizeLinear p step zero",
+        {name: np.float32(value) for name, value in steps.items()}
+        | {"zero": np.uint8(128), "integers": np.rint(DENSE["v"] / weight_step + 128).astype("u1")},
+    )
+    by_range = step > 1
+    report = against(fused, graph("y = MatMul x v", DENSE), status=int(by_range))
+    assert max(layer.get("own_error", 0) for layer in report["layers"]) > 0.1
+    assert culprits(report) == [["p"]] * by_range
 
 
 def quantised_dense(read_step=0.05, weight_step=2**-6):

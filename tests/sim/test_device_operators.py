@@ -197,10 +197,11 @@ def run_standard_cases():
     for case in shipped_cases("node", "pytorch-converted", "pytorch-operator"):
         model = onnx.load(case / "model.onnx")
         ports = [*model.graph.input, *model.graph.output]
-        if not wanted & {one.op_type for one in model.graph.node} or not all(
-            port.type.HasField("tensor_type") for port in ports
-        ):
+        operators = {one.op_type for one in model.graph.node}
+        if not wanted & operators or not all(port.type.HasField("tensor_type") for port in ports):
             continue
+        if "RandomUniformLike" in operators:
+            continue  # a second run draws anew
         values = read_values(case / "test_data_set_0", "input", model.graph.input)
         inputs = {port.name: value for port, value in zip(model.graph.input, values, strict=False)}
         try:

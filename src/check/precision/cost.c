@@ -14,8 +14,6 @@
 /* Any calibrated range cuts off a few values of an input that was made up. That says more of the
  * input than of the range. */
 #define FEW_OUTLIERS 0.02
-/* The gap of a tensor half of whose elements have become one value. */
-#define FLATTENED_GAP 0.25
 /* Tiny probabilities round to 0 in any honest conversion, so among its like a slice counts only
  * when its values span a visible part of 0 to 1. */
 #define VISIBLE_SPAN 0.0625
@@ -43,13 +41,18 @@ static bool is_16_bit(const layer_loss *layer)
     return dtype_is_coarse(layer->type) && !layer->grid.step;
 }
 
+static bool loses_by_range(const layer_loss *layer)
+{
+    return layer->grid.step && !layer->by_operands;
+}
+
 /* How soon its effect is measured; 0 for a layer that shows no sign of a fault. */
 static double suspicion(const loss_table *t, const layer_loss *layer)
 {
     if (layer->rectifies)
         return 3;
     if (layer->is_victim || !(t->total > HARMLESS_LOSS) ||
-        !(layer->grid.step || is_16_bit(layer) || layer->overflows))
+        !(loses_by_range(layer) || is_16_bit(layer) || layer->overflows))
         return 0;
     if (layer->overflows)
         return 4;
@@ -214,7 +217,7 @@ static oxp_status describe(finding **out, const loss_table *t, const layer_loss 
     finding *f = *out;
     f->fix = "keep this node, and those that bring its result back into range, in float32";
     tensor_stats truth = tensor_statistics(truth_of(t, layer));
-    if (layer->grid.step) {
+    if (loses_by_range(layer)) {
         OXP_TRY(describe_range(t, f, layer));
     } else if (layer->overflows && fmax(-truth.min, truth.max) > dtype_largest(layer->type)) {
         f->cause = arena_printf(&c->found->memory, "an overflow: %s ends at %.5g", type,
@@ -274,7 +277,7 @@ static bool is_culprit(const loss_table *t, const layer_loss *layer)
     bool outliers =
         t->job->c->sample.generated && layer->clipped < FEW_OUTLIERS && cuts_off(t, layer);
     if (repeats || (outliers && !layer->rectifies) ||
-        !(layer->grid.step || is_16_bit(layer) || layer->overflows))
+        !(loses_by_range(layer) || is_16_bit(layer) || layer->overflows))
         return false;
     return layer->effect > NOTABLE_LOSS || (layer->rectifies && layer->effect > SLIGHTEST_LOSS) ||
            (layer->effect > HARMLESS_LOSS && (layer->own_error > NOTABLE_LOSS || layer->overflows));
@@ -366,9 +369,10 @@ static oxp_status note_worst_range(const loss_table *t)
     const layer_loss *worst = NULL;
     for (size_t i = 0; i < t->layers.count; i++) {
         const layer_loss *layer = t->layers.items[i];
-        worst = layer->grid.step && layer->own_error > (worst ? worst->own_error : NOTABLE_LOSS)
-                    ? layer
-                    : worst;
+        worst =
+            loses_by_range(layer) && layer->own_error > (worst ? worst->own_error : NOTABLE_LOSS)
+                ? layer
+                : worst;
     }
     finding *f;
     if (!worst)

@@ -232,6 +232,22 @@ static oxp_status rectify(oxp_tensor **out, const oxp_tensor *truth)
     return OXP_OK;
 }
 
+/* Rounds the true result to the layer's grid, to tell that loss from its operands'. */
+static oxp_status find_source_of_loss(layer_loss *layer, const oxp_tensor *truth)
+{
+    oxp_tensor *integers, *reals;
+    OXP_TRY(grid_to_integers(&integers, layer->grid, truth));
+    oxp_status status = grid_to_reals(&reals, layer->grid, integers);
+    tensor_unref(integers);
+    OXP_TRY(status);
+    layer->gap = tensor_gap(reals, truth);
+    layer->by_operands =
+        layer->gap <= FLATTENED_GAP &&
+        estimate_relative_rms(reals, truth) < fmin(layer->own_error / 2, NOTABLE_LOSS);
+    tensor_unref(reals);
+    return OXP_OK;
+}
+
 static oxp_status record_loss(loss_run *run, const oxp_node *node, oxp_value *value,
                               const oxp_tensor *own, const oxp_tensor *truth)
 {
@@ -251,7 +267,11 @@ static oxp_status record_loss(loss_run *run, const oxp_node *node, oxp_value *va
                                            : tensor_to_form(&layer->own, NULL, reals, FORM_STORED);
     tensor_unref(reals);
     OXP_TRY(status);
-    status = loses ? VEC_PUSH(&t->memory, &t->layers, layer) : OXP_OK;
+    if (layer->grid.step && layer->own_error > HARMLESS_LOSS &&
+        !node_has_trait(node, TRAIT_QUANTISES))
+        status = find_source_of_loss(layer, truth);
+    if (!status && loses)
+        status = VEC_PUSH(&t->memory, &t->layers, layer);
     if (status)
         tensor_unref(layer->own);
     return status;

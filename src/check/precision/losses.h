@@ -4,6 +4,9 @@
 
 #include "check/precision/cost.h"
 
+/* The gap of a tensor half of whose elements have become one value. */
+#define FLATTENED_GAP 0.25
+
 /* One tensor of the file. Each error is a share of the true tensor's norm. */
 typedef struct layer_loss {
     oxp_value *value, *copy;
@@ -14,6 +17,8 @@ typedef struct layer_loss {
     double gap;     /* the same for a typical element, where large ones dominate the norm */
     double clipped; /* the share of the true elements that lie outside its range */
     double effect;  /* on the ends, when nothing else errs; NaN until it is measured */
+    /* It is a fused product that loses by its rounded operands, and its own range is sound. */
+    bool by_operands;
     bool rectifies; /* its range starts at 0, and that alone costs it a notable share */
     bool overflows; /* inf or NaN from finite inputs */
     bool underflows;
