@@ -141,6 +141,9 @@ static oxp_status list_lengths(witness_search *w, const checker *c)
     OXP_TRY(reference_differs(c)
                 ? variations_of_lengths(&lengths[1], &w->memory, c->options->reference)
                 : OXP_OK);
+    for (int side = 0; reference_differs(c) && side < 2; side++)
+        for (size_t i = 0; i < reference_cuts(c, side)->count; i++)
+            OXP_TRY(VEC_PUSH(&w->memory, &lengths[side], reference_cuts(c, side)->items[i]));
     for (size_t pass = 0, common = 0; pass < 3; pass++) {
         const variation_list *from = &lengths[pass == 1];
         for (size_t i = 0; i < from->count; i++) {

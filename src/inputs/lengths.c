@@ -16,6 +16,9 @@ typedef struct length_search {
     size_t first;
     bool *positional; /* by value id: it is made of sizes, positions and constants alone */
     arena *memory;
+    /* For cuts only: the tensors of a run, and the axes that the present Slice may cut. */
+    const frame *values;
+    unsigned cut_axes;
 } length_search;
 
 static bool is_positional(const length_search *s, const oxp_value *value)
@@ -40,7 +43,7 @@ static oxp_status add_length(const length_search *s, const oxp_node *node, doubl
     OXP_TRY(why ? OXP_OK : error_memory());
     return VEC_PUSH(s->memory, s->out,
                     (input_variation){why, VARY_LENGTH, .padding = PADDING_NONE, .length = length,
-                                      .holder = node, .table = table});
+                                      .holder = node, .table = table, .cut_axes = s->cut_axes});
 }
 
 static const oxp_tensor *constant_at(const oxp_node *node, size_t slot)
@@ -123,4 +126,44 @@ oxp_status variations_of_lengths(variation_list *out, arena *memory, const oxp_m
     if (out->count > s.first)
         qsort(out->items + s.first, out->count - s.first, sizeof *out->items, by_length);
     return OXP_OK;
+}
+
+/* As bits: the free axes of the inputs that have this size. */
+static unsigned free_axes_of_size(const length_search *s, const oxp_model *model, int64_t size)
+{
+    unsigned axes = 0;
+    for (size_t i = 0; i < model->graph->inputs.count; i++) {
+        const oxp_value *input = model->graph->inputs.items[i];
+        const oxp_tensor *t = frame_get(s->values, input);
+        for (int axis = 0; t && t->rank == input->type.rank && axis < t->rank; axis++)
+            axes |= (unsigned)(input->type.dims[axis].size < 0 && t->dims[axis] == size) << axis;
+    }
+    return axes;
+}
+
+static oxp_status look_for_cut(void *context, oxp_node *node)
+{
+    length_search *s = context;
+    const oxp_tensor *x = node_is(node, "Slice") ? frame_get(s->values, node_input(node, 0)) : NULL;
+    const oxp_tensor *axes = x ? constant_at(node, 3) : NULL;
+    for (size_t slot = 1; x && slot <= 2 && (axes || !node_input(node, 3)); slot++) {
+        const oxp_tensor *bounds = constant_at(node, slot);
+        for (size_t i = 0; bounds && i < bounds->count && (!axes || i < axes->count); i++) {
+            int64_t axis = axes ? tensor_int_at(axes, i) : (int64_t)i;
+            axis += axis < 0 ? x->rank : 0;
+            double bound = fabs(tensor_double_at(bounds, i));
+            if (axis < 0 || axis >= x->rank || bound < (double)x->dims[axis])
+                continue;
+            s->cut_axes = free_axes_of_size(s, node->graph->model, x->dims[axis]);
+            OXP_TRY(s->cut_axes ? add_length(s, node, bound, NULL) : OXP_OK);
+        }
+    }
+    return OXP_OK;
+}
+
+oxp_status variations_of_cuts(variation_list *out, arena *memory, const oxp_model *model,
+                              const frame *values)
+{
+    length_search s = {out, out->count, .memory = memory, .values = values};
+    return graph_walk(model->graph, look_for_cut, &s);
 }

@@ -474,6 +474,9 @@ static oxp_status settle_plain(sizing *s, input_slot *slot, int axis)
     if (slot->dims[axis] >= 0 || is_formula(s, symbol))
         return OXP_OK;
     const int64_t *known = map_get(&s->symbols, symbol);
+    const input_variation *v = s->job->options->variation;
+    if (!known && v && (v->cut_axes >> axis & 1) && !s->has_past)
+        return settle(s, slot, axis, v->length);
     return settle(s, slot, axis, known ? *known : size_of_kind(s, kind_of(s, slot, axis)));
 }
 

@@ -38,6 +38,7 @@ typedef struct input_variation {
     /* For a length: the node that holds it, and the table that ends there or NULL. */
     const oxp_node *holder;
     const oxp_tensor *table;
+    unsigned cut_axes; /* as bits: the inputs' axes that get the length, whatever they stand for */
     bool past_weights; /* doubles each axis that weights_fix_a_free_axis means */
 } input_variation;
 
@@ -49,6 +50,11 @@ OXP_CHECKED oxp_status variations_list(variation_list *out, arena *memory, const
 /* Appends one just past each window, and one that fills each table, the shortest first. */
 OXP_CHECKED oxp_status variations_of_lengths(variation_list *out, arena *memory,
                                              const oxp_model *model);
+
+/* Appends one just past each constant at which a Slice would cut a free axis, and did not in the
+ * run that gave `values`. */
+OXP_CHECKED oxp_status variations_of_cuts(variation_list *out, arena *memory,
+                                          const oxp_model *model, const frame *values);
 
 /* Whether both models leave an input's axis free, and only the first one's weights fix its size. */
 bool weights_fix_a_free_axis(const oxp_model *model, const oxp_model *partner);

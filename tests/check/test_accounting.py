@@ -160,3 +160,39 @@ def test_the_edit_of_a_float16_file_cures_that_file(check, tmp_path):
     cured = tmp_path / "cured.onnx"
     cli("edit", save(tmp_path / "half.onnx", wrong), "-o", cured, *found["remedy"]["edit"])
     np.testing.assert_allclose(run_ort(onnx.load(cured), X)["y"], run_ort(right, X)["y"], atol=0.01)
+
+
+@pytest.mark.parametrize("bounds", [(0, 80), (-80, 2**62)], ids=["first", "last"])
+@pytest.mark.parametrize("length", [7, 80])
+def test_a_slice_that_cuts_only_longer_inputs(check, bounds, length):
+    def pooled(step):
+        body = f"h = MatMul(x, w)  s = {step}  y = ReduceMean<axes=[0], keepdims=0>(s)"
+        ints = {"from": [bounds[0]], "to": [bounds[1]], "time": [0]}
+        head = '<ir_version: 8, opset_import: ["" : 17]> g (float[T,16] x) => (float[16] y)'
+        return named(f"{head} {{ {body} }}", W | {name: np.array(at) for name, at in ints.items()})
+
+    cut, whole = pooled("Slice(h, from, to, time)"), pooled("Identity(h)")
+    x = {"x": random_array(length, 16)}
+    for model, reference in (cut, whole), (whole, cut):
+        report = check(model, x, against=reference, status=1)
+        assert {"s", "y"} >= set(culprits(report)[0])
+    check(cut, x, against=cut)
+
+
+def recurrence(weights=W, direction=0):
+    text = f"""<ir_version: 8, opset_import: ["" : 17]>
+    g (float[5,2,16] x) => (float[2,16] y) {{
+        y = Scan(start, x) <num_scan_inputs = 1, scan_input_directions = [{direction}],
+            body = step (float[2,16] state, float[2,16] item) => (float[2,16] next) {{
+                [kept] kept = MatMul(state, v)  [new] new = MatMul(item, w)
+                [sum] sum = Add(kept, new)  [next] next = Tanh(sum) }}> }}"""
+    return named(text, weights | {"start": np.zeros((2, 16), np.float32)})
+
+
+def test_a_recurrent_weight_is_named_though_the_state_starts_at_zero(check):
+    wrong = recurrence(W | {"v": W["v"].T.copy()})
+    assert culprits(check(wrong, against=recurrence(), status=1)) == [["kept"]]
+
+
+def test_a_body_is_not_blamed_for_the_direction_of_its_scan(check):
+    assert culprits(check(recurrence(direction=1), against=recurrence(), status=1)) == [["y"]]

@@ -127,6 +127,20 @@ def test_several_faults_are_cured_and_the_other_nodes_keep_their_bytes(tmp_path)
     assert all(node in out.read_bytes() for node in kept)
 
 
+@pytest.mark.parametrize(("approximate", "curve"), [("none", "Softsign"), ("tanh", "Erf")])
+def test_a_spelled_out_gelu_is_cured_from_a_newer_opset(tmp_path, approximate, curve):
+    def model(opset, steps):
+        head = f'<ir_version: 9, opset_import: ["" : {opset}]> g (float[N,16] x) => (float[N,16] y)'
+        numbers = {"root": np.float32(2**0.5), "one": np.float32(1), "half": np.float32(0.5)}
+        return named(f"{head} {{ a = MatMul(x, w)  {steps}  y = MatMul(g, v) }}", W | numbers)
+
+    steps = f"d = Div(a, root)  e = {curve}(d)  p = Add(e, one)  m = Mul(a, p)  g = Mul(m, half)"
+    right = model(20, f'g = Gelu<approximate="{approximate}">(a)')
+    _, out = fix(tmp_path, model(17, steps), right)
+    onnx.checker.check_model(out, full_check=True)
+    np.testing.assert_allclose(run_ort(out, X)["y"], run_ort(right, X)["y"], atol=1e-5)
+
+
 def test_a_fault_that_only_a_witness_shows_is_cured(tmp_path):
     bounds = W | {"zero": np.float32(0), "six": np.float32(6)}
     right = network(bounds, "Clip(a, zero, six)")

@@ -5,6 +5,7 @@
 #include "check/explain/cure.h"
 #include "check/explain/picture.h"
 #include "check/pairing/replacement.h"
+#include "check/pairing/trips.h"
 #include "check/pairing/twins.h"
 
 enum {
@@ -284,24 +285,29 @@ typedef struct descent {
     size_t faults;
 } descent;
 
+static const oxp_graph *their_body(const descent *d)
+{
+    const oxp_node *theirs = d->entry->node;
+    const oxp_attr *body = theirs ? node_typed_attr(theirs, "body", ATTR_GRAPH) : NULL;
+    return body ? body->graphs[0] : NULL;
+}
+
 static oxp_status tie_body_outputs(descent *d, const oxp_graph *body)
 {
     tensor_catalog *catalog = d->s->policy->catalog;
-    const oxp_node *ours = body->parent, *theirs = d->entry->node;
-    if (!node_among(ours, "Loop Scan SequenceMap"))
+    if (!node_among(body->parent, "Loop Scan SequenceMap"))
         return catalog_tie(catalog, body->outputs.items[d->value->producer_slot], d->entry);
-    const oxp_attr *other = theirs ? node_typed_attr(theirs, "body", ATTR_GRAPH) : NULL;
+    const oxp_graph *other = their_body(d);
     for (size_t i = 0;
-         other && other->graphs[0]->outputs.count == body->outputs.count && i < body->outputs.count;
-         i++) {
-        catalog_entry *entry = pointer_get(&catalog->by_value, other->graphs[0]->outputs.items[i]);
+         other && other->outputs.count == body->outputs.count && i < body->outputs.count; i++) {
+        catalog_entry *entry = pointer_get(&catalog->by_value, other->outputs.items[i]);
         if (entry && body->outputs.items[i]->graph == body)
             OXP_TRY(catalog_tie(catalog, body->outputs.items[i], entry));
     }
     return OXP_OK;
 }
 
-/* Only the first trip is swept, since the catalog holds only the first of the other side's. */
+/* Only one trip is swept, since the catalog holds only one of the other side's. */
 static oxp_status enter_body(void *context, oxp_tensor **outputs, const oxp_graph *graph,
                              const frame *scope)
 {
@@ -310,7 +316,17 @@ static oxp_status enter_body(void *context, oxp_tensor **outputs, const oxp_grap
         return error_new(OXP_E_UNSUPPORTED, "the first trip is done");
     d->entered = true;
     OXP_TRY(tie_body_outputs(d, graph));
-    return sweep_body(&d->faults, outputs, d->s->policy, graph, scope);
+    const pairing_policy *policy = d->s->policy;
+    frame trip = {.outer = scope};
+    bool fits = !policy->other || !node_among(graph->parent, "Loop Scan");
+    oxp_status status =
+        fits ? OXP_OK : trip_adopt_inputs(&fits, &trip, graph, their_body(d), policy->other_values);
+    if (!status)
+        status = !fits && trip_starts_from_zeros(graph, scope)
+                     ? error_new(OXP_E_UNSUPPORTED, "the two sides have no trip in common")
+                     : sweep_body(&d->faults, outputs, policy, graph, &trip);
+    frame_clear(&trip);
+    return status;
 }
 
 static oxp_status look_in_body(bool *found, sweep *s, const oxp_value *value, catalog_entry *entry)

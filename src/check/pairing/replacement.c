@@ -13,6 +13,12 @@ static region_port_pair port_of(const oxp_value *ours, const oxp_value *theirs,
     return port;
 }
 
+static region_port_pair result_of(const sweep *s, const oxp_value *ours, const catalog_entry *entry)
+{
+    return port_of(ours, entry->value, ours->is_output ? NULL : entry->tensor,
+                   frame_get(&s->current, ours));
+}
+
 /* The earliest, since a later one may lie behind the culprit. */
 static const sweep_pair *pair_with(const sweep *s, const oxp_value *theirs)
 {
@@ -26,8 +32,8 @@ oxp_status replacement_find(finding *f, const sweep *s, const window *theirs,
                             const catalog_entry *entry)
 {
     check_findings *found = s->c->found;
-    if (!theirs->count || !entry->value || !f->tensor || s->graph->parent ||
-        theirs->graph->parent || found->origins[0] || found->origins[1])
+    if (!theirs->count || !f->tensor || s->graph->parent || theirs->graph->parent ||
+        found->origins[0] || found->origins[1])
         return OXP_OK;
     reference_region region = {*theirs};
     value_list inputs = {0};
@@ -41,10 +47,22 @@ oxp_status replacement_find(finding *f, const sweep *s, const window *theirs,
                 &found->memory, &region.inputs,
                 port_of(pair->value, inputs.items[i], pair->adopted, pair->entry->tensor)));
     }
-    region.result = port_of(f->tensor, entry->value, f->tensor->is_output ? NULL : entry->tensor,
-                            frame_get(&s->current, f->tensor));
+    region.result = entry->value ? result_of(s, f->tensor, entry)
+                                 : (region_port_pair){.theirs = node_output(entry->node, 0)};
     region.nodes.nodes =
         arena_copy(&found->memory, theirs->nodes, theirs->count * sizeof *theirs->nodes);
     f->replacement = region;
     return region.nodes.nodes ? OXP_OK : error_memory();
+}
+
+void replacement_complete(finding *f, const sweep *s)
+{
+    reference_region *region = &f->replacement;
+    if (!region->nodes.count || region->result.ours)
+        return;
+    const sweep_pair *pair = pair_with(s, region->result.theirs);
+    if (pair)
+        region->result = result_of(s, pair->value, pair->entry);
+    else
+        region->nodes.count = 0;
 }

@@ -8,5 +8,8 @@
  * and where either side is an unrounded copy. */
 OXP_CHECKED oxp_status replacement_find(finding *f, const sweep *s, const window *theirs,
                                         const catalog_entry *entry);
+/* Where the entry was a step inside an operator, the region ends at what the finished sweep has
+ * paired with that operator's result. */
+void replacement_complete(finding *f, const sweep *s);
 
 #endif

@@ -1,5 +1,6 @@
 /* The file against another model, both on the simulator and both with their rounding taken out. */
 #include "check/pairing/account.h"
+#include "check/pairing/replacement.h"
 #include "check/pairing/twins.h"
 #include "check/precision/cost.h"
 #include "check/precision/ranges.h"
@@ -223,10 +224,28 @@ static oxp_status measure_cost(reference_link *link, sweep *s)
                     s, !s->faults && apart > FILES_APART && !link->state->inexact.tuned});
 }
 
+/* Only the first sample's sizes tell which Slices have yet to cut anything. */
+static oxp_status list_cuts(reference_link *link, const sweep *s)
+{
+    reference_state *state = link->state;
+    const oxp_model *models[] = {link->c->model, compared(other(link))};
+    const frame *values[] = {&s->current, &link->values};
+    for (int side = OURS; side <= THEIRS; side++) {
+        variation_list *cuts = &state->cuts[side];
+        OXP_TRY(variations_of_cuts(cuts, &state->known.memory, models[side], values[side]));
+        for (size_t i = 0; i < cuts->count; i++)
+            cuts->items[i].holder = findings_origin(link->c->found, cuts->items[i].holder);
+    }
+    return OXP_OK;
+}
+
 static oxp_status review(void *context, sweep *s)
 {
     reference_link *link = context;
     checker *c = link->c;
+    OXP_TRY(link->side == OURS && !link->known->accounted ? list_cuts(link, s) : OXP_OK);
+    for (size_t i = link->earlier_culprits; i < c->found->culprits.count; i++)
+        replacement_complete(c->found->culprits.items[i], s);
     OXP_TRY(link->side == OURS ? sweep_account(s) : OXP_OK);
     OXP_TRY(settle_extra_outputs(link, s->pairs.items, s->pairs.count));
     for (size_t i = link->earlier_culprits; i < c->found->culprits.count; i++)

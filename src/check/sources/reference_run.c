@@ -1,5 +1,6 @@
 /* One simulation of the other model, with every tensor kept and our random draws shared. */
 #include "check/pairing/decompose.h"
+#include "check/pairing/trips.h"
 #include "check/sources/two_models.h"
 
 typedef struct reference_run {
@@ -10,14 +11,41 @@ typedef struct reference_run {
     str_map our_operators; /* those that can be decomposed, to how many more of them it has */
     node_list our_draws;
     size_t draws;
+    pointer_map trips; /* by a loop's body: itself once a trip is kept, and the run before that */
+    size_t waiting;    /* bodies whose only trip so far was passed over */
     arena memory;
 } reference_run;
 
-/* Inside a loop only the first trip is kept. */
+static bool is_passed_over(const reference_run *run, const oxp_graph *graph)
+{
+    for (; run->waiting && graph->parent; graph = graph->parent->graph)
+        if (pointer_get(&run->trips, graph) == run)
+            return true;
+    return false;
+}
+
+/* Of a loop one trip is kept, with its inputs: the first, or else the second. */
+static oxp_status start_trip(reference_run *run, const oxp_graph *body, const frame *scope)
+{
+    const void *state = pointer_get(&run->trips, body);
+    if (state == body || is_passed_over(run, body->parent->graph))
+        return OXP_OK;
+    if (!state && trip_starts_from_zeros(body, scope)) {
+        run->waiting++;
+        return pointer_put(&run->memory, &run->trips, body, run);
+    }
+    run->waiting -= state != NULL;
+    for (size_t i = 0; i < body->inputs.count; i++) {
+        const oxp_tensor *given = frame_get(scope, body->inputs.items[i]);
+        OXP_TRY(given ? frame_put(run->values, body->inputs.items[i], given) : OXP_OK);
+    }
+    return pointer_put(&run->memory, &run->trips, body, body);
+}
+
 static oxp_status collect(void *context, const oxp_node *node, node_result *result)
 {
     reference_run *run = context;
-    for (size_t i = 0; i < result->count; i++) {
+    for (size_t i = 0; i < result->count && !is_passed_over(run, node->graph); i++) {
         oxp_value *value = node_output(node, i);
         if (!value || value_constant(value) || pointer_get(&run->catalog->by_value, value))
             continue;
@@ -36,7 +64,10 @@ static oxp_status before_node(void *context, bool *done, oxp_tensor **outputs, c
 {
     reference_run *run = context;
     const size_t *spare = map_get(&run->our_operators, node->op_type);
-    if (spare && *spare && !pointer_get(&run->catalog->by_node, node))
+    if (node == node->graph->nodes.items[0] && node_among(node->graph->parent, "Loop Scan"))
+        OXP_TRY(start_trip(run, node->graph, scope));
+    if (spare && *spare && !pointer_get(&run->catalog->by_node, node) &&
+        !is_passed_over(run, node->graph))
         OXP_TRY(decompose_into_catalog(run->catalog, run->other->sim, (oxp_node *)node, scope));
     return referee_stand_in(done, outputs, run->other, node, scope);
 }
@@ -120,6 +151,12 @@ static oxp_status run_reference_node(reference_run *run, const oxp_node *node)
                               STR_ARG(node->op_type)));
         status = sim_run_node(&result, run->other->sim, node, run->values, &hooks);
     }
+    /* A loop of one trip has no better one. */
+    if (!status && run->waiting) {
+        node_result_free(&result);
+        status = sim_run_node(&result, run->other->sim, node, run->values, &hooks);
+    }
+    run->waiting = 0;
     if (!status)
         status = collect(run, node, &result);
     node_result_free(&result);

@@ -3,6 +3,7 @@
 #define OXP_CHECK_SOURCES_SOURCES_H
 
 #include "check/checker.h"
+#include "inputs/variations.h"
 
 /* Another runtime's or a chip's tensors against the simulator. */
 OXP_CHECKED oxp_status link_recording(checker *c);
@@ -15,6 +16,8 @@ OXP_CHECKED oxp_status link_reference(checker *c);
 
 /* Whether the two differ in more than their spelling, so that other inputs may tell them apart. */
 bool reference_differs(const checker *c);
+/* The lengths past which a Slice of our model (side 0) or of the reference would cut. */
+const variation_list *reference_cuts(const checker *c, int side);
 /* The simulator's work on the reference, for the first sample. */
 double reference_work(const checker *c);
 /* What a sample_source needs, for inputs that may show a suspect. `usual` holds the first sample.

@@ -170,6 +170,11 @@ bool reference_differs(const checker *c)
     return c->reference && c->reference->known.differ;
 }
 
+const variation_list *reference_cuts(const checker *c, int side)
+{
+    return &c->reference->cuts[side];
+}
+
 double reference_work(const checker *c)
 {
     return c->reference ? c->reference->work : 0;

@@ -6,6 +6,7 @@
 #include "check/pairing/region_pair.h"
 #include "check/precision/inexact.h"
 #include "check/sources/sources.h"
+#include "inputs/variations.h"
 
 /* One of the two files, and what is compared in its place. */
 typedef struct compared_model {
@@ -22,7 +23,8 @@ typedef struct reference_state {
     port_pairs ports;
     inexact_models inexact;
     comparison_record known;
-    double work; /* of one simulation of the first sample */
+    variation_list cuts[2]; /* by side; in the memory of `known` */
+    double work;            /* of one simulation of the first sample */
     struct steering *steering;
     arena memory;
 } reference_state;
