@@ -196,3 +196,23 @@ def test_a_recurrent_weight_is_named_though_the_state_starts_at_zero(check):
 
 def test_a_body_is_not_blamed_for_the_direction_of_its_scan(check):
     assert culprits(check(recurrence(direction=1), against=recurrence(), status=1)) == [["y"]]
+
+
+@pytest.mark.parametrize(
+    ("fork", "leaf", "status"), [(1e6 + 1, 3, 0), (1e6 + 2, 3, 2), (1e6 + 1, 4, 2)]
+)
+def test_a_factor_folded_into_trees_hides_no_other_edit(check, fork, leaf, status):
+    def tree(fork, leaves, last):
+        settings = f"""n_targets = 1, nodes_treeids = [0,0,0,0,0], nodes_nodeids = [0,1,2,3,4],
+            nodes_featureids = [0,0,1,0,0], nodes_values = [1e6, 0.0, {fork}, 0.0, 0.0],
+            nodes_modes = ["BRANCH_LEQ", "LEAF", "BRANCH_EQ", "LEAF", "LEAF"],
+            nodes_truenodeids = [1,0,3,0,0], nodes_falsenodeids = [2,0,4,0,0],
+            target_treeids = [0,0,0], target_nodeids = [1,3,4], target_ids = [0,0,0],
+            target_weights = {leaves}"""
+        text = f"""<ir_version: 8, opset_import: ["" : 17, "ai.onnx.ml" : 3]>
+            g (float[N,2] x) => (float[N,1] y) {{
+                t = ai.onnx.ml.TreeEnsembleRegressor<{settings}>(x)  y = {last} }}"""
+        return named(text, {"half": np.float32(0.5)})
+
+    folded = tree(fork, [0.5, leaf / 2, 1.0], "Identity(t)")
+    check(folded, against=tree(1e6 + 1, [1.0, 3.0, 2.0], "Mul(t, half)"), status=status)

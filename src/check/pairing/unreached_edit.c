@@ -2,6 +2,7 @@
 
 #include "check/pairing/twins.h"
 #include "model/schema.h"
+#include <math.h>
 
 typedef struct region_side {
     const value_roles *roles;
@@ -50,6 +51,60 @@ static bool decides_otherwise(const region_side *sides)
            ours->schema->row == theirs->schema->row && ours->inputs.count == theirs->inputs.count &&
            node_decides(ours, sides[OURS].values) && !node_is(ours, "Cast") &&
            !(nodes_spell_alike(ours, theirs) && same_constants(sides, ours, theirs));
+}
+
+/* A factor that was folded into the leaves is on every one of them, so any probe tests it. */
+static bool are_proportional(const oxp_attr *a, const oxp_attr *b)
+{
+    if (a->type != ATTR_FLOATS || b->type != ATTR_FLOATS || a->count != b->count)
+        return attr_equal(a, b);
+    size_t top = 0;
+    for (size_t i = 0; i < a->count; i++)
+        top = fabs(a->floats[i]) > fabs(a->floats[top]) ? i : top;
+    for (size_t i = 0; i < a->count; i++) {
+        double x = a->floats[i] * b->floats[top], y = b->floats[i] * a->floats[top];
+        /* Each of the four numbers was rounded once. */
+        if (fabs(x - y) > 4 * dtype_roundoff(DT_FLOAT32) * fabs(x))
+            return false;
+    }
+    return true;
+}
+
+static bool same_trees(const oxp_node *ours, const oxp_node *theirs)
+{
+    for (size_t i = 0; i < ours->attrs.count; i++) {
+        const oxp_attr *own = &ours->attrs.items[i];
+        for (size_t k = 0; k < theirs->attrs.count; k++) {
+            const oxp_attr *other = &theirs->attrs.items[k];
+            if (!str_equal(own->name, other->name))
+                continue;
+            if (str_has_suffix(own->name, "_weights")
+                    ? !are_proportional(own, other)
+                    : str_starts_with(own->name, "nodes_") && !attr_equal(own, other))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Trees have more ways than probes can take, whatever else the regions hold. */
+static bool has_edited_trees(const region_side *sides)
+{
+    for (size_t n = 0; n < sides[OURS].nodes->count; n++) {
+        const oxp_node *ours = sides[OURS].nodes->nodes[n];
+        bool met = false, same = false;
+        for (size_t k = 0;
+             str_starts_with(ours->op_type, "TreeEnsemble") && k < sides[THEIRS].nodes->count;
+             k++) {
+            const oxp_node *theirs = sides[THEIRS].nodes->nodes[k];
+            bool alike = str_equal(ours->op_type, theirs->op_type);
+            met |= alike;
+            same |= alike && same_trees(ours, theirs);
+        }
+        if (met && !same)
+            return true;
+    }
+    return false;
 }
 
 static bool selects(const region_side *side)
@@ -101,5 +156,6 @@ bool regions_hide_an_edit(const region_pair *r)
     const pairing_policy *policy = r->s->policy;
     const region_side sides[] = {{&r->s->c->referee.roles, &r->nodes[OURS], &r->s->current},
                                  {&policy->other->roles, &r->nodes[THEIRS], policy->other_values}};
-    return decides_otherwise(sides) || (selects(&sides[OURS]) && has_edited_constant(sides));
+    return decides_otherwise(sides) || has_edited_trees(sides) ||
+           (selects(&sides[OURS]) && has_edited_constant(sides));
 }

@@ -4,8 +4,9 @@
 
 #include "check/pairing/region_pair.h"
 
-/* Whether one region has the other's operator that decides, with other settings; or the other's
- * constant with a few elements changed, where the data select which elements count. */
+/* Whether one region has the other's operator that decides, with other settings; its trees, with
+ * other splits or leaves; or its constant with a few elements changed, where the data select which
+ * elements count. */
 bool regions_hide_an_edit(const region_pair *r);
 
 #endif
