@@ -112,6 +112,12 @@ static bool tests_reference(const decoding *d)
     return d->reference.files && d->out->properties[PROPERTY_REFERENCE].state == PROPERTY_HOLDS;
 }
 
+/* It has no one pass, so only the reference can judge it. */
+static bool takes_one_token(const decoding *d)
+{
+    return d->ours.files->of[FILE_FIRST]->length == 1;
+}
+
 static oxp_status compare_with_reference(long_test *t, script s)
 {
     decoding *d = t->d;
@@ -135,7 +141,7 @@ static oxp_status judge_against_pass(long_test *t, script s, const char *how)
     OXP_TRY(steps.what ? decoding_play(&t->ours, d, &d->ours, &steps.ours) : error_memory());
     t->is_past_end = t->ours.failure && table_overrun(&d->ours, t->length) &&
                      (t->table || !d->reference.files || table_overrun(&d->reference, t->length));
-    if (t->is_past_end)
+    if (t->is_past_end || (takes_one_token(d) && !t->ours.failure))
         return OXP_OK;
     OXP_TRY(decoding_play(&t->plain, d, &d->ours, &steps.plain));
     OXP_TRY(trial_judge(&t->result, d, &steps, &t->ours, &t->plain));
@@ -298,6 +304,9 @@ static oxp_status try_all(long_summary *s, decoding *d)
                 ? "its windows and tables are longer than %lld tokens, and too long to try"
                 : "the graph has no window or table that goes past the %lld tokens that were run",
             (long long)d->usual.end);
+    if (takes_one_token(d))
+        return property_say(d, PROPERTY_LONG, PROPERTY_MOOT,
+                            "it was held against the reference at %s tokens", s->tried.data);
     OXP_TRY(property_say(d, PROPERTY_LONG, PROPERTY_HOLDS,
                          "steps and one pass agree at %s tokens%s%s%s", s->tried.data,
                          s->repeats ? " (on a repeated past)" : "", difference_text(s->worst).text,
@@ -310,7 +319,7 @@ static oxp_status try_all(long_summary *s, decoding *d)
 oxp_status test_long(decoding *d)
 {
     OXP_TRY(note_lost_window(d));
-    if (d->ours.files->of[FILE_FIRST]->length == 1 || property_is_broken(d, PROPERTY_CACHE))
+    if ((takes_one_token(d) && !tests_reference(d)) || property_is_broken(d, PROPERTY_CACHE))
         return property_say(d, PROPERTY_LONG, PROPERTY_MOOT, "it rests on the cache's test");
     long_summary summary = {0};
     oxp_status status = try_all(&summary, d);

@@ -115,6 +115,8 @@ void decode_print(buffer *out, const json_t *root, bool colour)
     text_next(t, "%s",
               get_is(root, "verdict", "mismatch")
                   ? "mend the export where the culprit starts, and decode again"
+              : get_is(root, "verdict", "incomplete") && !*get_text(root, "against")
+                  ? "--against ORIGINAL may settle what is undecided"
               : !*get_text(root, "against")
                   ? "it agrees with itself; --against ORIGINAL tells whether it is the right model"
                   : "`onnxprobe eval --data TEXT.txt` measures the difference over a whole text");

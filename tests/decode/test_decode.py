@@ -94,6 +94,15 @@ def test_a_fault_breaks_its_property_at_its_node(decode, fault, engine):
     assert node in culprit["nodes"]
 
 
+@pytest.mark.parametrize("fault", [None, "no window"])
+def test_a_decoder_of_one_token_is_held_against_the_reference_past_its_window(decode, fault):
+    model = decoder(fault, window=40)
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 1
+    assert holds(decode(model, status=2))["cache"] is None
+    report = decode(model, against=decoder(window=40), status=int(bool(fault)))
+    assert broken(report) == ["reference"] * bool(fault)
+
+
 @pytest.mark.parametrize(
     ("fault", "step"), [("positions ignore the past", 1), ("sees the next token", 0)]
 )
