@@ -1,9 +1,8 @@
 /* Putting another model's graph in the place of some nodes. */
 #include "edit/steps.h"
 
-#include "edit/compose.h"
+#include "edit/other_opset.h"
 #include "model/save.h"
-#include <math.h>
 
 typedef struct grafter {
     oxp_editor *e;
@@ -338,26 +337,12 @@ oxp_status edit_replace_with(node_list *out, oxp_editor *e, const node_list *nod
     return status;
 }
 
-/* Gelu came with opset 20, which exporters are on either side of. */
-static oxp_status spell_gelu(grafter *g, oxp_graph *into, const oxp_node *original)
+static oxp_status respell(grafter *g, oxp_graph *into, const oxp_node *original)
 {
     composer c = {g->e, into, node_label(original)};
-    oxp_value *x, *curve;
+    oxp_value *x;
     OXP_TRY(copy_of(&x, g, into, node_input(original, 0)));
-    dtype type = node_input(original, 0)->type.dtype;
-    type = type ? type : DT_FLOAT32; /* validation refuses a wrong guess */
-    if (str_is(node_string(original, "approximate", "none"), "tanh")) {
-        oxp_value *cube = compose(&c, "Mul", compose(&c, "Mul", x, x), x);
-        oxp_value *sum =
-            compose(&c, "Add", x, compose(&c, "Mul", cube, compose_number(&c, type, 0.044715)));
-        curve = compose(&c, "Tanh",
-                        compose(&c, "Mul", sum, compose_number(&c, type, sqrt(2 / M_PI))), NULL);
-    } else {
-        curve = compose(&c, "Erf", compose(&c, "Div", x, compose_number(&c, type, sqrt(2))), NULL);
-    }
-    oxp_value *twice =
-        compose(&c, "Mul", x, compose(&c, "Add", curve, compose_number(&c, type, 1)));
-    pair(g, node_output(original, 0), compose(&c, "Mul", twice, compose_number(&c, type, 0.5)));
+    pair(g, node_output(original, 0), other_opset_spell(&c, original, x));
     return c.status;
 }
 
@@ -370,8 +355,8 @@ static oxp_status graft(grafter *g, const window *nodes)
     for (size_t i = 0; i < nodes->count; i++) {
         oxp_node *original = nodes->nodes[i];
         OXP_TRY(check_same_meaning(into, original));
-        if (node_is(original, "Gelu") && graph_opset(into, original->domain) < 20)
-            OXP_TRY(spell_gelu(g, into, original));
+        if (other_opset_needed(original, into))
+            OXP_TRY(respell(g, into, original));
         else
             OXP_TRY(original->body ? copy_call(g, into, original) : copy_node(g, into, original));
     }

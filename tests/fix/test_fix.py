@@ -141,6 +141,20 @@ def test_a_spelled_out_gelu_is_cured_from_a_newer_opset(tmp_path, approximate, c
     np.testing.assert_allclose(run_ort(out, X)["y"], run_ort(right, X)["y"], atol=1e-5)
 
 
+@pytest.mark.parametrize("opsets", [(17, 18), (18, 17)])
+def test_a_reduction_is_taken_from_the_other_side_of_opset_18(tmp_path, opsets):
+    def model(opset, op):
+        step = f"{op}<axes=[1], keepdims=0>(a)" if opset < 18 else f"{op}<keepdims=0>(a, axes)"
+        head = f'<ir_version: 9, opset_import: ["" : {opset}]> g (float[N,16] x) => (float[N] y)'
+        body = f"a = MatMul(x, w)  r = {step}  y = Tanh(r)"
+        return named(f"{head} {{ {body} }}", W | {"axes": np.array([1])})
+
+    right = model(opsets[1], "ReduceMean")
+    _, out = fix(tmp_path, model(opsets[0], "ReduceL2"), right)
+    onnx.checker.check_model(out, full_check=True)
+    np.testing.assert_allclose(run_ort(out, X)["y"], run_ort(right, X)["y"], atol=1e-6)
+
+
 def test_a_fault_that_only_a_witness_shows_is_cured(tmp_path):
     bounds = W | {"zero": np.float32(0), "six": np.float32(6)}
     right = network(bounds, "Clip(a, zero, six)")
