@@ -10,11 +10,13 @@ with its defaults, and then with AutoCast's error as its limit. The peers' impor
 import logging
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnxslim
 
 from peers import onnxprobe, timed
 
@@ -60,11 +62,11 @@ def compare(name: str, out: Path) -> None:
     def is_close(right: list[Any], found: list[Any]) -> bool:
         return bool(relative_error(found, right) <= 0.01)
 
+    # It writes an invalid model where a Cast goes from float32 to float32, so those are removed.
+    slim = onnxslim.slim(onnx.load(source))
+
     def search() -> None:
-        model = onnx.load(source)
-        onnx.save(
-            auto_convert_mixed_precision(model, samples[0], is_close, keep_io_types=True), out
-        )
+        onnx.save(auto_convert_mixed_precision(slim, samples[0], is_close, keep_io_types=True), out)
 
     show("convert", timed(ours)[1])
     error = show("AutoCast", timed(autocast)[1])
@@ -81,6 +83,7 @@ def compare(name: str, out: Path) -> None:
 
 def main() -> None:
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:] or MODELS:
             compare(name, Path(folder) / "half.onnx")
