@@ -7,6 +7,7 @@ ONNX Runtime on the float32 model: on the input that the tools saw, and on anoth
 with its defaults, and then with AutoCast's error as its limit. The peers' imports are not timed.
 """
 
+import contextlib
 import logging
 import sys
 import tempfile
@@ -84,7 +85,8 @@ def compare(name: str, out: Path) -> None:
 def main() -> None:
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as folder:
+    # onnxconverter-common leaves a file in the working directory.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in sys.argv[1:] or MODELS:
             compare(name, Path(folder) / "half.onnx")
 

@@ -6,8 +6,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import onnx
+
 from common import ONNXPROBE, Command, measure
 from support.helpers import make_model, node, parse_model, save
+from support.large_models import write_stack
 from support.model_files import calling
 
 LARGE_PRODUCT = """g (float[1] x) => (float[8000,8000] y) {
@@ -15,6 +18,18 @@ LARGE_PRODUCT = """g (float[1] x) => (float[8000,8000] y) {
     square = Expand(x, shape)
     y = MatMul(square, square)
 }"""
+
+
+def faults_everywhere(folder: Path) -> None:
+    for nodes in (1000, 3000, 10000, 30000):
+        right = write_stack(folder / "right.onnx", nodes // 5, 8)
+        model = onnx.load(right)
+        for each in model.graph.node:
+            each.op_type = each.op_type.replace("Tanh", "Softsign")
+        wrong = save(folder / "wrong.onnx", model)
+        check: Command = [ONNXPROBE, "check", wrong, "--against", right, "--search-time", "0"]
+        cost = measure(check, repeat=0, statuses=(1,))
+        print(f"check --against, a fault in every block of {nodes:,} nodes: {cost.seconds:.3g} s")
 
 
 def unfolded_plot(folder: Path) -> None:
@@ -46,5 +61,5 @@ def interruption(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        for job in (unfolded_plot, expansion, interruption):
+        for job in (faults_everywhere, unfolded_plot, expansion, interruption):
             job(Path(name))

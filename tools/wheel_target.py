@@ -152,7 +152,10 @@ class Target:
     def emulator(self, libraries: Path | None = None) -> list[str]:
         """Runs a program of the target on its own glibc, with `libraries` or all of ours."""
         root = self.sysroot
-        search = f"LD_LIBRARY_PATH={root}/lib64:{libraries or self.conda / 'lib'}"
+        # Else QEMU shows this machine's cache, which leads to this machine's glibc.
+        (root / "etc").mkdir(exist_ok=True)
+        (root / "etc/ld.so.cache").touch()
+        search = f"LD_LIBRARY_PATH={libraries or self.conda / 'lib'}"
         return [f"qemu-{self.architecture}", "-L", str(root), "-E", search]
 
     def _build_stb(self) -> None:

@@ -88,6 +88,8 @@ def test_a_wheel_runs_the_readme_s_check_on_the_old_glibc(architecture, demo, tm
     words = shlex.join([*emulator, str(tmp_path / "onnxprobe/onnxprobe-worker")])
     worker.write_text(f"#!/bin/sh\nunset LD_LIBRARY_PATH\nexec {words}\n")
     worker.chmod(0o755)
+    probe = [*emulator, "-E", "LD_TRACE_LOADED_OBJECTS=1", tmp_path / "bin/onnxprobe"]
+    assert "libc.so.6 => /lib64/" in run(*probe)
     command = [*emulator, tmp_path / "bin/onnxprobe", *README_CHECK]
     assert_finds_the_fault(run(*command, status=1, cwd=demo, ONNXPROBE_WORKER=worker))
 

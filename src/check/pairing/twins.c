@@ -340,6 +340,17 @@ static const oxp_value *best_anchor(const sweep *s, const oxp_node *node)
     return best;
 }
 
+static bool reads_unpaired_data(const sweep *s, const oxp_node *node)
+{
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const oxp_value *value = value_behind_no_ops(node->inputs.items[i], &s->current);
+        if (roles_have(&s->c->referee.roles, value, ROLE_DATA) &&
+            !twins_counterpart(s, node->inputs.items[i]))
+            return true;
+    }
+    return false;
+}
+
 oxp_status twins_pair(bool *paired, sweep *s, const oxp_node *node)
 {
     *paired = false;
@@ -359,6 +370,8 @@ oxp_status twins_pair(bool *paired, sweep *s, const oxp_node *node)
         OXP_TRY(sweep_store(s, value, tie->tensor));
         return sweep_join_twin(s, value, tie);
     }
+    if (reads_unpaired_data(s, node))
+        return OXP_OK;
     reader_list *readers;
     OXP_TRY(list_readers(&readers, s, anchor));
     for (size_t k = 0; k < readers->nodes.count; k++) {

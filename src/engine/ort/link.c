@@ -73,7 +73,7 @@ static oxp_status explain_failed_start(oxp_status status, const char *library)
     if (!error_is(status, OXP_E_IO) && !error_is(status, OXP_E_CRASH))
         return status;
     oxp_status explained =
-        library
+        library || error_is(status, OXP_E_CRASH)
             ? error_new(OXP_E_NO_RUNTIME,
                         "ONNX Runtime could not be loaded (%s); " HOW_TO_GET_THE_RUNTIME,
                         oxp_error_message(status))
