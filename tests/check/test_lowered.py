@@ -5,7 +5,7 @@ import pytest
 
 from support.helpers import random_array, run_ort
 from support.quantising import lower
-from support.reports import culprits, noted
+from support.reports import culprits, noted, unchecked
 from support.small_models import named
 
 SIZE = 64
@@ -137,3 +137,48 @@ def test_a_row_that_depends_on_its_batch_gets_a_note(check, tmp_path):
     loud["x"][1] *= 8
     assert noted(check(low, loud))
     assert not noted(check(lower(network(), X, tmp_path, "int4"), loud))
+
+
+def with_float_biases(shifts=(0, 0, 0, 0), gain=1, activation="Relu", quantised=True):
+    """As NNCF writes a file: quantisers before each Gemm, and its bias left in float."""
+    body, constants, x = "", {"zero": np.int8(0), "step": np.float32(0.04)}, "x"
+    for i, shift in enumerate(shifts):
+        w, bias = random_array(SIZE, SIZE, seed=i) / 8, random_array(SIZE, seed=10 + i) / 2
+        constants[f"b{i}"] = bias * np.float32(gain) + shift * random_array(SIZE, seed=20 + i)
+        if quantised:
+            # Its weights have 7 bits, on which no CPU saturates.
+            constants[f"s{i}"] = np.float32(np.abs(w).max() / 63)
+            constants[f"i{i}"] = np.rint(w / constants[f"s{i}"]).astype("i1")
+            body += f" q{i} = QuantizeLinear({x}, step, zero)"
+            body += f" d{i} = DequantizeLinear(q{i}, step, zero)"
+            body += f" w{i} = DequantizeLinear(i{i}, s{i}, zero)"
+            x = f"d{i}"
+        else:
+            constants[f"w{i}"] = w
+        body += f" p{i} = Gemm({x}, w{i}, b{i})  r{i} = {activation if i == 1 else 'Relu'}(p{i})"
+        x = f"r{i}"
+    head = f"g (float[N,{SIZE}] x) => (float[N,{SIZE}] y)"
+    return named(f"{head} {{ {body} y = Neg({x}) }}", constants)
+
+
+def test_the_runtime_may_round_a_float_bias_for_its_integer_kernel(check):
+    check(with_float_biases(), X, against=with_float_biases(quantised=False))
+
+
+def test_corrected_biases_are_left_to_eval_and_all_else_is_compared(check):
+    right, shifts = with_float_biases(quantised=False), [np.float32(0.01)] * 4
+    report = check(with_float_biases(shifts), X, against=right, status=2)
+    assert (report["verdict"], unchecked(report)) == ("incomplete", ["p0", "p1", "p2", "p3"])
+    assert check(right, X, against=with_float_biases(shifts), status=2)["verdict"] == "incomplete"
+    wrong = with_float_biases(shifts, activation="Softplus")
+    assert named_in_reference(check(wrong, X, against=right, status=1)) == [["r1"]]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"shifts": (0, 0.01, 0.01, 0)}, {"shifts": (0.01, 0.01, 0.01, 0.5)}, {"gain": 1.05}],
+    ids=str,
+)
+def test_a_few_shifts_a_large_one_or_a_common_factor_are_no_correction(check, fault):
+    right = with_float_biases(quantised=False)
+    assert check(with_float_biases(**fault), X, against=right, status=1)["blame"] == ["model"]

@@ -1,6 +1,7 @@
 #include "check/limits/envelope.h"
 
 #include "check/limits/emulation.h"
+#include "check/limits/integer_bias.h"
 #include "check/limits/similarity.h"
 #include "check/limits/spread.h"
 #include "tensor/stats.h"
@@ -353,10 +354,34 @@ static oxp_status judge_by_samples(judgement *out, envelope *e, const oxp_value 
     }
 }
 
+/* Replaces a judgement that has failed, if this one passes. */
+static oxp_status judge_with_integer_biases(judgement *out, const envelope *e, oxp_value *value,
+                                            const oxp_tensor *candidate)
+{
+    frame scope = {.outer = e->scope};
+    envelope rounded = {e->referee, e->model, e->window, &scope};
+    judgement other = {0};
+    oxp_status status = integer_biases_round(&scope, &e->window);
+    if (!status && scope.count) {
+        status = envelope_add_targets(&rounded, &value, 1);
+        status = status ? status : envelope_simulate(&rounded);
+        status = status ? status : judge_by_samples(&other, &rounded, value, candidate, NULL);
+    }
+    bool passes = !status && scope.count && judgement_passes(&other);
+    judgement_free(passes ? out : &other);
+    if (passes)
+        *out = other;
+    envelope_free(&rounded);
+    frame_clear(&scope);
+    return status;
+}
+
 oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
                           const oxp_tensor *candidate, const oxp_tensor *alternative)
 {
     OXP_TRY(judge_by_samples(out, e, value, candidate, alternative));
+    if (!judgement_passes(out) && !out->misshapen && e->referee->roles.quantised)
+        OXP_TRY(judge_with_integer_biases(out, e, envelope_find(e, value)->value, candidate));
     if (judgement_passes(out) || out->misshapen || e->model.weights != DT_FLOAT16)
         return OXP_OK;
     /* Tiny weights may have become 0, which errors at random do not cover. */

@@ -1,5 +1,6 @@
 #include "check/precision/restore.h"
 
+#include "check/precision/corrected_biases.h"
 #include "check/precision/rounding.h"
 #include <math.h>
 #include <string.h>
@@ -214,6 +215,8 @@ oxp_status weights_restore(unrounded_model *u, const referee *other, const unrou
         if (!status && u->weights.items[i]->values->count)
             status = restore(&r, u->weights.items[i]);
     }
+    if (!status && !theirs)
+        status = biases_take_back_correction(u, &r.usable);
     originals_free(&r.set);
     return status;
 }

@@ -36,6 +36,7 @@ typedef struct unrounded_model {
     pointer_map weight_of; /* by the copy's values */
     pointer_map clip_of;   /* range_clip, by the copy's nodes */
     VEC(range_clip *) clips;
+    node_list corrected;      /* of the copy: their biases were corrected, and are the originals */
     pointer_map still_rounds; /* nodes of the copy for which no plain operator is known */
     pointer_map origins;      /* from the copy's nodes and values to the file's */
 } unrounded_model;

@@ -6,6 +6,9 @@
 #include "check/sharpness.h"
 #include "model/validate.h"
 
+#define CORRECTED                                                                           \
+    "the quantiser has corrected the biases, so those were not compared; `onnxprobe eval` " \
+    "measures the accuracy"
 #define TUNED                                                                                 \
     "the weights were retrained or tuned, not only rounded, so only the graph was compared; " \
     "`onnxprobe eval` measures the accuracy"
@@ -180,6 +183,16 @@ double reference_work(const checker *c)
     return c->reference ? c->reference->work : 0;
 }
 
+static oxp_status leave_corrected_biases(checker *c, const unrounded_model *u)
+{
+    for (size_t i = 0; u && i < u->corrected.count; i++) {
+        const oxp_node *node = u->file == c->model ? u->corrected.items[i]
+                                                   : c->model->graph->outputs.items[0]->producer;
+        OXP_TRY(node ? coverage_unchecked(c->found, node, CORRECTED) : OXP_OK);
+    }
+    return OXP_OK;
+}
+
 oxp_status reference_conclude(checker *c)
 {
     const reference_state *state = c->reference;
@@ -197,6 +210,8 @@ oxp_status reference_conclude(checker *c)
                                "and no input was found that brings those about",
                 STR_ARG(s->theirs->producer ? node_label(s->theirs->producer) : s->theirs->name)));
     }
+    for (int side = OURS; state && side <= THEIRS; side++)
+        OXP_TRY(leave_corrected_biases(c, state->sides[side].unrounded));
     const unrounded_model *tuned =
         !state || !state->inexact.tuned ? NULL : state->sides[OURS].unrounded;
     for (size_t i = 0; tuned && i < tuned->weights.count; i++) {
