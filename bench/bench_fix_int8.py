@@ -5,7 +5,6 @@
 NNCF quantises each model, and both tools start from that file; the time of quantising is taken off
 NNCF's. Both have one thread and all of the data. `eval` then judges both results on that data, and
 on other samples that neither has seen. A product is in float unless both operands are quantised.
-With NNCF's defaults the classifier loses under 1%, so it gets one scale a weight and no correction.
 """
 
 import logging
@@ -26,11 +25,7 @@ from peers import onnxprobe, timed
 
 # isort: split
 import nncf
-from nncf.quantization.advanced_parameters import (
-    AdvancedAccuracyRestorerParameters,
-    AdvancedQuantizationParameters,
-    QuantizationParameters,
-)
+from nncf.quantization.advanced_parameters import AdvancedAccuracyRestorerParameters
 
 from support import drawn_text
 from support.quantising import float_products
@@ -102,14 +97,7 @@ def compare(name: str, folder: Path) -> None:
         )
 
     calibration = dataset(CALIBRATION_SAMPLES)
-    plainly = AdvancedQuantizationParameters(
-        weights_quantization_params=QuantizationParameters(per_channel=False),
-        disable_bias_correction=True,
-    )
-    settings = plainly if name == "classifier" else None
-    quantised, quantising = timed(
-        lambda: nncf.quantize(model, calibration, advanced_parameters=settings)
-    )
+    quantised, quantising = timed(lambda: nncf.quantize(model, calibration))
     onnx.save(quantised, folder / "int8.onnx")
     show("quantised", folder / "int8.onnx", quantising)
 
@@ -136,7 +124,6 @@ def compare(name: str, folder: Path) -> None:
                 dataset(len(images)),
                 accuracy,
                 max_drop=0.01,
-                advanced_quantization_parameters=settings,
                 advanced_accuracy_restorer_parameters=how,
             )
         )
