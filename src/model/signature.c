@@ -157,11 +157,11 @@ oxp_status node_check_call(const oxp_node *node, const oxp_tensor *const *inputs
     /* An operator that is newer than its node's opset is held to its first version. ONNX Runtime
      * had a LayerNormalization of its own before, which may mix types. */
     const op_row *first = schema_first_row(node->domain, node->op_type);
-    if (!first || first->since <= node->opset || node_is(node, "LayerNormalization"))
+    if (!first || first->since <= node->opset)
         return OXP_OK;
     op_schema schema = schema_of_row(first);
     oxp_node early = *node;
     early.schema = &schema;
     early.opset = first->since;
-    return check_call(&early, inputs);
+    return node_is(node, "LayerNormalization") ? check_arity(&early) : check_call(&early, inputs);
 }

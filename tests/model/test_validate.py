@@ -96,3 +96,10 @@ def test_an_operator_newer_than_its_opset_is_still_held_to_its_rules(call, detai
     model = parse_model(f"g (float[4] x) => (float y) {{ y = {call} }}", opset=13)
     with pytest.raises(onnxprobe.Error, match=detail):
         onnxprobe.run(model, {"x": zeros(4)}, engine="sim")
+
+
+@pytest.mark.parametrize("inputs", [["x"], ["x", "", "x"]])
+def test_a_layer_norm_from_before_opset_17_needs_its_scale(inputs):
+    model = make_model([node("LayerNormalization", inputs, "y")], {"x": [4]}, {"y": [4]}, opset=11)
+    with pytest.raises(onnxprobe.Error, match="input"):
+        onnxprobe.run(onnxprobe.load(model.SerializeToString()), {"x": zeros(4)}, engine="sim")
