@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from support import faults, zoo
-from support.helpers import cli_error, cli_json, parse_model, random_array, save
+from support.helpers import cli_error, cli_json, parse_model, random_array, run_ort, save
 from support.quantising import lowered
 from support.reports import culprits, noted
 from support.small_models import graph
@@ -273,11 +273,25 @@ def test_a_fault_is_still_seen_at_lower_precision(form, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
-def test_seven_bit_weights_pass_in_a_trained_network(form, tmp_path):
-    network = zoo.get("trained_resnet18")
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("trained_resnet18", "QDQ"), ("trained_resnet18", "QOperator"), ("minilm", "float16")],
+)
+def test_an_honest_conversion_of_a_trained_network_passes(name, form, tmp_path):
+    network = zoo.get(name)
     path = save(tmp_path / "low.onnx", lowered(network, form, tmp_path))
     cli_json("check", path, "-i", network.inputs, "--against", network.model, "--search-time", 0)
+
+
+@pytest.mark.slow
+def test_seven_bit_weights_cost_minilm_what_the_runtime_shows(tmp_path):
+    network = zoo.get("minilm")
+    path = save(tmp_path / "low.onnx", lowered(network, "dynamic", tmp_path))
+    inputs = dict(np.load(network.inputs))
+    right, got = (run_ort(file, inputs)["last_hidden_state"] for file in (network.model, path))
+    assert np.linalg.norm(got - right) > 0.4 * np.linalg.norm(right)
+    flags = "-i", network.inputs, "--against", network.model, "--search-time", 0
+    assert cli_json("check", path, *flags, status=1)["blame"] == ["precision"]
 
 
 @pytest.mark.parametrize("form", ["QDQ", "QOperator"])

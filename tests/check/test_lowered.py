@@ -165,6 +165,12 @@ def test_the_runtime_may_round_a_float_bias_for_its_integer_kernel(check):
     check(with_float_biases(), X, against=with_float_biases(quantised=False))
 
 
+def test_a_runtime_that_moves_a_float_bias_by_more_than_that_fails(check):
+    model, moved = (with_float_biases((np.float32(shift), 0)) for shift in (0, 0.003))
+    check(model, X, recording=run_ort(model, X))
+    check(model, X, recording=run_ort(moved, X), status=1)
+
+
 def test_corrected_biases_are_left_to_eval_and_all_else_is_compared(check):
     right, shifts = with_float_biases(quantised=False), [np.float32(0.01)] * 4
     report = check(with_float_biases(shifts), X, against=right, status=2)
