@@ -176,6 +176,10 @@ def test_corrected_biases_are_left_to_eval_and_all_else_is_compared(check):
     report = check(with_float_biases(shifts), X, against=right, status=2)
     assert (report["verdict"], unchecked(report)) == ("incomplete", ["p0", "p1", "p2", "p3"])
     assert check(right, X, against=with_float_biases(shifts), status=2)["verdict"] == "incomplete"
+    echoing = [with_float_biases(quantised=False), with_float_biases(shifts)]
+    for model in echoing:
+        model.graph.output.insert(0, model.graph.input[0])
+    assert check(echoing[0], X, against=echoing[1], status=2)["verdict"] == "incomplete"
     wrong = with_float_biases(shifts, activation="Softplus")
     assert named_in_reference(check(wrong, X, against=right, status=1)) == [["r1"]]
 

@@ -183,14 +183,24 @@ double reference_work(const checker *c)
     return c->reference ? c->reference->work : 0;
 }
 
-static oxp_status leave_corrected_biases(checker *c, const unrounded_model *u)
+/* For what was not compared in the reference, which has no node of ours to be listed under. */
+static oxp_status leave_outputs(checker *c, const char *why)
 {
-    for (size_t i = 0; u && i < u->corrected.count; i++) {
-        const oxp_node *node = u->file == c->model ? u->corrected.items[i]
-                                                   : c->model->graph->outputs.items[0]->producer;
-        OXP_TRY(node ? coverage_unchecked(c->found, node, CORRECTED) : OXP_OK);
-    }
+    const value_list *outputs = &c->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++)
+        OXP_TRY(outputs->items[i]->producer
+                    ? coverage_unchecked(c->found, outputs->items[i]->producer, "%s", why)
+                    : OXP_OK);
     return OXP_OK;
+}
+
+static oxp_status leave_corrected_biases(checker *c, const reference_state *state)
+{
+    const unrounded_model *ours = state->sides[OURS].unrounded,
+                          *theirs = state->sides[THEIRS].unrounded;
+    for (size_t i = 0; ours && i < ours->corrected.count; i++)
+        OXP_TRY(coverage_unchecked(c->found, ours->corrected.items[i], CORRECTED));
+    return theirs && theirs->corrected.count ? leave_outputs(c, CORRECTED) : OXP_OK;
 }
 
 oxp_status reference_conclude(checker *c)
@@ -210,8 +220,7 @@ oxp_status reference_conclude(checker *c)
                                "and no input was found that brings those about",
                 STR_ARG(s->theirs->producer ? node_label(s->theirs->producer) : s->theirs->name)));
     }
-    for (int side = OURS; state && side <= THEIRS; side++)
-        OXP_TRY(leave_corrected_biases(c, state->sides[side].unrounded));
+    OXP_TRY(state ? leave_corrected_biases(c, state) : OXP_OK);
     const unrounded_model *tuned =
         !state || !state->inexact.tuned ? NULL : state->sides[OURS].unrounded;
     for (size_t i = 0; tuned && i < tuned->weights.count; i++) {
@@ -219,10 +228,5 @@ oxp_status reference_conclude(checker *c)
         if (w->state == WEIGHT_TUNED && w->value && w->value->uses.count)
             OXP_TRY(coverage_unchecked(c->found, w->value->uses.items[0].node, TUNED));
     }
-    const value_list *outputs = &c->model->graph->outputs;
-    for (size_t i = 0; state && state->inexact.tuned && !tuned && i < outputs->count; i++)
-        OXP_TRY(outputs->items[i]->producer
-                    ? coverage_unchecked(c->found, outputs->items[i]->producer, TUNED)
-                    : OXP_OK);
-    return OXP_OK;
+    return state && state->inexact.tuned && !tuned ? leave_outputs(c, TUNED) : OXP_OK;
 }
