@@ -32,6 +32,7 @@ struct engine {
     engine_capabilities can;
     arithmetic arithmetic;
     const char *repeated_crash; /* the message of the last crash that came twice, or NULL */
+    size_t plans_ahead;         /* that may still be in the making */
     arena memory;
 };
 

@@ -127,6 +127,29 @@ static bool worth_retrying(const engine *e, const oxp_error *status)
     return message && !(e->repeated_crash && strcmp(message, e->repeated_crash) == 0);
 }
 
+/* A crash or a hang may be that of another plan, which was being made meanwhile. It then does not
+ * count, and this frees it. From the first on, plans are made one at a time. */
+static bool may_be_anothers(engine *e, oxp_status status, bool others)
+{
+    if (!error_is(status, OXP_E_CRASH) && !error_is(status, OXP_E_TIMEOUT))
+        return false;
+    e->can.prepares_ahead = false;
+    e->plans_ahead = 0;
+    if (others) {
+        monitor_warn(e->options.watcher,
+                     "%s; it was making another session too, so each is tried alone",
+                     oxp_error_message(status));
+        oxp_error_free(status);
+    }
+    return others;
+}
+
+static void count_as_made(engine_plan *plan)
+{
+    plan->engine->plans_ahead -= plan->request.ahead && plan->engine->plans_ahead;
+    plan->request.ahead = false;
+}
+
 /* Takes both, and returns the second. */
 static oxp_status after_retry(engine *e, oxp_status first, oxp_status second)
 {
@@ -148,7 +171,14 @@ oxp_status engine_prepare(engine_plan **out, engine *e, const engine_request *re
         return error_memory();
     plan->engine = e;
     plan->request = *request;
+    plan->request.ahead &= e->can.prepares_ahead;
     oxp_status status = e->backend->prepare ? e->backend->prepare(plan, example) : OXP_OK;
+    if (e->backend->prepare && may_be_anothers(e, status, e->plans_ahead)) {
+        plan->request.ahead = false;
+        status = e->backend->prepare(plan, example);
+    }
+    plan->request.ahead &= e->can.prepares_ahead;
+    e->plans_ahead += plan->request.ahead;
     if (e->backend->prepare && worth_retrying(e, status))
         status = after_retry(e, status, e->backend->prepare(plan, example));
     if (status)
@@ -176,7 +206,10 @@ oxp_status engine_plan_run(engine_plan *plan, const frame *inputs, tensor_sink s
     plan->seconds = 0;
     /* A sink may use the engine, and a crash that it passes on has had its second try. */
     watched_sink watched = {sink};
+    count_as_made(plan);
     oxp_status status = e->backend->run(plan, inputs, (tensor_sink){take_watched, &watched});
+    if (!watched.used && may_be_anothers(e, status, e->plans_ahead))
+        status = e->backend->run(plan, inputs, (tensor_sink){take_watched, &watched});
     if (!watched.used && worth_retrying(e, status))
         status = after_retry(e, status, e->backend->run(plan, inputs, sink));
     return status;

@@ -20,6 +20,7 @@ typedef struct engine_capabilities {
     bool shows_inner;         /* any tensor of a window can be asked for */
     bool shows_optimised;     /* it heeds `look_inside` */
     bool names_passes;        /* see engine_passes */
+    bool prepares_ahead;      /* it heeds `ahead` */
     bool runs_are_costly;     /* each takes a second or more: a board, a converter. Spend few */
     bool needs_static_shapes; /* it may turn out to, at a run; it is then given them */
     bool whole_model_only;    /* it runs a model of its own, so only the deployed request means
@@ -89,6 +90,9 @@ typedef struct engine_request {
     bool best_effort;
     /* Results that lie on engine_device are handed over there. */
     bool leaves_on_device;
+    /* The caller has other work before the first run. engine_prepare may then return at once and
+     * leave a refusal to that run. */
+    bool ahead;
 } engine_request;
 
 /* The whole model for its own outputs, as its user would run it. */

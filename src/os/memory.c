@@ -91,6 +91,7 @@ void os_keep_freed_memory(int bytes)
 {
     mallopt(M_MMAP_THRESHOLD, bytes / 2);
     mallopt(M_TRIM_THRESHOLD, bytes);
+    mallopt(M_ARENA_MAX, 1); /* or only the thread that freed it could use it */
 }
 
 void os_return_freed_memory(void)

@@ -158,6 +158,7 @@ static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node
         .seed = rng_mix(rng_mix(sim->seed + node->id) + sim->draws),
         .bounds = hooks &&
                   (hooks->bounds || (hooks->bounds_for && hooks->bounds_for(hooks->context, node))),
+        .audit = hooks && !sim->device ? hooks->audit : NULL,
         .saturates_pairs = hooks && hooks->saturates_pairs,
         .state = &state,
     };

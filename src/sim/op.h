@@ -23,7 +23,8 @@ typedef struct op_call {
     arena *scratch; /* ends with the call */
     uint64_t seed;  /* differs from node to node and from call to call */
     bool bounds;    /* whether scales and leeway are wanted */
-    bool saturates_pairs; /* as in sim_hooks */
+    struct audit *audit;  /* as in sim_hooks */
+    bool saturates_pairs; /* the same */
     bool rounded;         /* set it when the outputs are rounded already, to save a pass */
     size_t terms;         /* set it to the length of the longest sum */
     struct call_state *state;

@@ -13,7 +13,6 @@
 enum {
     PIECE = 512,
     GRAIN = 32 * PIECE,
-    SENSITIVITY_PLACES = 256,
 };
 
 /* Two operands, each rounded to 11 bits. */

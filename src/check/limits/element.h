@@ -5,6 +5,9 @@
 #include "engine/arithmetic.h"
 #include "sim/sim.h"
 
+/* The elements that a sensitivity is taken from. */
+#define SENSITIVITY_PLACES 256
+
 /* What a tensor should be. All pointers are borrowed. */
 typedef struct expectation {
     const oxp_tensor *value;

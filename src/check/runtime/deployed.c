@@ -6,37 +6,57 @@
 
 #include <math.h>
 
+typedef struct deployed_run {
+    engine_request request;
+    value_list draws;
+} deployed_run;
+
 /* Nothing is exposed but random draws, without which nothing after them could be judged. */
-static oxp_status run_deployed(checker *c)
+static oxp_status plan_deployed(deployed_run *out, checker *c)
 {
     const oxp_graph *graph = c->model->graph;
     runtime_state *state = c->runtime;
     value_list wanted = {0};
     for (size_t i = 0; i < graph->outputs.count; i++)
         OXP_TRY(VEC_PUSH(&state->memory, &wanted, graph->outputs.items[i]));
-    value_list draws = {0};
+    *out = (deployed_run){engine_request_deployed(c->model)};
     for (size_t n = 0; n < graph->nodes.count; n++) {
         window alone = window_of_node(graph->nodes.items[n]);
         if (node_is_random(graph->nodes.items[n]))
-            OXP_TRY(window_products(&draws, &c->sample.memory, &alone));
+            OXP_TRY(window_products(&out->draws, &c->sample.memory, &alone));
     }
-    for (size_t i = 0; i < draws.count; i++)
-        if (!draws.items[i]->is_output)
-            OXP_TRY(VEC_PUSH(&state->memory, &wanted, draws.items[i]));
-
-    engine_request request = engine_request_deployed(c->model);
-    request.wanted = wanted.items;
-    request.wanted_count = wanted.count;
-    OXP_TRY(monitor_tick(c->options->watcher, "running the deployed session", 0, 0));
-    if (state->keeps_sessions && !state->deployed)
-        OXP_TRY(engine_prepare(&state->deployed, c->referee.runtime, &request, &c->sample.inputs));
-    tensor_sink sink = frame_sink(&c->sample.candidate);
-    OXP_TRY(state->deployed ? engine_plan_run(state->deployed, &c->sample.inputs, sink)
-                            : engine_run(c->referee.runtime, &request, &c->sample.inputs, sink));
-    for (size_t i = 0; i < draws.count; i++)
-        OXP_TRY(frame_put(&c->referee.draws, draws.items[i],
-                          frame_own(&c->sample.candidate, draws.items[i])));
+    for (size_t i = 0; i < out->draws.count; i++)
+        if (!out->draws.items[i]->is_output)
+            OXP_TRY(VEC_PUSH(&state->memory, &wanted, out->draws.items[i]));
+    out->request.wanted = wanted.items;
+    out->request.wanted_count = wanted.count;
+    /* The replay needs the draws, and nothing else of this run. */
+    out->request.ahead = runtime_works_ahead(c) && !out->draws.count;
     return OXP_OK;
+}
+
+static oxp_status prepare_deployed(checker *c, const deployed_run *run)
+{
+    engine_plan **plan = &c->runtime->deployed;
+    return *plan ? OXP_OK
+                 : engine_prepare(plan, c->referee.runtime, &run->request, &c->sample.inputs);
+}
+
+static oxp_status run_deployed(checker *c, const deployed_run *run)
+{
+    runtime_state *state = c->runtime;
+    OXP_TRY(monitor_tick(c->options->watcher, "running the deployed session", 0, 0));
+    OXP_TRY(prepare_deployed(c, run));
+    oxp_status status =
+        engine_plan_run(state->deployed, &c->sample.inputs, frame_sink(&c->sample.candidate));
+    if (!state->keeps_sessions) {
+        engine_plan_free(state->deployed);
+        state->deployed = NULL;
+    }
+    for (size_t i = 0; !status && i < run->draws.count; i++)
+        status = frame_put(&c->referee.draws, run->draws.items[i],
+                           frame_own(&c->sample.candidate, run->draws.items[i]));
+    return status;
 }
 
 typedef struct deployed_state {
@@ -208,6 +228,29 @@ static oxp_status note_overdraft(checker *c, const footprint *sizes)
                          STR_ARG(node_label(sizes->fullest)), (sizes->least >> 20) + 1);
 }
 
+/* Runs the model as deployed, unless it is `too_large`, and node by node. The caller frees
+ * *failure, which is the runtime's on the first, whatever this returns. */
+static oxp_status run_both_ways(oxp_status *failure, frame *exposed, footprint *sizes, checker *c,
+                                bool too_large)
+{
+    deployed_run run;
+    OXP_TRY(plan_deployed(&run, c));
+    *failure = too_large           ? OXP_OK
+               : run.request.ahead ? prepare_deployed(c, &run)
+                                   : run_deployed(c, &run);
+    if (!*failure || runtime_failed(*failure)) {
+        OXP_TRY(checker_take_engine_arithmetic(c));
+        c->sample.whole.model = c->rounding;
+        OXP_TRY(replay_model(exposed, sizes, c));
+        OXP_TRY(note_overdraft(c, sizes));
+    }
+    if (run.request.ahead && !*failure)
+        *failure = run_deployed(c, &run);
+    oxp_status other = runtime_failed(*failure) ? OXP_OK : *failure;
+    *failure = other ? OXP_OK : *failure;
+    return other;
+}
+
 static oxp_status check_runtime(checker *c, frame *exposed)
 {
     /* A deployed session maps the weights and packs a copy of them. */
@@ -215,15 +258,9 @@ static oxp_status check_runtime(checker *c, frame *exposed)
     size_t first_culprit = c->found->culprits.count;
     bool in_windows = limit && !engine_can(c->referee.runtime).whole_model_only &&
                       graph_weight_bytes(c->model->graph) > limit / 3;
-    oxp_status failure = in_windows ? OXP_OK : run_deployed(c);
-    if (failure && !runtime_failed(failure))
-        return failure;
-    OXP_TRY(checker_take_engine_arithmetic(c));
-    c->sample.whole.model = c->rounding;
-    footprint sizes;
-    oxp_status status = replay_model(exposed, &sizes, c);
-    if (!status)
-        status = note_overdraft(c, &sizes);
+    footprint sizes = {0};
+    oxp_status failure = OXP_OK;
+    oxp_status status = run_both_ways(&failure, exposed, &sizes, c, in_windows);
     bool late =
         error_is(failure, OXP_E_TIMEOUT) && !c->sample.stopped && !c->runtime->incomplete_run;
     if (status || late)

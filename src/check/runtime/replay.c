@@ -21,12 +21,14 @@ typedef struct replay {
     frame seen;  /* the runtime's tensors that are still needed */
     frame clean; /* the same for the whole simulation */
     pointer_map last_reader;
-    size_t next;      /* the first node that is not done */
-    size_t largest;   /* bytes, of the tensors seen lately */
-    footprint *sizes; /* NULL in a body */
-    size_t held;      /* bytes in `seen` */
+    size_t next;        /* the first node that is not done */
+    size_t largest;     /* bytes, of the tensors seen lately */
+    footprint *sizes;   /* NULL in a body */
+    size_t held;        /* bytes in `seen` */
+    size_t carried;     /* those of them that came from earlier windows */
+    window ahead;       /* the part that will probably come next */
+    engine_plan *ready; /* its session, or NULL */
     size_t faults;
-    size_t carried; /* those of them that came from earlier windows */
     arena memory;
 } replay;
 
@@ -91,7 +93,6 @@ static oxp_status look_at_outputs(replay *r, const oxp_node *node)
         if (!tensor)
             continue;
         made += tensor_bytes(tensor);
-        r->largest = MAX(r->largest, tensor_bytes(tensor));
         OXP_TRY(checker_declared_type(r->c, value, tensor));
         if (!findings_accuse(r->c->found, node))
             OXP_TRY(declared_shape_review(r->c, value, tensor));
@@ -107,19 +108,76 @@ static oxp_status look_at_outputs(replay *r, const oxp_node *node)
     return OXP_OK;
 }
 
+static void note_largest(replay *r, const window *part)
+{
+    r->largest /= 2;
+    for (size_t n = 0; n < part->count; n++)
+        for (size_t i = 0; i < part->nodes[n]->outputs.count; i++) {
+            const oxp_tensor *tensor = frame_own(&r->seen, node_output(part->nodes[n], i));
+            r->largest = MAX(r->largest, tensor ? tensor_bytes(tensor) : 0);
+        }
+}
+
+/* The sizes of tensors are not known before they are made; those before them are the best guess. */
+static window part_from(const replay *r, const oxp_graph *graph, size_t first)
+{
+    size_t limit = r->c->options->max_memory, bytes = 0;
+    size_t room = limit ? MIN(limit / 8, WINDOW_BYTES) : WINDOW_BYTES;
+    size_t most = limit ? FRUGAL_NODES : WINDOW_NODES;
+    if (runtime_is_costly(r->c)) {
+        room = limit ? MIN(limit / 8, COSTLY_WINDOW_BYTES) : COSTLY_WINDOW_BYTES;
+        most = limit ? most : SIZE_MAX;
+    }
+    window part = {graph, graph->nodes.items + first, 0};
+    if (engine_can(r->c->referee.runtime).whole_model_only)
+        return (window){graph, part.nodes, graph->nodes.count - first};
+    while (first + part.count < graph->nodes.count) {
+        const oxp_node *node = part.nodes[part.count++];
+        if (roles_computes(&r->c->referee.roles, node))
+            bytes += r->largest / 2;
+        bytes += node_weight_bytes(node);
+        if (r->main ? bytes >= room || part.count == most || node_is_random(node)
+                    : limit && bytes >= room)
+            break;
+    }
+    return part;
+}
+
+/* Lets the runtime make the next part's session while this one is judged. */
+static oxp_status look_ahead(replay *r, const window *part)
+{
+    size_t first = part->nodes[part->count - 1]->order + 1;
+    if (!r->main || first == part->graph->nodes.count || !runtime_works_ahead(r->c))
+        return OXP_OK;
+    r->ahead = part_from(r, part->graph, first);
+    value_list wanted = {0};
+    OXP_TRY(exposed_values(&wanted, &r->memory, &r->ahead));
+    engine_request request = {r->ahead, wanted.items, wanted.count, .ahead = true};
+    oxp_status status = engine_prepare(&r->ready, r->c->referee.runtime, &request, &r->seen);
+    if (!runtime_failed(status))
+        return status;
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
 static oxp_status run_part(replay *r, const window *part)
 {
     checker *c = r->c;
     bool recurs = r->main ? c->runtime->keeps_sessions : part->count == part->graph->nodes.count;
-    return recurs ? runtime_run_kept(&r->seen, c, part)
-                  : run_exposed(&r->seen, c->referee.runtime, part, &r->seen);
+    bool foreseen = r->ready && r->ahead.nodes == part->nodes && r->ahead.count == part->count;
+    oxp_status status = foreseen ? engine_plan_run(r->ready, &r->seen, frame_sink(&r->seen))
+                        : recurs ? runtime_run_kept(&r->seen, c, part)
+                                 : run_exposed(&r->seen, c->referee.runtime, part, &r->seen);
+    engine_plan_free(r->ready);
+    r->ready = NULL;
+    return status;
 }
 
 static oxp_status replay_opaque_part(replay *r, window part)
 {
     replay_result result = {0};
     OXP_TRY(opaque_replay(&result, r->c, &part, &r->seen));
-    r->largest /= 2;
+    note_largest(r, &part);
     for (size_t i = 0; i < part.count; i++)
         OXP_TRY(look_at_outputs(r, part.nodes[i]));
     r->faults += result.faults;
@@ -139,7 +197,8 @@ static oxp_status replay_part(replay *r, window part)
     }
     if (failure && !runtime_failed(failure))
         return failure;
-    r->largest /= 2;
+    note_largest(r, &part);
+    OXP_TRY(failure ? OXP_OK : look_ahead(r, &part));
     replay_result result = {0};
     size_t done = 0;
     for (; done < part.count && !result.cut; done++) {
@@ -153,33 +212,10 @@ static oxp_status replay_part(replay *r, window part)
                              part.graph->nodes.count));
     }
     part.count = done;
+    if (result.cut)
+        r->ahead.count = 0; /* one of its inputs was replaced */
     r->faults += result.faults;
     return finish_part(r, &part);
-}
-
-/* The sizes of tensors are not known before they are made; those before them are the best guess. */
-static window next_part(const replay *r, const oxp_graph *graph)
-{
-    size_t limit = r->c->options->max_memory, bytes = 0;
-    size_t room = limit ? MIN(limit / 8, WINDOW_BYTES) : WINDOW_BYTES;
-    size_t most = limit ? FRUGAL_NODES : WINDOW_NODES;
-    if (runtime_is_costly(r->c)) {
-        room = limit ? MIN(limit / 8, COSTLY_WINDOW_BYTES) : COSTLY_WINDOW_BYTES;
-        most = limit ? most : SIZE_MAX;
-    }
-    window part = {graph, graph->nodes.items + r->next, 0};
-    if (engine_can(r->c->referee.runtime).whole_model_only)
-        return (window){graph, part.nodes, graph->nodes.count - r->next};
-    while (r->next + part.count < graph->nodes.count) {
-        const oxp_node *node = part.nodes[part.count++];
-        if (roles_computes(&r->c->referee.roles, node))
-            bytes += r->largest / 2;
-        bytes += node_weight_bytes(node);
-        if (r->main ? bytes >= room || part.count == most || node_is_random(node)
-                    : limit && bytes >= room)
-            break;
-    }
-    return part;
 }
 
 static oxp_status replay_graph(replay *r, const oxp_graph *graph)
@@ -191,12 +227,13 @@ static oxp_status replay_graph(replay *r, const oxp_graph *graph)
                 OXP_TRY(pointer_put(&r->memory, &r->last_reader, node_read(node, i), node));
     }
     while (r->next < graph->nodes.count && !r->c->sample.stopped)
-        OXP_TRY(replay_part(r, next_part(r, graph)));
+        OXP_TRY(replay_part(r, part_from(r, graph, r->next)));
     return OXP_OK;
 }
 
 static void replay_free(replay *r)
 {
+    engine_plan_free(r->ready);
     frame_clear(&r->seen);
     frame_clear(&r->clean);
     arena_free(&r->memory);

@@ -5,6 +5,7 @@
 #include "check/explain/describe.h"
 #include "check/explain/picture.h"
 #include "check/explain/saturation.h"
+#include "check/limits/audited.h"
 #include "check/limits/emulation.h"
 #include "check/runtime/long_loop.h"
 #include "check/runtime/minimise.h"
@@ -255,15 +256,38 @@ static oxp_status judge_outputs(bool *cut, replayed_node *t)
 }
 
 static oxp_status simulate(node_result *out, replay_result *result, checker *c,
-                           const oxp_node *node, const frame *seen)
+                           const oxp_node *node, const frame *seen, audit *claim)
 {
     body_replay bodies = {c};
-    sim_hooks hooks = {.bounds = true, .run_body = replay_body, .context = &bodies};
+    sim_hooks hooks = {.bounds = true, .run_body = replay_body, .context = &bodies, .audit = claim};
     if (runtime_is_opaque(c))
         hooks.run_body = NULL; /* each trip would need a conversion of its own */
     oxp_status status = sim_run_node(out, c->referee.sim, node, seen, &hooks);
     result->faults += bodies.faults;
     return status;
+}
+
+/* Leaves t->simulated empty if an audit has shown the node right. A picture needs every element. */
+static oxp_status simulate_or_audit(replayed_node *t)
+{
+    checker *c = t->c;
+    const oxp_value *value = node_output(t->node, 0);
+    audited a;
+    audit *claim = c->found->wants_pictures
+                       ? NULL
+                       : audited_start(&a, t->node, frame_own(t->seen, value), &c->rounding);
+    OXP_TRY(simulate(&t->simulated, t->result, c, t->node, t->seen, claim));
+    if (!claim || !claim->exact)
+        return OXP_OK;
+    bool passes;
+    judgement j;
+    expectation expected = expected_of(t, 0);
+    oxp_status status = audited_judge(&passes, &j, &a, &expected);
+    node_result_free(&t->simulated);
+    OXP_TRY(status);
+    layer_finding *layer;
+    return passes ? checker_layer(&layer, c, LINK, value, &j)
+                  : simulate(&t->simulated, t->result, c, t->node, t->seen, NULL);
 }
 
 oxp_status replay_node(replay_result *out, checker *c, const oxp_node *node, frame *seen)
@@ -274,14 +298,14 @@ oxp_status replay_node(replay_result *out, checker *c, const oxp_node *node, fra
         return OXP_OK;
     }
     replayed_node t = {.c = c, .node = node, .seen = seen, .result = out};
-    oxp_status status = simulate(&t.simulated, out, c, node, seen);
+    oxp_status status = simulate_or_audit(&t);
     if (status && c->sample.stopped && simulator_declined(status)) {
         oxp_error_free(status);
         return OXP_OK;
     }
     if (status)
         return checker_declined(c, node, seen, status, true);
-    status = judge_outputs(&out->cut, &t);
+    status = t.simulated.count ? judge_outputs(&out->cut, &t) : OXP_OK;
     coverage_checked(c->found, node);
     node_result_free(&t.simulated);
     envelope_free(&t.around);
@@ -316,7 +340,7 @@ static oxp_status settle_failure(replay_result *out, checker *c, const oxp_node 
         return OXP_OK;
     replay_result inside = {0};
     double started = clock_seconds();
-    oxp_status declined = simulate(right, &inside, c, node, seen);
+    oxp_status declined = simulate(right, &inside, c, node, seen, NULL);
     out->faults += inside.faults;
     if (c->sample.stopped && simulator_declined(declined)) {
         oxp_error_free(declined);

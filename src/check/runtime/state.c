@@ -24,6 +24,12 @@ oxp_status runtime_open(checker *c)
     return OXP_OK;
 }
 
+bool runtime_works_ahead(const checker *c)
+{
+    return !c->runtime->keeps_sessions && !c->options->max_memory &&
+           engine_can(c->referee.runtime).prepares_ahead;
+}
+
 static void drop_sessions(runtime_state *state)
 {
     for (size_t i = 0; i < state->sessions.count; i++)

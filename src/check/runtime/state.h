@@ -56,6 +56,8 @@ typedef struct runtime_state {
     arena memory;
 } runtime_state;
 
+/* Whether sessions are made while the simulator works. Those that are kept take little time. */
+bool runtime_works_ahead(const checker *c);
 /* As run_exposed, from and into `seen`, on a session that is kept for the next time. */
 OXP_CHECKED oxp_status runtime_run_kept(frame *seen, checker *c, const window *w);
 /* Drops what belongs to the present sample. */

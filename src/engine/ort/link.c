@@ -2,6 +2,7 @@
 #include "base/spill.h"
 #include "engine/ort/locate.h"
 #include "os/path.h"
+#include "os/thread.h"
 #include <string.h>
 
 #define SYSTEM_LIBRARY "libonnxruntime.so.1"
@@ -115,6 +116,11 @@ oxp_status ort_link_open(ort_engine *e)
         OXP_TRY(make_absolute(&options->custom_ops.items[i], memory, "ort-custom-ops"));
     OXP_TRY(locate_runtime(&found, memory, options->library));
     OXP_TRY(locate_worker(&e->program, memory));
+    /* Only the runtime's own CPU code is known to bear several sessions being made at once. */
+    size_t threads = e->common.options.threads;
+    e->common.can.prepares_ahead = (threads ? threads : cpu_count()) > 1 && !options->provider &&
+                                   !options->plugin && !options->custom_ops.count &&
+                                   !spill_keeps_budget();
     oxp_status status = greet(e, found.library ? found.library : SYSTEM_LIBRARY);
     if (error_is(status, OXP_E_IO) && e->process.generation > 0 && found.bundled) {
         if (found.library)

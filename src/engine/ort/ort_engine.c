@@ -12,6 +12,7 @@ typedef struct ort_plan {
     value_list passed;  /* wanted, but not produced */
     int64_t session;
     uint64_t generation; /* of the worker that holds the session; 0 when there is none */
+    bool in_the_making;  /* the worker has only begun it */
     bool typed_outputs;  /* the runtime could not infer them all */
     buffer request, reply;
 } ort_plan;
@@ -129,7 +130,8 @@ static oxp_status try_session(ort_plan *plan, const frame *example, bool weights
     if (plan->fetched.count == 0)
         return OXP_OK;
     OXP_TRY(window_to_proto(&plan->proto, &request->window, &options));
-    OXP_TRY(ort_link_begin(e, &plan->request, ASK_PREPARE));
+    plan->in_the_making = request->ahead && !request->look_inside;
+    OXP_TRY(ort_link_begin(e, &plan->request, plan->in_the_making ? ASK_BEGIN : ASK_PREPARE));
     put_settings(&plan->request, plan, &candidates);
     oxp_status status =
         ort_link_prepare(e, &plan->reply, &plan->request, buffer_str(&plan->proto.bytes));
@@ -268,9 +270,26 @@ static oxp_status fetch(ort_plan *plan, const frame *inputs, tensor_sink sink)
     return status;
 }
 
+/* A session that was refused is made again, since prepare_plan may know a way round. */
+static oxp_status await_session(ort_plan *plan)
+{
+    ort_engine *e = engine_of(plan);
+    plan->in_the_making = false;
+    OXP_TRY(ort_link_begin(e, &plan->request, ASK_AWAIT));
+    wire_put_int(&plan->request, REQUEST_SESSION, plan->session);
+    oxp_status status = ort_link_ask(e, &plan->reply, &plan->request);
+    plan->generation = status ? 0 : plan->generation;
+    if (!error_is(status, OXP_E_RUNTIME))
+        return in_context(status, plan, "refused the model");
+    oxp_error_free(status);
+    return OXP_OK;
+}
+
 static oxp_status run_plan(engine_plan *common, const frame *inputs, tensor_sink sink)
 {
     ort_plan *plan = (ort_plan *)common;
+    if (has_session(plan) && plan->in_the_making)
+        OXP_TRY(await_session(plan));
     if (!has_session(plan) || !window_proto_takes(&plan->proto, inputs))
         OXP_TRY(prepare_plan(common, inputs));
     if (plan->fetched.count > 0)

@@ -8,7 +8,7 @@
 #include "model/fields.h"
 #include "tensor/tensor.h"
 
-#define PROTOCOL_VERSION 3
+#define PROTOCOL_VERSION 4
 
 /* The worker's file descriptors, after the three standard ones. */
 enum {
@@ -29,6 +29,8 @@ typedef enum request_kind {
     ASK_PREPARE,
     ASK_RUN,
     ASK_CLOSE,
+    ASK_BEGIN, /* as ASK_PREPARE, but the reply comes at once, and the session is made meanwhile */
+    ASK_AWAIT, /* replies when that session is made, or with the error */
 } request_kind;
 
 enum {
@@ -50,7 +52,7 @@ enum {
     REQUEST_LOG,
     REQUEST_LOOK_INSIDE,
     REQUEST_CANDIDATE, /* repeated: names to expose if they survive the optimiser */
-    /* ASK_RUN and ASK_CLOSE */
+    /* ASK_RUN, ASK_CLOSE and ASK_AWAIT */
     REQUEST_SESSION,
     REQUEST_FEED_NAME, /* repeated, each before its value */
     REQUEST_FEED,

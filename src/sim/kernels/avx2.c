@@ -6,6 +6,9 @@
 
 #define KERNEL __attribute__((target("avx2,fma")))
 #define MULTIPLY_ADD(a, b, c) fma(a, b, c)
+#define FLOATS_MULTIPLY_ADD(a, b, c) _mm256_fmadd_ps(a, b, c)
+#define FLOAT_LANES 8
+#define DRAFT_PART_ROWS 4
 #define TILE_ROWS 4
 #define TILE_VECTORS 3
 #define TILE_COLUMNS 12

@@ -8,6 +8,9 @@
 #define INLINED KERNEL static inline __attribute__((always_inline))
 #define MULTIPLY_ADD(a, b, c) fma(a, b, c)
 #define MASKED_COPIES
+#define FLOATS_MULTIPLY_ADD(a, b, c) _mm512_fmadd_ps(a, b, c)
+#define FLOAT_LANES 16
+#define DRAFT_PART_ROWS 8
 #define TILE_ROWS 8
 #define TILE_VECTORS 3
 #define TILE_COLUMNS 24
@@ -180,6 +183,22 @@ KERNEL static void copy_runs_masked(double *out, const double *in, const copy_ru
         copy_runs_stepping(out, in, runs, count, 2);
     else
         copy_runs(out, in, runs, count, step);
+}
+
+KERNEL static void copy_float_runs(float *out, const loose_float *in, const copy_run *runs,
+                                   size_t count, size_t step)
+{
+    for (size_t r = 0; r < count; r++) {
+        const copy_run run = runs[r];
+        for (size_t i = 0; (step == 1 || run.from < 0) && i < run.count; i += FLOAT_LANES) {
+            __mmask16 lanes = (__mmask16)_bzhi_u32(~0U, run.count - i);
+            __m512 values = run.from < 0 ? _mm512_setzero_ps()
+                                         : _mm512_maskz_loadu_ps(lanes, in + run.from + i);
+            _mm512_mask_storeu_ps(out + run.to + i, lanes, values);
+        }
+        for (size_t i = 0; step != 1 && run.from >= 0 && i < run.count; i++)
+            out[run.to + i] = in[run.from + i * step];
+    }
 }
 
 KERNEL static void stencil(double *out, const double *in, size_t count, const size_t *offsets,

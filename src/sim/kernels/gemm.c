@@ -6,7 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-#define BLOCK_ROWS 2048
 /* Multiply-adds for each thread between two looks at the watcher: about a tenth of a second. */
 #define WAVE_WORK 0x1p31
 #define MOST_LINES (MAX_TILE_ROWS * ((BLOCK_DEPTH + MAX_BLOCK_COLUMNS) * 8 / CACHE_LINE + 2))
@@ -300,23 +299,34 @@ static void make_blocks(void *context, size_t begin, size_t end, size_t worker)
     }
 }
 
-static oxp_status make_all_blocks(plan *pl, thread_pool *pool, double work, const monitor *watcher)
+static double work_of(const product *p)
 {
-    size_t blocks = pl->p->batches * pl->row_blocks * pl->column_blocks;
-    double each = fmin(ceil((double)blocks * WAVE_WORK / fmax(work, 1)), (double)blocks);
-    size_t wave = (size_t)each * pool_size(pool);
-    for (pl->first_block = 0; pl->first_block < blocks; pl->first_block += wave) {
-        if (pl->first_block > 0)
-            OXP_TRY(monitor_tick(watcher, NULL, 0, 0));
-        pool_for(pool, MIN(wave, blocks - pl->first_block), 1, make_blocks, pl);
+    return (double)(p->batches * p->m * p->n) * (double)p->k;
+}
+
+oxp_status run_in_waves(const cpu *on, const product *p, size_t parts, size_t *first,
+                        pool_task task, void *context)
+{
+    double each = fmin(ceil((double)parts * WAVE_WORK / fmax(work_of(p), 1)), (double)parts);
+    size_t wave = (size_t)each * pool_size(on->pool);
+    for (*first = 0; *first < parts; *first += wave) {
+        if (*first > 0)
+            OXP_TRY(monitor_tick(on->watcher, NULL, 0, 0));
+        pool_for(on->pool, MIN(wave, parts - *first), 1, task, context);
     }
     return OXP_OK;
 }
 
+static oxp_status make_all_blocks(plan *pl, const cpu *on)
+{
+    size_t blocks = pl->p->batches * pl->row_blocks * pl->column_blocks;
+    return run_in_waves(on, pl->p, blocks, &pl->first_block, make_blocks, pl);
+}
+
 oxp_status packed_product(const cpu *on, const product *p)
 {
-    double work = (double)(p->batches * p->m * p->n) * (double)p->k;
-    thread_pool *pool = work < 2 * WORTH_A_THREAD ? NULL : on->pool;
+    thread_pool *pool = work_of(p) < 2 * WORTH_A_THREAD ? NULL : on->pool;
+    const cpu used = {on->kernels, pool, on->cache, on->watcher};
     plan pl = {.kernels = on->kernels, .p = p, .row_blocks = 1, .column_blocks = 1};
     choose_blocks(&pl, pool_size(pool));
     pl.depth = round_up(divide_up(p->k, divide_up(p->k, BLOCK_DEPTH)), 16);
@@ -327,10 +337,10 @@ oxp_status packed_product(const cpu *on, const product *p)
     block *scratch;
     OXP_TRY(block_new(&scratch, on->cache, pool_size(pool) * pl.worker_doubles * sizeof(double)));
     pl.scratch = scratch->data;
-    oxp_status status = make_all_blocks(&pl, pool, work, on->watcher);
+    oxp_status status = make_all_blocks(&pl, &used);
     pl.absolute = atomic_load(&pl.out_of_range);
     if (!status && pl.absolute)
-        status = make_all_blocks(&pl, pool, work, on->watcher);
+        status = make_all_blocks(&pl, &used);
     block_unref(scratch);
     return status;
 }

@@ -16,6 +16,13 @@ typedef struct cpu {
 
 /* Below so many multiply-adds, waking another thread costs more than it saves. */
 #define WORTH_A_THREAD 65536
+/* The most rows that pass over one packing of the right operand. */
+#define BLOCK_ROWS 2048
+
+/* Runs `task` on the equal parts of a product, and looks at the watcher between waves of them. The
+ * task counts from *first. */
+OXP_CHECKED oxp_status run_in_waves(const cpu *on, const product *p, size_t parts, size_t *first,
+                                    pool_task task, void *context);
 
 /* Picks among the three below. */
 OXP_CHECKED oxp_status cpu_product(const cpu *on, const product *p);

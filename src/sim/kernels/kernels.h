@@ -53,12 +53,28 @@ typedef struct copy_run {
 typedef float loose_float __attribute__((aligned(1), may_alias));
 typedef double loose_double __attribute__((aligned(1), may_alias));
 
+#define DRAFT_ROWS 8
+#define DRAFT_COLUMNS 48
+#define DRAFT_RUNS 8
+
+/* A tile of a product in float32, over its whole depth, whose rounding is bounded. It adds `run`
+ * terms at a time, then DRAFT_RUNS such sums, and the rest in float64. */
+typedef struct draft_tile {
+    const loose_float *a[DRAFT_ROWS];
+    const float *b; /* `depth` rows of DRAFT_COLUMNS, aligned to a vector */
+    size_t columns, depth, run;
+    /* It adds to both; to the second the absolute value of each run's sum. */
+    _Alignas(CACHE_LINE) double sums[DRAFT_ROWS][DRAFT_COLUMNS];
+    _Alignas(CACHE_LINE) float sizes[DRAFT_ROWS][DRAFT_COLUMNS];
+} draft_tile;
+
 typedef struct kernel_set {
     cpu_tier tier;
     size_t tile_rows, tile_columns;
     size_t block_columns; /* of a packed right operand that stays in the second-level cache */
     void (*tile)(const tile *t);
     void (*rough_tile)(const rough_tile *t);
+    void (*draft_tile)(draft_tile *t);
 
     void (*widen_float32)(double *out, const loose_float *in, size_t count);
     /* Each deals one row out to panels of tile_columns, and fills up the last with zeros. */
@@ -66,6 +82,8 @@ typedef struct kernel_set {
     void (*deal_float64)(double *out, size_t panel_stride, const loose_double *in, size_t count);
     void (*copy_runs)(double *out, const double *in, const copy_run *runs, size_t count,
                       size_t step);
+    void (*copy_float_runs)(float *out, const loose_float *in, const copy_run *runs, size_t count,
+                            size_t step);
     /* Absolute values in float32, of a row and of two panels side by side. False when one is so
      * large or small that a rough tile could overflow or underflow, or is NaN. */
     bool (*roughen_row)(float *out, const double *in, size_t count);

@@ -4,7 +4,7 @@
 #ifndef OXP_SIM_KERNELS_LOOPS_H
 #define OXP_SIM_KERNELS_LOOPS_H
 
-#include "sim/kernels/kernels.h"
+#include "sim/kernels/draft.h"
 #include <math.h>
 #include <string.h>
 
@@ -140,6 +140,19 @@ KERNEL static void deal_float64(double *restrict out, size_t panel_stride,
     for (size_t i = 0; count && i < TILE_COLUMNS; i++)
         out[i] = i < count ? in[i] : 0;
 }
+
+KERNEL static void copy_float_runs(float *restrict out, const loose_float *restrict in,
+                                   const copy_run *runs, size_t count, size_t step)
+{
+    for (const copy_run *run = runs; run < runs + count; run++) {
+        if (run->from < 0)
+            memset(out + run->to, 0, run->count * sizeof *out);
+        else if (step == 1)
+            memcpy(out + run->to, in + run->from, run->count * sizeof *out);
+        for (size_t i = 0; run->from >= 0 && step != 1 && i < run->count; i++)
+            out[run->to + i] = in[run->from + i * step];
+    }
+}
 #endif
 
 KERNEL static void copy_runs(double *restrict out, const double *restrict in, const copy_run *runs,
@@ -156,6 +169,6 @@ KERNEL static void copy_runs(double *restrict out, const double *restrict in, co
     .roughen_row = roughen_row, .roughen_panels = roughen_panels, .sum = sum, .dot = dot, \
     .max = maximum, .add_multiple = add_multiple, .deal_float32 = deal_float32,           \
     .deal_float64 = deal_float64, .exp = exp_all, .erf = erf_all, .tanh = tanh_all,       \
-    .sigmoid = sigmoid_all
+    .sigmoid = sigmoid_all, .draft_tile = draft, .copy_float_runs = copy_float_runs
 
 #endif

@@ -6,6 +6,9 @@
 
 #define KERNEL
 #define MULTIPLY_ADD(a, b, c) fma(a, b, c)
+#define FLOATS_MULTIPLY_ADD(a, b, c) vfmaq_f32(c, a, b)
+#define FLOAT_LANES 4
+#define DRAFT_PART_ROWS 8
 #define TILE_ROWS 4
 #define TILE_VECTORS 6
 #define TILE_COLUMNS 12

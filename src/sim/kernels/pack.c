@@ -10,11 +10,6 @@ static bool holds_doubles(const matrix *m)
                                 : m->type == DT_FLOAT64;
 }
 
-static bool holds_floats(const matrix *m)
-{
-    return m->form == FORM_STORED && m->type == DT_FLOAT32;
-}
-
 size_t matrix_element_size(const matrix *m)
 {
     return m->form == FORM_WIDE ? sizeof(double) : dtype_bits(m->type) / 8;
@@ -178,31 +173,89 @@ static void list_runs(run_list *list, const sliding *s, size_t tap_index, matrix
         add_run(list, -1, list->width - list->column);
 }
 
-static void pack_patches(double *out, size_t panel_stride, const kernel_set *kernels,
-                         const product *p, matrix_part part)
+/* `list` has its width and its panel_stride. An image of stored floats is packed as floats. */
+static void pack_patches(void *out, run_list *list, const kernel_set *kernels, const product *p,
+                         matrix_part part)
 {
     const sliding *s = p->patches;
-    const double *image = (const double *)p->b.data + layout_start(&p->b.at, part.batch);
-    size_t taps = s->kernel_count;
-    run_list list;
-    list.width = kernels->tile_columns;
-    list.panel_stride = panel_stride;
-    list.step = s->axes[s->rank - 1].stride;
+    size_t taps = s->kernel_count, image = layout_start(&p->b.at, part.batch);
+    list->step = s->axes[s->rank - 1].stride;
     for (size_t first = 0; first < MIN(taps, part.rows); first++) {
-        list_runs(&list, s, (part.row + first) % taps, part);
-        const double *channel = image + (part.row + first) / taps * s->input_count;
-        for (size_t r = first; r < part.rows; r += taps, channel += s->input_count)
-            kernels->copy_runs(out + r * list.width, channel, list.runs, list.count, list.step);
+        list_runs(list, s, (part.row + first) % taps, part);
+        size_t channel = image + (part.row + first) / taps * s->input_count;
+        for (size_t r = first; r < part.rows; r += taps, channel += s->input_count) {
+            if (holds_floats(&p->b))
+                kernels->copy_float_runs((float *)out + r * list->width,
+                                         (const loose_float *)p->b.data + channel, list->runs,
+                                         list->count, list->step);
+            else
+                kernels->copy_runs((double *)out + r * list->width,
+                                   (const double *)p->b.data + channel, list->runs, list->count,
+                                   list->step);
+        }
     }
+}
+
+static void start_runs(run_list *list, size_t width, size_t panel_stride)
+{
+    list->width = width;
+    list->panel_stride = panel_stride;
+    list->step = 1;
+    list->count = list->panel = list->column = 0;
 }
 
 void pack_right(double *out, size_t panel_stride, const kernel_set *kernels, const product *p,
                 matrix_part part)
 {
+    run_list list;
+    start_runs(&list, kernels->tile_columns, panel_stride);
     if (p->patches)
-        pack_patches(out, panel_stride, kernels, p, part);
+        pack_patches(out, &list, kernels, p, part);
     else if (p->b.at.row_stride == 1 && p->b.at.column_stride != 1)
         pack_by_columns(out, panel_stride, kernels, &p->b, part);
     else
         pack_by_rows(out, panel_stride, kernels, &p->b, part);
+}
+
+/* In pieces, so that the rows that are written stay in the cache. */
+static void pack_float_columns(float *out, size_t panel_stride, const matrix *b, matrix_part part)
+{
+    enum {
+        PIECE = 128
+    };
+    const loose_float *corner = (const loose_float *)b->data + matrix_corner(b, part);
+    for (size_t panel = 0; panel < part.columns; panel += DRAFT_COLUMNS, out += panel_stride) {
+        for (size_t first = 0; first < part.rows; first += PIECE) {
+            for (size_t j = 0; j < DRAFT_COLUMNS; j++) {
+                bool inside = panel + j < part.columns;
+                const loose_float *column = corner + (inside ? panel + j : 0) * b->at.column_stride;
+                for (size_t r = first; r < MIN(first + PIECE, part.rows); r++)
+                    out[r * DRAFT_COLUMNS + j] = inside ? column[r * b->at.row_stride] : 0;
+            }
+        }
+    }
+}
+
+void pack_floats(float *out, size_t panel_stride, const kernel_set *kernels, const product *p,
+                 matrix_part part)
+{
+    run_list list;
+    start_runs(&list, DRAFT_COLUMNS, panel_stride);
+    if (p->patches) {
+        pack_patches(out, &list, kernels, p, part);
+        return;
+    }
+    if (p->b.at.column_stride != 1) {
+        pack_float_columns(out, panel_stride, &p->b, part);
+        return;
+    }
+    add_run(&list, 0, part.columns);
+    add_run(&list, -1, list.column ? DRAFT_COLUMNS - list.column : 0);
+    size_t index = matrix_corner(&p->b, part);
+    for (size_t r = 0; r < part.rows; r++, index += p->b.at.row_stride) {
+        if (r + 2 * ROWS_AHEAD < part.rows)
+            prefetch_row(&p->b, index + 2 * ROWS_AHEAD * p->b.at.row_stride, part.columns);
+        kernels->copy_float_runs(out + r * DRAFT_COLUMNS, (const loose_float *)p->b.data + index,
+                                 list.runs, list.count, 1);
+    }
 }

@@ -19,6 +19,11 @@ static inline size_t matrix_corner(const matrix *m, matrix_part part)
            part.column * m->at.column_stride;
 }
 
+static inline bool holds_floats(const matrix *m)
+{
+    return m->form == FORM_STORED && m->type == DT_FLOAT32;
+}
+
 /* The elements `index`, `index + stride`, ... of the matrix's array. */
 void matrix_read(double *out, const kernel_set *kernels, const matrix *m, size_t index,
                  size_t stride, size_t count);
@@ -33,5 +38,8 @@ void pack_left(double *out, const kernel_set *kernels, const matrix *a, matrix_p
  * that lie `panel_stride` apart. */
 void pack_right(double *out, size_t panel_stride, const kernel_set *kernels, const product *p,
                 matrix_part part);
+/* The same for any depth of an operand that holds_floats, into panels of DRAFT_COLUMNS. */
+void pack_floats(float *out, size_t panel_stride, const kernel_set *kernels, const product *p,
+                 matrix_part part);
 
 #endif

@@ -7,6 +7,9 @@
 #else
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #endif
+#define FLOATS_MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#define FLOAT_LANES 4
+#define DRAFT_PART_ROWS 4
 #define TILE_ROWS 4
 #define TILE_COLUMNS 4
 

@@ -66,8 +66,9 @@ typedef struct product {
     const double *column_bias; /* NULL, or n values. A magnitude gets their absolute values. */
     size_t bias_groups; /* above 1: row_bias has so many sets, and result i takes i % bias_groups */
     bool round_float32; /* rounds `c`, while it is in the cache */
-    /* NULL, or makes the product a convolution: each b[i] is then an image of wide doubles,
-     * [channels, input...], that stands for its patches, [channels * taps, outputs]. */
+    /* NULL, or makes the product a convolution: each b[i] is then an image of wide doubles (or
+     * floats, to audit), [channels, input...], that stands for its patches, [channels * taps,
+     * outputs]. */
     const sliding *patches;
     /* Operands, biases and dense results are all doubles on the GPU. No size is 0, and there is no
      * magnitude. op_product sets it. */

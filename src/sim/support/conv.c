@@ -13,7 +13,8 @@ typedef struct convolution {
     sliding s;
     size_t images, groups;
     size_t inputs, outputs; /* channels in a group */
-    const double *x, *bias;
+    const oxp_tensor *x;
+    const double *bias;
 } convolution;
 
 static oxp_status read_groups(int64_t *out, const op_call *call, const oxp_tensor *x,
@@ -43,7 +44,7 @@ static oxp_status read_operands(convolution *c, op_call *call, const oxp_tensor 
     c->groups = groups;
     c->inputs = x->dims[1] / groups;
     c->outputs = channels / groups;
-    OXP_TRY(op_as_doubles(&c->x, call, x));
+    c->x = x;
     return op_as_doubles(&c->bias, call, bias);
 }
 
@@ -63,7 +64,7 @@ static oxp_status convolve(sums *out, op_call *call, const convolution *c, const
 {
     /* cuBLAS would get thousands of products with one row each. */
     if (call->on_device && c->inputs == 1 && c->groups > 1)
-        return device_slide(call, out->values, c->x, &c->s,
+        return device_slide(call, out->values, c->x->f, &c->s,
                             (slide_arguments){.kind = SLIDE_DEPTHWISE,
                                               .weights = w->f,
                                               .bias = c->bias,
@@ -74,7 +75,7 @@ static oxp_status convolve(sums *out, op_call *call, const convolution *c, const
         .m = c->outputs,
         .n = c->s.output_count,
         .k = c->inputs * c->s.kernel_count,
-        .b = matrix_of_doubles(c->x, c->inputs, c->s.input_count),
+        .b = matrix_of_tensor(c->x, c->inputs, c->s.input_count),
         .row_bias = c->bias,
         .bias_groups = c->groups,
         .patches = is_pointwise(&c->s) ? NULL : &c->s,
@@ -186,7 +187,7 @@ static oxp_status spread(sums *out, op_call *call, const convolution *c, const o
         .n = c->s.output_count,
         .k = c->inputs,
         .a = matrix_transposed(matrix_of_tensor(w, c->inputs, c->outputs * taps)),
-        .b = matrix_of_doubles(c->x, c->inputs, c->s.output_count),
+        .b = matrix_of_tensor(c->x, c->inputs, c->s.output_count),
     };
     OXP_TRY(op_doubles(&p.c, call, most * channel_size));
     if (out->scale)

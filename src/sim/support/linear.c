@@ -2,7 +2,7 @@
 #include "sim/support/linear.h"
 
 #include "sim/device/device.h"
-#include "sim/kernels/gemm.h"
+#include "sim/kernels/audit.h"
 
 oxp_status sums_make(sums *out, op_call *call, int rank, const int64_t *dims)
 {
@@ -26,10 +26,15 @@ static bool is_constant_input(const op_call *call, const oxp_tensor *t)
     return false;
 }
 
-oxp_status op_product(op_call *call, const product *p)
+static cpu start_product(op_call *call, const product *p)
 {
     call->terms = MAX(call->terms, p->k + (p->row_bias || p->column_bias));
-    cpu host = {kernels_active(), call->pool, call->cache, op_watcher(call)};
+    return (cpu){kernels_active(), call->pool, call->cache, op_watcher(call)};
+}
+
+oxp_status op_product(op_call *call, const product *p)
+{
+    cpu host = start_product(call, p);
     if (!call->device)
         return cpu_product(&host, p);
     product marked = *p;
@@ -46,12 +51,25 @@ oxp_status sums_fill(sums *out, op_call *call, product p)
     p.c_at = layout_dense(p.m, p.n);
     p.round_float32 = out->final && out->type == DT_FLOAT32;
     call->rounded |= p.round_float32;
+    audit *claim = p.round_float32 ? call->audit : NULL;
+    if (claim && shape_equal(claim->claimed, out->values) && audit_applies(claim, &p)) {
+        cpu host = start_product(call, &p);
+        OXP_TRY(audit_product(claim, &host, &p));
+        if (claim->exact)
+            return OXP_OK;
+    }
+    if (p.patches) {
+        const double *image;
+        OXP_TRY(op_as_doubles(&image, call, p.b.source));
+        p.b = (matrix){image, DT_FLOAT64, FORM_WIDE, p.b.at};
+    }
     return op_product(call, &p);
 }
 
 oxp_status op_as_doubles(const double **out, op_call *call, const oxp_tensor *t)
 {
-    if (!t || (t->form != FORM_STORED && dtype_is_float(t->type))) {
+    if (!t || dtype_is_float(t->type)) {
+        OXP_TRY(op_widen(&t, call, t));
         *out = t ? t->f : NULL;
         return OXP_OK;
     }

@@ -26,7 +26,8 @@ typedef struct sums {
 OXP_CHECKED oxp_status sums_make(sums *out, op_call *call, int rank, const int64_t *dims);
 
 OXP_CHECKED oxp_status op_product(op_call *call, const product *p);
-/* Runs a product whose results are the whole of `out`, dense. */
+/* Runs a product whose results are the whole of `out`, dense, or audits it for the call. An image
+ * may be any tensor here. */
 OXP_CHECKED oxp_status sums_fill(sums *out, op_call *call, product p);
 /* The elements of a numeric tensor as doubles, until the call ends. NULL for NULL. */
 OXP_CHECKED oxp_status op_as_doubles(const double **out, op_call *call, const oxp_tensor *t);

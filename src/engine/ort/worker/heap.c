@@ -2,6 +2,13 @@
 #include "os/memory.h"
 #include <stdlib.h>
 
+static _Thread_local bool sharing;
+
+void heap_share(bool on)
+{
+    sharing = on;
+}
+
 static void *take_private(shared_heap *heap, size_t size)
 {
     void *memory = os_allocate_aligned(FILE_HEAP_ALIGNMENT, size);
@@ -20,7 +27,7 @@ void *heap_alloc(shared_heap *heap, size_t size)
     if (heap->shared.on_disk && size >= SMALLEST_SHARED)
         return file_heap_take(&heap->shared, padded);
     void *memory =
-        heap->sharing && size >= SMALLEST_SHARED ? file_heap_take(&heap->shared, padded) : NULL;
+        sharing && size >= SMALLEST_SHARED ? file_heap_take(&heap->shared, padded) : NULL;
     return memory ? memory : take_private(heap, padded);
 }
 

@@ -6,12 +6,18 @@
 #include "base/file_heap.h"
 #include "engine/remote/protocol.h"
 
+/* The optimiser copies each weight a few times. Freed memory up to this size is kept for the next
+ * copy, since fresh pages cost more than the copying. */
+#define KEPT_MEMORY (64 << 20)
+
 typedef struct shared_heap {
     file_heap shared;
-    /* Off while sessions are made: their weights never cross, so only a disk is worth it. */
-    bool sharing;
     atomic_size_t private_bytes; /* in use outside the file */
 } shared_heap;
+
+/* Whether what this thread allocates lies in the file. Off while it makes a session, whose weights
+ * never cross, so that only a disk is worth it. */
+void heap_share(bool on);
 
 /* Aligned to 64 bytes. Both may be called from any thread. */
 void *heap_alloc(shared_heap *heap, size_t size);

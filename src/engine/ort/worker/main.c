@@ -1,6 +1,6 @@
 /* onnxprobe-worker holds ONNX Runtime, so that the runtime's crash or hang is not its caller's. */
 #include "base/evictor.h"
-#include "engine/ort/worker/runtime.h"
+#include "engine/ort/worker/sessions.h"
 #include "os/clock.h"
 #include "os/mapping.h"
 #include "os/memory.h"
@@ -10,13 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The optimiser copies each weight a few times. Freed memory up to this size is kept for the next
- * copy, since fresh pages cost more than the copying. */
-#define KEPT_MEMORY (64 << 20)
-
 typedef struct worker {
     runtime rt;
-    VEC(OrtSession *) sessions; /* NULL where one was closed */
+    session_table sessions;
     char *outbox;
     size_t outbox_size;
     evictor evictor;
@@ -71,21 +67,6 @@ static oxp_status open_runtime(worker *w, buffer *reply, str request)
     w->rt.heap.shared.on_disk = allowance > 0;
     OXP_TRY(allowance ? evictor_start(&w->evictor, allowance) : OXP_OK);
     return runtime_open(&w->rt, reply, request);
-}
-
-static oxp_status prepare(worker *w, buffer *reply, str request)
-{
-    size_t size = (size_t)message_int(request, REQUEST_MODEL_SIZE, 0), slot = 0;
-    if (size > w->outbox_size)
-        return confused();
-    while (slot < w->sessions.count && w->sessions.items[slot])
-        slot++;
-    if (slot == w->sessions.count)
-        OXP_TRY(VEC_PUSH(&w->rt.memory, &w->sessions, NULL));
-    OXP_TRY(
-        session_create(&w->sessions.items[slot], &w->rt, reply, request, (str){w->outbox, size}));
-    wire_put_int(reply, REPLY_SESSION, (int64_t)slot);
-    return OXP_OK;
 }
 
 typedef struct run_call {
@@ -143,9 +124,9 @@ static oxp_status perform(run_call *call, worker *w, buffer *reply, str request,
 static oxp_status run(worker *w, buffer *reply, str request, OrtSession *session)
 {
     run_call call = {0};
-    w->rt.heap.sharing = true;
+    heap_share(true);
     oxp_status status = perform(&call, w, reply, request, session);
-    w->rt.heap.sharing = false;
+    heap_share(false);
     for (size_t i = 0; call.results && i < call.fetch_names.count; i++)
         if (call.results[i])
             w->rt.api.ReleaseValue(call.results[i]);
@@ -156,15 +137,6 @@ static oxp_status run(worker *w, buffer *reply, str request, OrtSession *session
         tensor_unref(call.tensors.items[i]);
     arena_free(&call.memory);
     return status;
-}
-
-static void close_session(worker *w, size_t slot)
-{
-    size_t before = w->rt.heap.private_bytes;
-    w->rt.api.ReleaseSession(w->sessions.items[slot]);
-    w->sessions.items[slot] = NULL;
-    if (before > w->rt.heap.private_bytes + KEPT_MEMORY)
-        os_return_freed_memory();
 }
 
 static oxp_status serve(worker *w, buffer *reply, str request)
@@ -178,14 +150,18 @@ static oxp_status serve(worker *w, buffer *reply, str request)
     int64_t kind = message_int(request, REQUEST_KIND, 0);
     if (kind == ASK_OPEN)
         return open_runtime(w, reply, request);
-    if (kind == ASK_PREPARE && w->rt.env)
-        return prepare(w, reply, request);
-    size_t slot = (size_t)message_int(request, REQUEST_SESSION, -1);
-    if (slot >= w->sessions.count || !w->sessions.items[slot])
+    size_t size = (size_t)message_int(request, REQUEST_MODEL_SIZE, 0);
+    if ((kind == ASK_PREPARE || kind == ASK_BEGIN) && w->rt.env && size <= w->outbox_size)
+        return sessions_add(&w->sessions, reply, request, (str){w->outbox, size},
+                            kind == ASK_BEGIN);
+    session_slot *slot = sessions_find(&w->sessions, message_int(request, REQUEST_SESSION, -1));
+    if (!slot || (kind == ASK_RUN && !slot->session))
         return confused();
     if (kind == ASK_RUN)
-        return run(w, reply, request, w->sessions.items[slot]);
-    close_session(w, slot);
+        return run(w, reply, request, slot->session);
+    if (kind == ASK_AWAIT)
+        return sessions_await(slot);
+    sessions_close(&w->sessions, slot);
     return OXP_OK;
 }
 
@@ -240,7 +216,7 @@ int main(void)
         fputs("no thread could be started\n", stderr);
         return WORKER_STARVED;
     }
-    worker w = {.rt.heap.shared.file = WORKER_HEAP};
+    worker w = {.rt.heap.shared.file = WORKER_HEAP, .sessions.rt = &w.rt};
     buffer request = {0}, reply = {0};
     for (;;)
         answer_one(&w, &request, &reply);

@@ -177,9 +177,12 @@ oxp_status session_create(OrtSession **out, runtime *rt, buffer *reply, str requ
 {
     arena memory = {0};
     buffer log = {0};
-    runtime_log_to(rt, &log);
+    bool logs = message_int(request, REQUEST_LOG, 0);
+    if (logs)
+        runtime_log_to(rt, &log);
     oxp_status status = create_as_asked(out, rt, reply, &memory, request, model);
-    runtime_log_to(rt, NULL);
+    if (logs)
+        runtime_log_to(rt, NULL);
     buffer_add(reply, log.data, log.failed ? 0 : log.size);
     buffer_free(&log);
     arena_free(&memory);
