@@ -45,6 +45,14 @@ static oxp_status gather_inputs(op_call *call)
     return call->node->body ? OXP_OK : node_check_call(call->node, state->inputs);
 }
 
+static audit *audit_of(const op_call *call)
+{
+    const struct call_state *state = call->state;
+    audit *wanted = state->hooks && (state->def->flags & OP_AUDITS) ? state->hooks->audit : NULL;
+    const oxp_tensor *first = op_input(call, 0);
+    return wanted && !call->device && first && first->type == DT_FLOAT32 ? wanted : NULL;
+}
+
 static oxp_status prepare_inputs(op_call *call, const bool *last_read)
 {
     struct call_state *state = call->state;
@@ -59,7 +67,8 @@ static oxp_status prepare_inputs(op_call *call, const bool *last_read)
             !(def->flags & OP_STRINGS))
             return op_unsupported("the simulator does not run it on %s", dtype_name(given->type));
         bool stored = given->kind != KIND_TENSOR || given->form == FORM_STORED;
-        if (stored && !inputs_include(def->unwidened, i))
+        if (stored && !inputs_include(def->unwidened, i) &&
+            !(call->audit && given->type == DT_FLOAT32))
             OXP_TRY(op_widen(&state->inputs[i], call, given));
         /* Bounds are computed from the inputs, so then they must stay. */
         state->expendable[i] = !call->bounds && (def->flags & OP_IN_PLACE) &&
@@ -124,6 +133,7 @@ static oxp_status run_call(op_call *call, const bool *last_read)
     OXP_TRY(gather_inputs(call));
     if (state->copies)
         OXP_TRY(place_inputs(call));
+    call->audit = audit_of(call);
     OXP_TRY(prepare_inputs(call, last_read));
     OXP_TRY(state->def->run(call));
     return finish_outputs(call);
@@ -158,12 +168,11 @@ static oxp_status call_operator(node_result *out, simulator *sim, const oxp_node
         .seed = rng_mix(rng_mix(sim->seed + node->id) + sim->draws),
         .bounds = hooks &&
                   (hooks->bounds || (hooks->bounds_for && hooks->bounds_for(hooks->context, node))),
-        .audit = hooks && !sim->device ? hooks->audit : NULL,
         .saturates_pairs = hooks && hooks->saturates_pairs,
         .state = &state,
     };
     oxp_status status = run_call(&call, place.last_read);
-    sim->work += status ? WORK_OF_A_CALL : work_of(&call);
+    sim->work += status || (call.audit && call.audit->gave_up) ? WORK_OF_A_CALL : work_of(&call);
     for (size_t i = 0; i < state.kept.count; i++)
         tensor_unref(state.kept.items[i]);
     arena_free(&scratch);

@@ -23,8 +23,8 @@ typedef struct op_call {
     arena *scratch; /* ends with the call */
     uint64_t seed;  /* differs from node to node and from call to call */
     bool bounds;    /* whether scales and leeway are wanted */
-    struct audit *audit;  /* as in sim_hooks */
-    bool saturates_pairs; /* the same */
+    audit *audit;   /* NULL without OP_AUDITS, and if the first input is not float32 */
+    bool saturates_pairs; /* as in sim_hooks */
     bool rounded;         /* set it when the outputs are rounded already, to save a pass */
     size_t terms;         /* set it to the length of the longest sum */
     struct call_state *state;
@@ -35,6 +35,9 @@ enum {
     OP_CONTAINERS = 2,   /* inputs may be sequences, maps or empty optionals */
     OP_IN_PLACE = 4,     /* it calls op_output_over */
     OP_DEVICE_BOOLS = 8, /* its inputs on the device may be bool, and not only floating */
+    /* It leaves its one output to sums_fill, map_unary, map_binary or map_lanes, which heed
+     * call->audit. With one, its float32 inputs are not widened. */
+    OP_AUDITS = 16,
 };
 
 #define OP_INPUT(slot) (1U << (slot))

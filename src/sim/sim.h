@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "model/window.h"
+#include "sim/audit.h"
 
 /* Threads and reusable memory. It serves any model, one call at a time. */
 typedef struct simulator simulator;
@@ -74,9 +75,7 @@ typedef struct sim_hooks {
     oxp_status (*run_body)(void *context, oxp_tensor **outputs, const oxp_graph *graph,
                            const frame *scope);
     void *context;
-    /* For sim_run_node: a node that is one large product audits this, if it can (kernels/audit.h).
-     * Where that gives `exact`, the elements of the result and its scales are not set. */
-    struct audit *audit;
+    audit *audit;         /* for sim_run_node, with `bounds`; or NULL */
     bool saturates_pairs; /* 8-bit products lose what support/pair_saturation.h describes */
 } sim_hooks;
 

@@ -49,6 +49,14 @@ void tensor_read_doubles(double *out, const oxp_tensor *t, size_t first, size_t 
     }
 }
 
+const double *tensor_doubles_at(double *room, const oxp_tensor *t, size_t first, size_t count)
+{
+    if (t->kind == KIND_TENSOR && t->form == FORM_WIDE && dtype_is_float(t->type))
+        return t->f + first;
+    tensor_read_doubles(room, t, first, count);
+    return room;
+}
+
 double tensor_double_at(const oxp_tensor *t, size_t index)
 {
     double value;

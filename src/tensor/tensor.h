@@ -86,6 +86,8 @@ size_t tensor_bytes(const oxp_tensor *t); /* of `data`, in its present form */
 void tensor_read(void *wide, const oxp_tensor *t, size_t first, size_t count);
 /* The same as doubles, for any floating or integer type. Others read as NaN. */
 void tensor_read_doubles(double *out, const oxp_tensor *t, size_t first, size_t count);
+/* The same where they lie if they are doubles already, or else a copy in `room`. */
+const double *tensor_doubles_at(double *room, const oxp_tensor *t, size_t first, size_t count);
 double tensor_double_at(const oxp_tensor *t, size_t index);
 int64_t tensor_int_at(const oxp_tensor *t, size_t index); /* floats truncate and saturate */
 /* Truncates and saturates; NaN gives 0. */

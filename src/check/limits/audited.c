@@ -1,15 +1,15 @@
 #include "check/limits/audited.h"
 
+#include "check/limits/excuses.h"
 #include "check/limits/similarity.h"
-#include "model/traits.h"
 #include <stdlib.h>
 
-audit *audited_start(audited *out, const oxp_node *node, const oxp_tensor *candidate,
-                     const arithmetic *model)
+audit *audited_start(audited *out, const oxp_tensor *candidate, const arithmetic *model)
 {
-    out->audit = (audit){candidate, model->units, out->places, SENSITIVITY_PLACES};
-    if (!node_among(node, "Conv Gemm MatMul") || !tensor_holds_numbers(candidate) ||
-        candidate->count < SENSITIVITY_PLACES || !arithmetic_is_float32(model))
+    out->audit = (audit){candidate, model->units, STORED_UNITS, out->places, SENSITIVITY_PLACES};
+    if (!tensor_holds_numbers(candidate) || candidate->type != DT_FLOAT32 ||
+        candidate->form != FORM_STORED || candidate->count < FEWEST_AUDITED ||
+        !arithmetic_is_float32(model))
         return NULL;
     for (size_t k = 0; k < SENSITIVITY_PLACES; k++)
         out->places[k] = scattered_place(k, SENSITIVITY_PLACES, candidate->count);
@@ -26,6 +26,7 @@ enum {
 /* The first `count` exact elements, as tensors of their own. */
 static oxp_status judge_first(judgement *out, const audit *a, size_t count, expectation expected)
 {
+    *out = (judgement){0};
     oxp_tensor *vectors[VECTORS] = {0};
     oxp_status status = OXP_OK;
     for (size_t v = 0; !status && v < VECTORS; v++)
@@ -48,15 +49,21 @@ static oxp_status judge_first(judgement *out, const audit *a, size_t count, expe
     return status;
 }
 
-oxp_status audited_judge(bool *passes, judgement *out, audited *a, const expectation *expected)
+oxp_status audited_judge(bool *passes, judgement *out, const audited *a,
+                         const expectation *expected)
 {
-    judgement places = *out = (judgement){0};
-    oxp_status status = judge_first(&places, &a->audit, SENSITIVITY_PLACES, *expected);
-    if (!status)
-        status = judge_first(out, &a->audit, a->audit.exact_count, *expected);
+    judgement places;
+    *passes = false;
+    if (a->audit.gave_up)
+        return OXP_OK;
+    OXP_TRY(judge_first(&places, &a->audit, SENSITIVITY_PLACES, *expected));
+    OXP_TRY(judge_first(out, &a->audit, a->audit.exact_count, *expected));
     out->sensitivity = places.sensitivity;
-    *passes = !status && judgement_passes(out) && !out->excused;
+    *passes = judgement_passes(out) && !out->excused;
+    return OXP_OK;
+}
+
+void audited_free(audited *a)
+{
     free(a->audit.exact);
-    a->audit.exact = NULL;
-    return status;
 }

@@ -1,9 +1,8 @@
-/* Judging a large float32 product from an audit (sim/kernels/audit.h), at a third of the cost. */
+/* Judging a large float32 tensor from an audit (sim/audit.h). */
 #ifndef OXP_CHECK_LIMITS_AUDITED_H
 #define OXP_CHECK_LIMITS_AUDITED_H
 
 #include "check/limits/element.h"
-#include "sim/kernels/audit.h"
 
 /* It must not move once it is started. */
 typedef struct audited {
@@ -12,11 +11,11 @@ typedef struct audited {
 } audited;
 
 /* What sim_hooks.audit takes, or NULL if `candidate` cannot be judged this way. */
-audit *audited_start(audited *out, const oxp_node *node, const oxp_tensor *candidate,
-                     const arithmetic *model);
-/* After an audit that gave `exact`, which this frees. If *passes, so would `judge`, with no excuse;
+audit *audited_start(audited *out, const oxp_tensor *candidate, const arithmetic *model);
+/* After an audit that gave `exact`. If *passes, so would `judge`, with no excuse;
  * `out` then has its sensitivity, and the worst ratio among the exact elements. */
-OXP_CHECKED oxp_status audited_judge(bool *passes, judgement *out, audited *a,
+OXP_CHECKED oxp_status audited_judge(bool *passes, judgement *out, const audited *a,
                                      const expectation *expected);
+void audited_free(audited *a);
 
 #endif

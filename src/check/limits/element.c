@@ -261,20 +261,23 @@ VECTORISED static bool all_within(double share, const double *got, const double 
     return !outside;
 }
 
-/* The elements where they lie if they are doubles already, or else a copy in `room`. */
-static const double *doubles_at(double *room, const oxp_tensor *t, size_t first, size_t count)
+/* As the results of a node that only moves data have. */
+static bool have_same_bytes(const oxp_tensor *a, const oxp_tensor *b, size_t first, size_t count)
 {
-    if (t->form == FORM_WIDE && dtype_is_float(t->type))
-        return t->f + first;
-    tensor_read_doubles(room, t, first, count);
-    return room;
+    size_t size = dtype_bits(a->type) / 8;
+    return a->form == FORM_STORED && b->form == FORM_STORED && a->type == b->type &&
+           dtype_bits(a->type) % 8 == 0 &&
+           memcmp((const char *)a->data + first * size, (const char *)b->data + first * size,
+                  count * size) == 0;
 }
 
 static void compare_piece(const comparison *c, tally *t, size_t first, size_t count)
 {
+    if (!c->marks && have_same_bytes(c->got, c->wanted, first, count))
+        return;
     double got_room[PIECE], wanted_room[PIECE], limits[PIECE], errors[PIECE];
-    const double *got = doubles_at(got_room, c->got, first, count);
-    const double *wanted = doubles_at(wanted_room, c->wanted, first, count);
+    const double *got = tensor_doubles_at(got_room, c->got, first, count);
+    const double *wanted = tensor_doubles_at(wanted_room, c->wanted, first, count);
     apply_rule(limits, c->rule, c->expected, wanted, first, count);
     /* Nearly every piece holds neither a wrong element nor one that is worse than the worst. */
     if (!c->marks && !needs_integers(c->got, c->wanted) &&
@@ -283,7 +286,7 @@ static void compare_piece(const comparison *c, tally *t, size_t first, size_t co
     measure_errors(errors, c, c->wanted, got, wanted, first, count);
     if (c->alternative) {
         double second[PIECE];
-        wanted = doubles_at(wanted_room, c->alternative, first, count);
+        wanted = tensor_doubles_at(wanted_room, c->alternative, first, count);
         measure_errors(second, c, c->alternative, got, wanted, first, count);
         for (size_t i = 0; i < count; i++)
             errors[i] = MIN(errors[i], second[i]);

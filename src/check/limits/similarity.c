@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/spill.h"
+#include "base/vectorised.h"
 #include "os/memory.h"
 #include <float.h>
 
@@ -32,16 +33,43 @@ static bool same_number(double x, double y)
     return x == y || (isnan(x) && isnan(y));
 }
 
+/* Of a whole piece. Adds nothing unless all is finite. */
+VECTORISED static bool add_finite_squares(double *difference, double *norm, const double *x,
+                                          const double *y)
+{
+    enum {
+        PARTS = 8
+    };
+    double differences[PARTS] = {0}, norms[PARTS] = {0};
+    for (size_t i = 0; i < PIECE; i += PARTS) {
+        for (size_t k = 0; k < PARTS; k++) {
+            differences[k] += (x[i + k] - y[i + k]) * (x[i + k] - y[i + k]);
+            norms[k] += y[i + k] * y[i + k];
+        }
+    }
+    for (size_t k = 1; k < PARTS; k++) {
+        differences[0] += differences[k];
+        norms[0] += norms[k];
+    }
+    if (!(differences[0] <= DBL_MAX))
+        return false;
+    *difference += differences[0];
+    *norm += norms[0];
+    return true;
+}
+
 double estimate_relative_rms(const oxp_tensor *got, const oxp_tensor *right)
 {
     if (!comparable(got, right))
         return NAN;
-    double x[PIECE], y[PIECE], difference = 0, norm = 0;
+    double rooms[2][PIECE], difference = 0, norm = 0;
     size_t stride = MAX(right->count / ESTIMATE_PIECES, PIECE);
     for (size_t first = 0; first < right->count; first += stride) {
         size_t count = MIN(right->count - first, PIECE);
-        tensor_read_doubles(x, got, first, count);
-        tensor_read_doubles(y, right, first, count);
+        const double *x = tensor_doubles_at(rooms[0], got, first, count);
+        const double *y = tensor_doubles_at(rooms[1], right, first, count);
+        if (count == PIECE && add_finite_squares(&difference, &norm, x, y))
+            continue;
         for (size_t i = 0; i < count; i++) {
             double error = x[i] - y[i];
             if (fabs(error) <= DBL_MAX) {

@@ -273,16 +273,18 @@ static oxp_status simulate_or_audit(replayed_node *t)
     checker *c = t->c;
     const oxp_value *value = node_output(t->node, 0);
     audited a;
-    audit *claim = c->found->wants_pictures
-                       ? NULL
-                       : audited_start(&a, t->node, frame_own(t->seen, value), &c->rounding);
-    OXP_TRY(simulate(&t->simulated, t->result, c, t->node, t->seen, claim));
-    if (!claim || !claim->exact)
-        return OXP_OK;
-    bool passes;
+    audit *claim = audited_start(&a, c->found->wants_pictures ? NULL : frame_own(t->seen, value),
+                                 &c->rounding);
+    oxp_status status = simulate(&t->simulated, t->result, c, t->node, t->seen, claim);
+    if (!a.audit.exact)
+        return status;
+    bool passes = false;
     judgement j;
-    expectation expected = expected_of(t, 0);
-    oxp_status status = audited_judge(&passes, &j, &a, &expected);
+    if (!status) {
+        expectation expected = expected_of(t, 0);
+        status = audited_judge(&passes, &j, &a, &expected);
+    }
+    audited_free(&a);
     node_result_free(&t->simulated);
     OXP_TRY(status);
     layer_finding *layer;

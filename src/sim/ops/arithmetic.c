@@ -266,15 +266,15 @@ static oxp_status minimum(op_call *call)
 }
 
 const op_def arithmetic_ops[] = {
-    {"Add", add, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
-    {"Div", divide, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Add", add, ROUNDING_SCALED, OP_IN_PLACE | OP_AUDITS, .on_device = OP_ALL_INPUTS},
+    {"Div", divide, ROUNDING_RESULT, OP_IN_PLACE | OP_AUDITS, .on_device = OP_ALL_INPUTS},
     {"Max", maximum, ROUNDING_EXACT, .on_device = OP_ALL_INPUTS},
     {"Mean", mean, ROUNDING_SCALED, .on_device = OP_ALL_INPUTS},
     {"Min", minimum, ROUNDING_EXACT, .on_device = OP_ALL_INPUTS},
     {"Mod", modulo, ROUNDING_SCALED, OP_IN_PLACE},
-    {"Mul", multiply, ROUNDING_RESULT, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Mul", multiply, ROUNDING_RESULT, OP_IN_PLACE | OP_AUDITS, .on_device = OP_ALL_INPUTS},
     {"Pow", power, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
-    {"Sub", subtract, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_ALL_INPUTS},
+    {"Sub", subtract, ROUNDING_SCALED, OP_IN_PLACE | OP_AUDITS, .on_device = OP_ALL_INPUTS},
     {"Sum", sum, ROUNDING_SCALED, .on_device = OP_ALL_INPUTS},
     {0},
 };

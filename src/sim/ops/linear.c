@@ -111,9 +111,11 @@ static oxp_status grouped_matmul(op_call *call)
 }
 
 const op_def linear_ops[] = {
-    {"MatMul", matmul, ROUNDING_SCALED, .unwidened = OP_ALL_INPUTS, .on_device = OP_ALL_INPUTS},
-    {"Gemm", gemm, ROUNDING_SCALED, .unwidened = OP_ALL_INPUTS, .on_device = OP_ALL_INPUTS},
-    {"Conv", conv, ROUNDING_SCALED, .unwidened = OP_INPUT(0) | OP_INPUT(1),
+    {"MatMul", matmul, ROUNDING_SCALED, OP_AUDITS, .unwidened = OP_ALL_INPUTS,
+     .on_device = OP_ALL_INPUTS},
+    {"Gemm", gemm, ROUNDING_SCALED, OP_AUDITS, .unwidened = OP_ALL_INPUTS,
+     .on_device = OP_ALL_INPUTS},
+    {"Conv", conv, ROUNDING_SCALED, OP_AUDITS, .unwidened = OP_INPUT(0) | OP_INPUT(1),
      .on_device = OP_ALL_INPUTS},
     {"ConvTranspose", conv_transpose, ROUNDING_SCALED, .unwidened = OP_INPUT(1),
      .on_device = OP_ALL_INPUTS},

@@ -74,7 +74,8 @@ static oxp_status along_axis(op_call *call, row_function row)
     if (call->on_device)
         return softmax_on_device(call, x, l,
                                  row == softmax_lane ? FORMULA_softmax : FORMULA_log_softmax);
-    allow_undefined_lanes(call, x, l, row != hardmax_lane);
+    if (!call->audit)
+        allow_undefined_lanes(call, x, l, row != hardmax_lane);
     return map_lanes(call, x, l, row, NULL);
 }
 
@@ -95,7 +96,7 @@ static oxp_status hardmax(op_call *call)
 
 const op_def softmax_ops[] = {
     {"Hardmax", hardmax, ROUNDING_EXACT, OP_IN_PLACE},
-    {"LogSoftmax", log_softmax, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
-    {"Softmax", softmax, ROUNDING_SCALED, OP_IN_PLACE, .on_device = OP_INPUT(0)},
+    {"LogSoftmax", log_softmax, ROUNDING_SCALED, OP_IN_PLACE | OP_AUDITS, .on_device = OP_INPUT(0)},
+    {"Softmax", softmax, ROUNDING_SCALED, OP_IN_PLACE | OP_AUDITS, .on_device = OP_INPUT(0)},
     {0},
 };

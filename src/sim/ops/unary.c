@@ -33,11 +33,7 @@ static int64_t sign_integer(int64_t x, dtype type)
 }
 
 /* Reducing the argument to one period leaves an absolute error, which shows near the zeros. */
-static double periodic_scale(double x, double y, const unary *f)
-{
-    (void)f;
-    return fabs(y) + MIN(fabs(x), 1);
-}
+SCALE_LOOP(periodic_scale, fabs(y) + MIN(fabs(x), 1))
 
 #define EXACT .flags = NEEDS_NO_ROUNDING
 

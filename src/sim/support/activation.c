@@ -101,54 +101,24 @@ VECTORISED static void gelu(double *y, const double *x, size_t count, const unar
 }
 
 /* Runtimes fit a saturating function to an absolute error, so its scale is its range. */
-static double unit_scale(double x, double y, const unary *f)
-{
-    (void)x, (void)f;
-    return fabs(y) > 1 ? fabs(y) : 1;
-}
+SCALE_LOOP(unit_scale, fabs(y) > 1 ? fabs(y) : 1)
 
 /* The argument times a saturating function of it. */
-static double gated_scale(double x, double y, const unary *f)
-{
-    (void)y, (void)f;
-    return fabs(x);
-}
+SCALE_LOOP(gated_scale, fabs(x))
 
-static double hard_swish_scale(double x, double y, const unary *f)
-{
-    return x < -4 ? 0 : gated_scale(x, y, f);
-}
+SCALE_LOOP(hard_swish_scale, x < -4 ? 0 : fabs(x))
 
 /* Once it is clamped, the size of the argument no longer counts. */
-static double hard_sigmoid_scale(double x, double y, const unary *f)
-{
-    (void)y;
-    return MIN(fabs(f->alpha * x), 1 + fabs(f->beta)) + fabs(f->beta);
-}
+SCALE_LOOP(hard_sigmoid_scale, MIN(fabs(alpha *x), 1 + fabs(beta)) + fabs(beta))
 
 /* exp(x) - 1, as the specification writes it, cancels near zero. */
-static double exponential_scale(double x, double y, const unary *f)
-{
-    return fabs(y) + (x < 0 ? fabs(f->alpha * f->beta) : 0);
-}
+SCALE_LOOP(exponential_scale, fabs(y) + (x < 0 ? fabs(alpha * beta) : 0))
 
-static double affine_scale(double x, double y, const unary *f)
-{
-    (void)y;
-    return fabs(f->alpha * x) + fabs(f->beta);
-}
+SCALE_LOOP(affine_scale, fabs(alpha *x) + fabs(beta))
 
-static double scaled_tanh_scale(double x, double y, const unary *f)
-{
-    (void)x, (void)y;
-    return fabs(f->alpha);
-}
+SCALE_LOOP(scaled_tanh_scale, fabs(alpha))
 
-static double shrink_scale(double x, double y, const unary *f)
-{
-    (void)y;
-    return fabs(x) > f->alpha ? fabs(x) + fabs(f->beta) : 0;
-}
+SCALE_LOOP(shrink_scale, fabs(x) > alpha ? fabs(x) + fabs(beta) : 0)
 
 static const struct {
     const char *name;
@@ -196,5 +166,8 @@ void activation_apply(const unary *f, double *y, const double *x, size_t count)
 
 double activation_scale(const unary *f, double x, double y)
 {
-    return f->scale && isfinite(x) ? f->scale(x, y, f) : fabs(y);
+    double scale = fabs(y);
+    if (f->scale)
+        f->scale(&scale, &x, &y, 1, f);
+    return scale;
 }

@@ -2,6 +2,7 @@
 
 #include "sim/support/leeway.h"
 #include "sim/support/operands.h"
+#include "sim/support/piece_audit.h"
 #include <math.h>
 #include <string.h>
 
@@ -16,19 +17,20 @@ void apply_scalar(double *y, const double *x, size_t count, const unary *f)
 typedef struct unary_job {
     op_call *call;
     const unary *f;
-    const double *x;
+    const oxp_tensor *x;
     oxp_tensor *y;
     double *scale;
+    piece_audit *audit;
 } unary_job;
 
 static void apply_with_bounds(const unary_job *job, size_t at, size_t count)
 {
     const unary *f = job->f;
-    double x[STRETCH_LIMIT], *y = job->y->f + at;
-    memcpy(x, job->x + at, count * sizeof *x);
+    const double *x = job->x->f + at; /* with bounds, nothing is computed in place */
+    double *y = job->y->f + at;
     f->apply(y, x, count, f);
-    for (size_t i = 0; job->scale && i < count; i++)
-        job->scale[at + i] = isfinite(x[i]) ? f->scale(x[i], y[i], f) : fabs(y[i]);
+    if (job->scale)
+        f->scale(job->scale + at, x, y, count, f);
     if (f->flags & OPEN_AT_NAN)
         allow_at_nan(job->call, x, at, count);
     for (size_t i = 0; (f->flags & OPEN_AT_INFINITY) && i < count; i++)
@@ -45,9 +47,28 @@ static void map_unary_range(void *context, size_t begin, size_t end, size_t work
         if (job->call->bounds)
             apply_with_bounds(job, at, count);
         else
-            job->f->apply(job->y->f + at, job->x + at, count, job->f);
+            job->f->apply(job->y->f + at, job->x->f + at, count, job->f);
         if (!(job->f->flags & NEEDS_NO_ROUNDING))
             dtype_round_all(job->y->type, job->y->f + at, count);
+    }
+}
+
+static void audit_unary_range(void *context, size_t begin, size_t end, size_t worker)
+{
+    (void)worker;
+    const unary_job *job = context;
+    const unary *f = job->f;
+    _Alignas(64) double room[STRETCH_LIMIT], y[STRETCH_LIMIT], scale[STRETCH_LIMIT];
+    for (size_t at = begin; at < end && !piece_audit_has_given_up(job->audit);
+         at += STRETCH_LIMIT) {
+        size_t count = MIN(STRETCH_LIMIT, end - at);
+        const double *x = tensor_doubles_at(room, job->x, at, count);
+        f->apply(y, x, count, f);
+        if (f->scale)
+            f->scale(scale, x, y, count, f);
+        if (!(f->flags & NEEDS_NO_ROUNDING))
+            dtype_round_all(job->y->type, y, count);
+        piece_audit_take(job->audit, at, y, f->scale ? scale : NULL, count);
     }
 }
 
@@ -55,7 +76,7 @@ oxp_status map_unary(op_call *call, const unary *f)
 {
     const oxp_tensor *x = op_input(call, 0);
     OXP_TRY(require_float(x, "the input"));
-    unary_job job = {call, f, x->f};
+    unary_job job = {call, f, x};
     OXP_TRY(op_output_over(&job.y, call, 0, x));
     call->rounded = true;
     if (call->on_device) {
@@ -65,7 +86,9 @@ oxp_status map_unary(op_call *call, const unary *f)
     }
     if (f->scale)
         OXP_TRY(op_scale(&job.scale, call, 0));
-    pool_for(call->pool, x->count, UNARY_GRAIN, map_unary_range, &job);
+    OXP_TRY(piece_audit_start(&job.audit, call, job.y));
+    pool_for(call->pool, x->count, UNARY_GRAIN, job.audit ? audit_unary_range : map_unary_range,
+             &job);
     return OXP_OK;
 }
 
@@ -86,6 +109,8 @@ typedef struct binary_job {
     pairs whole;
     pair_function f;
     dtype round_to; /* DT_UNKNOWN for no rounding */
+    piece_audit *audit;
+    const oxp_tensor *operands[2]; /* for that */
 } binary_job;
 
 VECTORISED static void repeat(int64_t *to, const void *element, ptrdiff_t count)
@@ -120,6 +145,27 @@ static void combine_stretch(void *context, const stretch *s)
     job->f(&p);
     if (job->round_to != DT_UNKNOWN)
         dtype_round_all(job->round_to, p.y, p.count);
+}
+
+static void audit_stretch(void *context, const stretch *s)
+{
+    const binary_job *job = context;
+    _Alignas(64) double room[2][STRETCH_LIMIT], y[STRETCH_LIMIT], scale[STRETCH_LIMIT];
+    const double *operands[2];
+    for (int k = 0; k < 2; k++) {
+        bool repeats = s->step[k] != 1 && s->count > 1;
+        operands[k] =
+            tensor_doubles_at(room[k], job->operands[k], s->from[k], repeats ? 1 : s->count);
+        if (repeats) {
+            repeat((int64_t *)room[k], operands[k], s->count);
+            operands[k] = room[k];
+        }
+    }
+    double *scales = job->whole.scale ? scale : NULL;
+    job->f(&(pairs){y, operands[0], operands[1], s->count, scales, s->at, job->whole.type,
+                    job->whole.call, job->whole.context});
+    dtype_round_all(job->round_to, y, s->count);
+    piece_audit_take(job->audit, s->at, y, scales, s->count);
 }
 
 oxp_status with_trailing_ones(const oxp_tensor **out, op_call *call, const oxp_tensor *t, int rank)
@@ -177,10 +223,12 @@ oxp_status map_binary(op_call *call, const oxp_tensor *a, const oxp_tensor *b, c
     binary_job job = {
         {y->data, a->data, b->data, .type = a->type, .call = call, .context = f->context},
         function,
-        f->gives_bool ? DT_UNKNOWN : y->type};
+        f->gives_bool ? DT_UNKNOWN : y->type,
+        .operands = {a, b}};
     if (f->scaled)
         OXP_TRY(op_scale(&job.whole.scale, call, 0));
-    walk_each(call->pool, &w, combine_stretch, &job);
+    OXP_TRY(piece_audit_start(&job.audit, call, y));
+    walk_each(call->pool, &w, job.audit ? audit_stretch : combine_stretch, &job);
     return OXP_OK;
 }
 

@@ -5,6 +5,8 @@
 
 #include "base/vectorised.h"
 #include "sim/support/on_device.h"
+#include <float.h>
+#include <math.h>
 
 enum {
     OPEN_AT_NAN = 1,      /* any result is allowed where the argument is NaN */
@@ -18,7 +20,7 @@ struct unary {
     /* At most STRETCH_LIMIT elements; `y` may be `x`. */
     void (*apply)(double *y, const double *x, size_t count, const unary *f);
     /* NULL when the scale is the result's own size. */
-    double (*scale)(double x, double y, const unary *f);
+    void (*scale)(double *out, const double *x, const double *y, size_t count, const unary *f);
     unsigned flags;
     double alpha, beta;
     double (*scalar)(double); /* for apply_scalar */
@@ -37,6 +39,19 @@ void apply_scalar(double *y, const double *x, size_t count, const unary *f);
             double x = xs[i];                                                               \
             ys[i] = (expression);                                                           \
         }                                                                                   \
+    }
+
+/* Defines a `scale` from an expression in those and `y`, which holds where `x` is finite. */
+#define SCALE_LOOP(name, expression)                                                           \
+    VECTORISED static void name(double *out, const double *xs, const double *ys, size_t count, \
+                                const unary *f)                                                \
+    {                                                                                          \
+        const double alpha = f->alpha, beta = f->beta;                                         \
+        (void)alpha, (void)beta;                                                               \
+        for (size_t i = 0; i < count; i++) {                                                   \
+            double x = xs[i], y = ys[i];                                                       \
+            out[i] = fabs(x) <= DBL_MAX ? (expression) : fabs(y);                              \
+        }                                                                                      \
     }
 
 /* Both make output 0 from input 0. */

@@ -2,7 +2,7 @@
 #include "sim/support/linear.h"
 
 #include "sim/device/device.h"
-#include "sim/kernels/audit.h"
+#include "sim/kernels/product_audit.h"
 
 oxp_status sums_make(sums *out, op_call *call, int rank, const int64_t *dims)
 {

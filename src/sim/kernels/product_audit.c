@@ -1,5 +1,5 @@
 /* A task packs some columns at their whole depth, and passes over them with some rows. */
-#include "sim/kernels/audit.h"
+#include "sim/kernels/product_audit.h"
 
 #include "base/vectorised.h"
 #include <float.h>
@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 enum {
-    FEWEST_ELEMENTS = 8192,
     MOST_DEPTH = 1 << 15,
     PACKED_BYTES = 448 << 10, /* for the second-level cache */
     /* A cell is one panel by so many rows, whatever the tier and the threads. Its two worst
@@ -245,12 +244,10 @@ static double units_of_draft(size_t run)
 
 bool audit_applies(const audit *a, const product *p)
 {
-    const oxp_tensor *claimed = a->claimed;
-    return claimed->form == FORM_STORED && claimed->type == DT_FLOAT32 &&
-           claimed->count == p->batches * p->m * p->n && claimed->count >= FEWEST_ELEMENTS &&
-           holds_floats(&p->a) && holds_floats(&p->b) && p->a.at.column_stride == 1 &&
-           p->m >= DRAFT_ROWS && p->n >= DRAFT_ROWS && p->k >= 2 * DRAFT_RUNS &&
-           p->k <= MOST_DEPTH && a->units > units_of_draft(LONGEST_RUN);
+    return a->claimed->count == p->batches * p->m * p->n && holds_floats(&p->a) &&
+           holds_floats(&p->b) && p->a.at.column_stride == 1 && p->m >= DRAFT_ROWS &&
+           p->n >= DRAFT_ROWS && p->k >= 2 * DRAFT_RUNS && p->k <= MOST_DEPTH &&
+           a->units > units_of_draft(LONGEST_RUN);
 }
 
 oxp_status audit_product(audit *a, const cpu *on, const product *p)
