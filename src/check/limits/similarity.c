@@ -20,7 +20,8 @@ size_t scattered_place(size_t k, size_t most, size_t count)
 {
     if (count >= OS_HUGE_PAGE)
         spill_before_jump();
-    return count <= most ? k : (size_t)(fmod((double)k * 0.6180339887, 1) * (double)count);
+    double turns = (double)k * 0.6180339887;
+    return count <= most ? k : (size_t)((turns - (double)(int64_t)turns) * (double)count);
 }
 
 static bool comparable(const oxp_tensor *a, const oxp_tensor *b)

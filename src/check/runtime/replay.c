@@ -7,7 +7,7 @@
 
 enum {
     /* Small windows reuse the same pages, and keep the runtime's set-up time linear. */
-    WINDOW_BYTES = 96 << 20,
+    WINDOW_BYTES = 40 << 20,
     WINDOW_NODES = 512,
     /* Where each run is costly. A window's file must stay under protobuf's 2 GB. */
     COSTLY_WINDOW_BYTES = 1 << 30,
@@ -54,7 +54,9 @@ static void release(replay *r, const oxp_value *value)
         r->held -= MIN(r->held, tensor_bytes(seen));
         frame_drop(&r->seen, value);
     }
-    const oxp_tensor *weight = r->c->options->max_memory ? value_constant(value) : NULL;
+    /* Working ahead, the deployed session holds a copy of every weight meanwhile. */
+    bool frugal = r->c->options->max_memory || (r->main && runtime_works_ahead(r->c));
+    const oxp_tensor *weight = frugal ? value_constant(value) : NULL;
     if (weight)
         block_evict(weight->owner, weight->data, tensor_bytes(weight));
 }

@@ -4,6 +4,7 @@
 #ifndef OXP_SIM_KERNELS_DRAFT_H
 #define OXP_SIM_KERNELS_DRAFT_H
 
+#include "base/checked.h"
 #include "sim/kernels/kernels.h"
 
 #define DRAFT_VECTORS 3
@@ -26,7 +27,13 @@ draft_part(draft_tile *t, float partial[DRAFT_ROWS][DRAFT_COLUMNS], draft_place 
     const float *b = t->b + at.first * DRAFT_COLUMNS + at.column;
     for (size_t p = at.first, run = t->run; p < at.end;) {
         floats sums[DRAFT_PART_ROWS][DRAFT_VECTORS] = {0};
-        for (size_t end = p + run < at.end ? p + run : at.end; p < end; p++, b += DRAFT_COLUMNS) {
+        DRAFT_UNROLLED
+        for (size_t r = 0; r < DRAFT_PART_ROWS; r++) {
+            __builtin_prefetch(a[r] + t->ahead + p, 0, 2);
+            __builtin_prefetch(a[r] + t->ahead + p + CACHE_LINE / sizeof(float), 0, 2);
+        }
+        size_t end = MIN(p + run, at.end);
+        do {
             DRAFT_UNROLLED
             for (size_t r = 0; r < DRAFT_PART_ROWS; r++) {
                 floats factor = a[r][p] - (floats){0};
@@ -34,7 +41,8 @@ draft_part(draft_tile *t, float partial[DRAFT_ROWS][DRAFT_COLUMNS], draft_place 
                 for (size_t v = 0; v < vectors; v++)
                     sums[r][v] = FLOATS_MULTIPLY_ADD(factor, ((const floats *)b)[v], sums[r][v]);
             }
-        }
+            b += DRAFT_COLUMNS;
+        } while (++p < end);
         DRAFT_UNROLLED
         for (size_t r = 0; r < DRAFT_PART_ROWS; r++) {
             DRAFT_UNROLLED
@@ -54,8 +62,7 @@ KERNEL static void draft(draft_tile *t)
     };
     _Alignas(CACHE_LINE) float partial[DRAFT_ROWS][DRAFT_COLUMNS] = {0};
     for (draft_place at = {0}; at.first < t->depth; at.first = at.end) {
-        at.end =
-            at.first + DRAFT_RUNS * t->run < t->depth ? at.first + DRAFT_RUNS * t->run : t->depth;
+        at.end = MIN(at.first + DRAFT_RUNS * t->run, t->depth);
         for (at.column = 0; at.column < t->columns; at.column += WIDTH) {
             for (at.row = 0; at.row < DRAFT_ROWS; at.row += DRAFT_PART_ROWS) {
                 if (t->columns - at.column > FLOAT_LANES)

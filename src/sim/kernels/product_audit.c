@@ -165,6 +165,7 @@ static void audit_cell(cell c)
                 __builtin_prefetch(claimed + j);
             __builtin_prefetch(claimed + c.part.columns - 1);
         }
+        t.ahead = MIN(DRAFT_ROWS, p->m - MIN(first + DRAFT_ROWS, p->m)) * p->a.at.row_stride;
         c.plan->kernels->draft_tile(&t);
         for (size_t r = 0; r < MIN(DRAFT_ROWS, end - first); r++)
             compare_row(&c, first + r, t.sums[r], t.sizes[r]);
