@@ -51,33 +51,37 @@ static size_t element_at(const product *p, size_t batch, size_t row, size_t colu
     return (batch * p->m + row) * p->n + column;
 }
 
-/* `column` is that element's in a packed panel. */
-static exact_element compute_exactly(const product *p, matrix_part at, const float *column)
+/* Adds the terms of one element, whose `column` lies in a packed panel. */
+VECTORISED static void add_terms(double *sum, double *scale, const loose_float *row,
+                                 const float *column, size_t count)
 {
     enum {
-        PARTS = 4
+        PARTS = 16
     };
-    const double *row_bias = product_row_bias(p, at.batch);
-    double sums[PARTS] = {row_bias ? row_bias[at.row] : 0,
-                          p->column_bias ? p->column_bias[at.column] : 0};
-    double scales[PARTS] = {fabs(sums[0]), fabs(sums[1])};
-    const loose_float *row = left_row(p, at.batch, at.row);
-    size_t i = 0;
-    for (; i + PARTS <= p->k; i += PARTS) {
-#pragma GCC unroll 4
-        for (size_t part = 0; part < PARTS; part++) {
-            double term = (double)row[i + part] * column[(i + part) * DRAFT_COLUMNS];
-            sums[part] += term;
-            scales[part] += fabs(term);
+    double sums[PARTS] = {0}, scales[PARTS] = {0};
+    for (; count >= PARTS; count -= PARTS, row += PARTS, column += (size_t)PARTS * DRAFT_COLUMNS) {
+#pragma omp simd
+        for (size_t i = 0; i < PARTS; i++) {
+            double term = (double)row[i] * column[i * DRAFT_COLUMNS];
+            sums[i] += term;
+            scales[i] += fabs(term);
         }
     }
-    for (; i < p->k; i++) {
-        sums[0] += (double)row[i] * column[i * DRAFT_COLUMNS];
-        scales[0] += fabs((double)row[i] * column[i * DRAFT_COLUMNS]);
+    for (size_t i = 0; i < PARTS; i++) {
+        double term = i < count ? (double)row[i] * column[i * DRAFT_COLUMNS] : 0;
+        *sum += sums[i] + term;
+        *scale += scales[i] + fabs(term);
     }
-    return (exact_element){element_at(p, at.batch, at.row, at.column),
-                           (float)(sums[0] + sums[1] + sums[2] + sums[3]),
-                           scales[0] + scales[1] + scales[2] + scales[3]};
+}
+
+static exact_element compute_exactly(const product *p, matrix_part at, const float *column)
+{
+    const double *row_biases = product_row_bias(p, at.batch);
+    double row_bias = row_biases ? row_biases[at.row] : 0;
+    double column_bias = p->column_bias ? p->column_bias[at.column] : 0;
+    double sum = row_bias + column_bias, scale = fabs(row_bias) + fabs(column_bias);
+    add_terms(&sum, &scale, left_row(p, at.batch, at.row), column, p->k);
+    return (exact_element){element_at(p, at.batch, at.row, at.column), (float)sum, scale};
 }
 
 static void list_exactly(const cell *c, size_t row, size_t j)
