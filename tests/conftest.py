@@ -87,3 +87,23 @@ def installed(tmp_path_factory):
     return SimpleNamespace(
         prefix=prefix, flags=[*flags.split(), f"-Wl,-rpath,{package.parents[1]}"]
     )
+
+
+@pytest.fixture(scope="session")
+def mock_library(tmp_path_factory):
+    library = tmp_path_factory.mktemp("mock") / "libmock.so"
+    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{helpers.ROOT}/src", "-o", library]
+    subprocess.run(["cc", *flags, helpers.ROOT / "tests/engine/runtime_mock.c"], check=True)
+    return library
+
+
+@pytest.fixture
+def mocked(tmp_path, mock_library):
+    """The environment that runs tests/engine/runtime_mock.c, which writes to tmp_path / "notes"."""
+    return {
+        "ONNXPROBE_ORT_LIBRARY": mock_library,
+        "MOCK_OF": helpers.NEW_ORT,
+        "MOCK_NOTES": tmp_path / "notes",
+        "MOCK_VERSION": "1.30.0",
+        "ORT_DISABLE_TELEMETRY": "0",
+    }

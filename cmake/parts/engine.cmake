@@ -7,10 +7,10 @@ set_target_properties(onnxprobe_worker PROPERTIES OUTPUT_NAME onnxprobe-worker)
 add_dependencies(onnxprobe onnxprobe_worker)
 add_dependencies(onnxprobe_cli onnxprobe_worker)
 
-# tests/engine/test_worker.py compiles this itself; the target tells clang-tidy how.
+# tests/conftest.py compiles this itself; the target tells clang-tidy how.
 if(OXP_TESTS)
-  add_library(gpu_runtime_mock OBJECT EXCLUDE_FROM_ALL tests/engine/gpu_runtime_mock.c)
-  target_include_directories(gpu_runtime_mock PRIVATE src)
+  add_library(runtime_mock OBJECT EXCLUDE_FROM_ALL tests/engine/runtime_mock.c)
+  target_include_directories(runtime_mock PRIVATE src)
 endif()
 
 # The adapters and their worker are compiled into src/engine/external/adapter.c, so that the command

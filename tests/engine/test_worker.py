@@ -148,8 +148,8 @@ def test_a_valid_loop_that_outlasts_the_timeout_is_incomplete(check):
     assert report["coverage"]["checked"] >= 1
 
 
-def test_a_worker_that_is_killed_once_is_not_the_runtimes_fault(tmp_path, model, mock_library):
-    env = mock_environment(mock_library, tmp_path / "notes") | {"MOCK_KILLED": tmp_path / "killed"}
+def test_a_worker_that_is_killed_once_is_not_the_runtimes_fault(tmp_path, model, mocked):
+    env = mocked | {"MOCK_KILLED": tmp_path / "killed"}
     result = cli("check", model, "--json", env=env)
     assert (tmp_path / "killed").exists()
     assert (result.json["verdict"], result.json["notes"]) == ("match", [])
@@ -170,29 +170,10 @@ def test_a_provider_that_takes_no_node_is_not_named_as_having_run(model, ort_lib
     assert result.json["provider"] == "CPUExecutionProvider"
 
 
-@pytest.fixture(scope="module")
-def mock_library(tmp_path_factory):
-    library = tmp_path_factory.mktemp("mock") / "libmock.so"
-    source = ROOT / "tests/engine/gpu_runtime_mock.c"
-    subprocess.run(["cc", "-shared", "-fPIC", f"-I{ROOT}/src", source, "-o", library], check=True)
-    return library
-
-
-def mock_environment(library, notes, version="1.30.0"):
-    return {
-        "ONNXPROBE_ORT_LIBRARY": library,
-        "MOCK_OF": NEW_ORT,
-        "MOCK_NOTES": notes,
-        "MOCK_VERSION": version,
-        "ORT_DISABLE_TELEMETRY": "0",
-    }
-
-
 @pytest.mark.parametrize(("options", "tf32"), [("device_id=1", True), ("use_tf32=0", False)])
-def test_cuda_gets_its_options_and_is_named(tmp_path, model, mock_library, options, tf32):
-    env = mock_environment(mock_library, tmp_path / "notes")
+def test_cuda_gets_its_options_and_is_named(tmp_path, model, mocked, options, tf32):
     provider = f"cuda:{options},shapes=a:1x2,b:3"
-    result = cli("run", model, "--ort-provider", provider, "--json", env=env)
+    result = cli("run", model, "--ort-provider", provider, "--json", env=mocked)
     notes = (tmp_path / "notes").read_text().splitlines()
     assert notes[:4] == ["telemetry disabled=1", options, "shapes=a:1x2,b:3", "appended=CUDA"]
     assert (result.json["provider"], result.json["tf32"]) == ("CUDAExecutionProvider", tf32)
@@ -200,11 +181,11 @@ def test_cuda_gets_its_options_and_is_named(tmp_path, model, mock_library, optio
     assert "noise" not in result.stdout + result.stderr
 
 
-def test_an_old_runtime_is_handed_the_weights(tmp_path, mock_library):
+def test_an_old_runtime_is_handed_the_weights(tmp_path, mocked):
     x = {"x": random_array(2, 40)}
     model = make_model([node("MatMul", "x w", "y")], x, {"y": None}, {"w": random_array(40, 40)})
     files = save(tmp_path / "m.onnx", model), "-i", save(tmp_path / "x.npz", x)
-    env = mock_environment(mock_library, tmp_path / "notes", version="1.18.1")
+    env = mocked | {"MOCK_VERSION": "1.18.1"}
     cli("run", *files, "-o", tmp_path / "y.npy", env=env)
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), run_ort(model, x)["y"], atol=1e-5)
 
@@ -231,15 +212,12 @@ def test_the_engines_own_tests_pass_on_the_older_runtime_too():
     ("options", "arithmetic"),
     [("trt_fp16_enable=1", "float16"), ("trt_fp16_enable=0", "tf32"), ("use_tf32=0", None)],
 )
-def test_a_provider_s_options_set_the_arithmetic(
-    tmp_path, model, mock_library, options, arithmetic
-):
-    env = mock_environment(mock_library, tmp_path / "notes")
-    report = cli_json("check", model, "--ort-provider", f"cuda:{options}", env=env)
+def test_a_provider_s_options_set_the_arithmetic(model, mocked, options, arithmetic):
+    report = cli_json("check", model, "--ort-provider", f"cuda:{options}", env=mocked)
     assert (report["arithmetic"] and report["arithmetic"].split(",")[0]) == arithmetic
 
 
-def test_the_worker_finds_cuda_libraries_that_came_from_pip(tmp_path, model, mock_library):
+def test_the_worker_finds_cuda_libraries_that_came_from_pip(tmp_path, model, mock_library, mocked):
     library, cublas = (
         tmp_path / "onnxruntime/capi/libonnxruntime.so",
         tmp_path / "nvidia/cublas/lib",
@@ -247,5 +225,5 @@ def test_the_worker_finds_cuda_libraries_that_came_from_pip(tmp_path, model, moc
     cublas.mkdir(parents=True)
     library.parent.mkdir(parents=True)
     library.write_bytes(mock_library.read_bytes())
-    cli("run", model, "--ort-provider", "cuda", env=mock_environment(library, tmp_path / "notes"))
+    cli("run", model, "--ort-provider", "cuda", env=mocked | {"ONNXPROBE_ORT_LIBRARY": library})
     assert str(cublas) in (tmp_path / "notes").read_text()

@@ -1,12 +1,15 @@
 /* The real ONNX Runtime, made to claim a CUDA provider, so that what the worker hands such a
- * provider is tested without a GPU. It prints freely, as real providers do. */
+ * provider is tested without a GPU, and to go wrong as the environment says. It prints freely, as
+ * real providers do. */
 #include "engine/ort/worker/ort_api.h"
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define TABLE_SIZE 280
 
@@ -76,7 +79,48 @@ static OrtStatus *create_env(OrtLoggingFunction function, void *context, OrtLogg
                                                               threads, out);
 }
 
-/* As the OOM killer would, once. */
+static _Thread_local bool optimises;
+
+static OrtStatus *set_level(OrtSessionOptions *options, GraphOptimizationLevel level)
+{
+    optimises = level != ORT_DISABLE_ALL;
+    return real.SetSessionGraphOptimizationLevel(options, level);
+}
+
+/* MOCK_OPTIMISER, or MOCK_LOADER for any session, says what a model with a Sin makes it do. */
+static OrtStatus *create_session(const OrtEnv *env, const void *model, size_t size,
+                                 const OrtSessionOptions *options, OrtSession **out)
+{
+    static const char sine[] = "\x22\x03Sin";
+    const char *deed =
+        getenv(optimises && !getenv("MOCK_LOADER") ? "MOCK_OPTIMISER" : "MOCK_LOADER");
+    bool meanwhile = gettid() != getpid();
+    if (meanwhile)
+        note("made meanwhile", optimises ? "optimised" : "plain");
+    if (deed && memmem(model, size, sine, strlen(sine))) {
+        if (strcmp(deed, "crash") == 0)
+            abort();
+        while (meanwhile && strcmp(deed, "hang") == 0)
+            pause();
+        size = strcmp(deed, "refuse") == 0 ? 1 : size;
+    }
+    return real.CreateSessionFromArray(env, model, size, options, out);
+}
+
+/* MOCK_ELEMENT is a place and a value for the float32 tensor "y". */
+static void alter(const char *const *wanted, size_t count, OrtValue **outputs)
+{
+    char *text = getenv("MOCK_ELEMENT");
+    for (size_t i = 0; text && i < count; i++) {
+        void *data;
+        if (strcmp(wanted[i], "y") != 0 || real.GetTensorMutableData(outputs[i], &data))
+            continue;
+        size_t place = strtoul(text, &text, 10);
+        ((float *)data)[place] = strtof(text, NULL);
+    }
+}
+
+/* With MOCK_KILLED it ends as if by the OOM killer, once. */
 static OrtStatus *run(OrtSession *session, const OrtRunOptions *options, const char *const *names,
                       const OrtValue *const *inputs, size_t count, const char *const *wanted,
                       size_t wanted_count, OrtValue **outputs)
@@ -84,7 +128,11 @@ static OrtStatus *run(OrtSession *session, const OrtRunOptions *options, const c
     const char *mark = getenv("MOCK_KILLED");
     if (mark && open(mark, O_CREAT | O_EXCL, 0600) >= 0)
         raise(SIGKILL);
-    return real.Run(session, options, names, inputs, count, wanted, wanted_count, outputs);
+    OrtStatus *status =
+        real.Run(session, options, names, inputs, count, wanted, wanted_count, outputs);
+    if (!status)
+        alter(wanted, wanted_count, outputs);
+    return status;
 }
 
 static const void *get_api(uint32_t version)
@@ -105,10 +153,14 @@ const OrtApiBase *OrtGetApiBase(void)
     const OrtApiBase *(*real_base)(void) =
         dlsym(dlopen(getenv("MOCK_OF"), RTLD_NOW), "OrtGetApiBase");
     memcpy((void *)table, real_base()->GetApi(OLDEST_API_VERSION), sizeof table);
-    real.CreateEnvWithCustomLoggerAndGlobalThreadPools =
-        table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools];
+#define SLOT(position, name, result, parameters) \
+    if ((position) < TABLE_SIZE)                 \
+        memcpy((void *)&real.name, (const void *)(table + (position) % TABLE_SIZE), sizeof *table);
+#include "engine/ort/worker/ort_slots.inc"
+#undef SLOT
     table[AT_CreateEnvWithCustomLoggerAndGlobalThreadPools] = create_env;
-    real.Run = table[AT_Run];
+    table[AT_SetSessionGraphOptimizationLevel] = set_level;
+    table[AT_CreateSessionFromArray] = create_session;
     table[AT_Run] = run;
     table[AT_GetAvailableProviders] = available;
     table[AT_CreateCUDAProviderOptions] = create_options;
