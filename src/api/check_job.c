@@ -187,7 +187,7 @@ oxp_status check_job_read(check_job *job, const oxp_options *options, const oxp_
         return OXP_OK;
     engine_options runtime = *how;
     runtime.device = NULL;
-    return engine_open(&to->runtime, &runtime);
+    return engine_start(&to->runtime, &runtime);
 }
 
 void check_job_free(check_job *job)

@@ -20,6 +20,7 @@ typedef struct check_job {
     arena memory;
 } check_job;
 
+/* The runtime is only started; check_model awaits it. */
 OXP_CHECKED oxp_status check_job_read(check_job *job, const oxp_options *options,
                                       const oxp_model *model);
 /* A dump's text files come as vectors, and are shaped as they are paired. */

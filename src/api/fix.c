@@ -62,6 +62,7 @@ static oxp_status read_job(fix_job *job, const oxp_model *model, const oxp_optio
                      : options_pick(&job->check_options, options,
                                     CHECK_KEYS IMAGE_KEYS "input text tokens "));
     OXP_TRY(check_job_read(&job->check, &job->check_options, model));
+    OXP_TRY(engine_await(job->check.options.runtime));
     OXP_TRY(job_files_may_write(path));
     mending *m = &job->mending;
     *m = (mending){model, &job->check.options, .edit = apply_words,

@@ -62,6 +62,7 @@ static oxp_status judge_samples(checker *c, sample_source source, witness_search
         }
         sample_free(&c->sample);
         c->sample = next;
+        OXP_TRY(engine_await(c->options->runtime));
         double before = sim_work(c->referee.sim);
         OXP_TRY(sample_judge(c));
         if (next.number == 0)

@@ -42,7 +42,7 @@ static oxp_status start(engine *e)
     return e->backend->open(e);
 }
 
-oxp_status engine_open(engine **out, const engine_options *options)
+oxp_status engine_start(engine **out, const engine_options *options)
 {
     *out = NULL;
     engine_options chosen = *options;
@@ -61,6 +61,25 @@ oxp_status engine_open(engine **out, const engine_options *options)
         engine_close(e);
     else
         *out = e;
+    return status;
+}
+
+oxp_status engine_await(engine *e)
+{
+    bool needed = e && !e->awaited && e->backend->await;
+    if (needed)
+        e->awaited = true;
+    return needed ? e->backend->await(e) : OXP_OK;
+}
+
+oxp_status engine_open(engine **out, const engine_options *options)
+{
+    OXP_TRY(engine_start(out, options));
+    oxp_status status = engine_await(*out);
+    if (status) {
+        engine_close(*out);
+        *out = NULL;
+    }
     return status;
 }
 

@@ -100,6 +100,11 @@ engine_request engine_request_deployed(const oxp_model *model);
 
 /* For ONNX Runtime this starts the worker; OXP_E_NO_RUNTIME says how to get the library. */
 OXP_CHECKED oxp_status engine_open(engine **out, const engine_options *options);
+/* The same in two halves, for a caller that works while the runtime loads. Until the second has
+ * succeeded, the engine has no name, and can only tell what it can do or be closed. It may be
+ * repeated, and takes NULL. */
+OXP_CHECKED oxp_status engine_start(engine **out, const engine_options *options);
+OXP_CHECKED oxp_status engine_await(engine *e);
 void engine_close(engine *e);
 /* "ONNX Runtime 1.24.2", or "the float64 simulator". */
 const char *engine_name(const engine *e);

@@ -1,6 +1,5 @@
 #include "engine/ort/link.h"
 #include "base/spill.h"
-#include "engine/ort/locate.h"
 #include "os/path.h"
 #include "os/thread.h"
 #include <string.h>
@@ -15,7 +14,7 @@ oxp_status ort_link_ask(ort_engine *e, buffer *reply, buffer *request)
     return process_ask(&e->process, reply, request, options->timeout, options->watcher);
 }
 
-static oxp_status start_worker(ort_engine *e, buffer *reply, const char *library)
+static oxp_status start_worker(ort_engine *e, const char *library)
 {
     const engine_options *options = &e->common.options;
     const char *arguments[] = {e->program, NULL};
@@ -37,9 +36,15 @@ static oxp_status start_worker(ort_engine *e, buffer *reply, const char *library
         wire_put_bytes(&request, REQUEST_PLUGIN, str_of(options->ort.plugin));
     for (size_t i = 0; i < options->ort.custom_ops.count; i++)
         wire_put_bytes(&request, REQUEST_CUSTOM_OPS, str_of(options->ort.custom_ops.items[i]));
-    /* Loading the library is no part of the work that the timeout is for. */
-    oxp_status status = process_ask(&e->process, reply, &request, 0, options->watcher);
+    oxp_status status = process_post(&e->process, &request, 0, options->watcher);
     buffer_free(&request);
+    return status;
+}
+
+static oxp_status await_worker(ort_engine *e, buffer *reply)
+{
+    /* Loading the library is no part of the work that the timeout is for. */
+    oxp_status status = process_collect(&e->process, reply, 0, e->common.options.watcher);
     if (status)
         process_stop(&e->process);
     return status;
@@ -94,10 +99,10 @@ static oxp_status make_absolute(const char **path, arena *memory, const char *fl
     return *path ? OXP_OK : error_memory();
 }
 
-static oxp_status greet(ort_engine *e, const char *library)
+static oxp_status greet(ort_engine *e)
 {
     buffer reply = {0};
-    oxp_status status = start_worker(e, &reply, library);
+    oxp_status status = await_worker(e, &reply);
     if (!status)
         status = keep_greeting(e, buffer_str(&reply));
     buffer_free(&reply);
@@ -108,21 +113,27 @@ oxp_status ort_link_open(ort_engine *e)
 {
     ort_options *options = &e->common.options.ort;
     arena *memory = &e->common.memory;
-    runtime_places found;
     OXP_TRY(ort_review_config(&e->common));
     if (options->plugin)
         OXP_TRY(make_absolute(&options->plugin, memory, "ort-plugin"));
     for (size_t i = 0; i < options->custom_ops.count; i++)
         OXP_TRY(make_absolute(&options->custom_ops.items[i], memory, "ort-custom-ops"));
-    OXP_TRY(locate_runtime(&found, memory, options->library));
+    OXP_TRY(locate_runtime(&e->places, memory, options->library));
     OXP_TRY(locate_worker(&e->program, memory));
     /* Only the runtime's own CPU code is known to bear several sessions being made at once. */
     size_t threads = e->common.options.threads;
     e->common.can.prepares_ahead = (threads ? threads : cpu_count()) > 1 && !options->provider &&
                                    !options->plugin && !options->custom_ops.count &&
                                    !spill_keeps_budget();
-    oxp_status status = greet(e, found.library ? found.library : SYSTEM_LIBRARY);
-    if (error_is(status, OXP_E_IO) && e->process.generation > 0 && found.bundled) {
+    oxp_status status = start_worker(e, e->places.library ? e->places.library : SYSTEM_LIBRARY);
+    return e->process.generation > 0 ? explain_failed_start(status, e->places.library) : status;
+}
+
+oxp_status ort_link_await(ort_engine *e)
+{
+    runtime_places found = e->places;
+    oxp_status status = greet(e);
+    if (error_is(status, OXP_E_IO) && found.bundled) {
         if (found.library)
             monitor_warn(e->common.options.watcher,
                          "%s; the ONNX Runtime that came with onnxprobe runs in its place",
@@ -134,16 +145,18 @@ oxp_status ort_link_open(ort_engine *e)
                          found.bare_package);
         oxp_error_free(status);
         found.library = found.bundled;
-        status = greet(e, found.library);
+        status = start_worker(e, found.library);
+        status = status ? status : greet(e);
     }
-    return e->process.generation > 0 ? explain_failed_start(status, found.library) : status;
+    return explain_failed_start(status, found.library);
 }
 
 oxp_status ort_link_begin(ort_engine *e, buffer *request, request_kind kind)
 {
     if (!process_is_running(&e->process)) {
+        OXP_TRY(start_worker(e, e->common.library));
         buffer reply = {0};
-        oxp_status status = start_worker(e, &reply, e->common.library);
+        oxp_status status = await_worker(e, &reply);
         buffer_free(&reply);
         OXP_TRY(status);
     }

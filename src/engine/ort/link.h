@@ -2,12 +2,14 @@
 #ifndef OXP_ENGINE_ORT_LINK_H
 #define OXP_ENGINE_ORT_LINK_H
 
+#include "engine/ort/locate.h"
 #include "engine/ort/settings.h"
 #include "engine/remote/process.h"
 
 typedef struct ort_engine {
     engine common;
     const char *program;
+    runtime_places places;
     worker_process process;
     const char *accelerator; /* the provider that was asked for; NULL for the CPU */
     bool accelerator_tf32;
@@ -20,7 +22,9 @@ typedef struct ort_engine {
 
 /* link.c */
 
+/* The first starts the worker, and the second waits until it has loaded the runtime. */
 OXP_CHECKED oxp_status ort_link_open(ort_engine *e);
+OXP_CHECKED oxp_status ort_link_await(ort_engine *e);
 /* Makes sure that a worker runs, and that its outbox is empty. Call it before each request. */
 OXP_CHECKED oxp_status ort_link_begin(ort_engine *e, buffer *request, request_kind kind);
 OXP_CHECKED oxp_status ort_link_ask(ort_engine *e, buffer *reply, buffer *request);

@@ -22,6 +22,11 @@ static oxp_status open_runtime(engine *e)
     return ort_link_open((ort_engine *)e);
 }
 
+static oxp_status await_runtime(engine *e)
+{
+    return ort_link_await((ort_engine *)e);
+}
+
 static void close_runtime(engine *e)
 {
     process_stop(&((ort_engine *)e)->process);
@@ -319,6 +324,7 @@ const engine_backend ort_backend = {
     .engine_size = sizeof(ort_engine),
     .plan_size = sizeof(ort_plan),
     .open = open_runtime,
+    .await = await_runtime,
     .close = close_runtime,
     .prepare = prepare_plan,
     .run = run_plan,

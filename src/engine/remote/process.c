@@ -148,12 +148,17 @@ static oxp_status transfer(const exchange *x, void *bytes, size_t size, bool sen
     return OXP_OK;
 }
 
-static oxp_status converse(const exchange *x, buffer *reply, buffer *request)
+static oxp_status send_request(const exchange *x, buffer *request)
 {
     OXP_TRY(shared_memory_seal(x->process->shared, request));
     uint64_t size = request->size;
     OXP_TRY(transfer(x, &size, sizeof size, true));
-    OXP_TRY(transfer(x, request->data, size, true));
+    return transfer(x, request->data, size, true);
+}
+
+static oxp_status receive_reply(const exchange *x, buffer *reply)
+{
+    uint64_t size;
     OXP_TRY(transfer(x, &size, sizeof size, false));
     if (size > LONGEST_REPLY)
         return crashed(x->process);
@@ -163,12 +168,18 @@ static oxp_status converse(const exchange *x, buffer *reply, buffer *request)
     return transfer(x, reply->data, size, false);
 }
 
-oxp_status process_ask(worker_process *p, buffer *reply, buffer *request, double timeout,
-                       const monitor *watcher)
+oxp_status process_post(worker_process *p, buffer *request, double timeout, const monitor *watcher)
 {
     snprintf(p->waiting, sizeof p->waiting, "waiting for %s", p->title);
-    exchange x = {p, clock_seconds(), timeout, watcher};
-    oxp_status status = converse(&x, reply, request);
+    oxp_status status = send_request(&(exchange){p, clock_seconds(), timeout, watcher}, request);
+    if (status)
+        process_stop(p);
+    return status;
+}
+
+oxp_status process_collect(worker_process *p, buffer *reply, double timeout, const monitor *watcher)
+{
+    oxp_status status = receive_reply(&(exchange){p, clock_seconds(), timeout, watcher}, reply);
     if (status) {
         process_stop(p);
         return status;
@@ -177,4 +188,11 @@ oxp_status process_ask(worker_process *p, buffer *reply, buffer *request, double
     int64_t code = message_int(buffer_str(reply), REPLY_ERROR_CODE, 0);
     str message = message_bytes(buffer_str(reply), REPLY_ERROR);
     return code ? error_new((oxp_code)code, "%.*s", STR_ARG(message)) : OXP_OK;
+}
+
+oxp_status process_ask(worker_process *p, buffer *reply, buffer *request, double timeout,
+                       const monitor *watcher)
+{
+    OXP_TRY(process_post(p, request, timeout, watcher));
+    return process_collect(p, reply, timeout, watcher);
 }

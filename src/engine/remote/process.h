@@ -34,6 +34,12 @@ void process_stop(worker_process *p);
 OXP_CHECKED oxp_status process_ask(worker_process *p, buffer *reply, buffer *request,
                                    double timeout, const monitor *watcher);
 
+/* Its two halves, for a caller that has other work meanwhile. */
+OXP_CHECKED oxp_status process_post(worker_process *p, buffer *request, double timeout,
+                                    const monitor *watcher);
+OXP_CHECKED oxp_status process_collect(worker_process *p, buffer *reply, double timeout,
+                                       const monitor *watcher);
+
 /* "crashed with SIGSEGV (a bad memory access)" */
 void process_describe_crash(buffer *out, os_ending end);
 
