@@ -26,7 +26,7 @@ typedef struct long_test {
     playback ours, plain, theirs;
     decoder_state starts[2];
     trial_result result;
-    bool is_past_end;
+    bool is_past_end, met_reference;
 } long_test;
 
 static void long_test_free(long_test *t)
@@ -124,7 +124,8 @@ static oxp_status compare_with_reference(long_test *t, script s)
     if (!tests_reference(d) || t->ours.failure)
         return OXP_OK;
     OXP_TRY(decoding_play(&t->theirs, d, &d->reference, &s));
-    return t->theirs.failure ? OXP_OK : reference_compare(d, &t->ours, &t->theirs, t->where);
+    t->met_reference = !t->theirs.failure;
+    return t->met_reference ? reference_compare(d, &t->ours, &t->theirs, t->where) : OXP_OK;
 }
 
 static oxp_status judge_against_pass(long_test *t, script s, const char *how)
@@ -204,6 +205,7 @@ static oxp_status try_repeated(long_test *t)
 
 typedef struct long_summary {
     buffer tried, untried;
+    buffer unjudged; /* it ran there, with nothing to be held against */
     double worst;
     bool by_analogy, repeats;
     int64_t end; /* past which the file cannot go, or 0 */
@@ -233,7 +235,10 @@ static oxp_status try_length(long_summary *summary, long_test t)
                         : real     ? try_real(&t)
                         : repeated ? try_repeated(&t)
                                    : OXP_OK;
-    buffer *list = real || repeated ? &summary->tried : &summary->untried;
+    bool judged = t.met_reference || t.ours.failure || !takes_one_token(d);
+    buffer *list = !real && !repeated ? &summary->untried
+                   : judged           ? &summary->tried
+                                      : &summary->unjudged;
     if (t.is_past_end)
         summary->end = table_overrun(&d->ours, t.length)->length;
     else if (real || !t.table)
@@ -297,6 +302,14 @@ static oxp_status try_all(long_summary *s, decoding *d)
             findings_note(&d->out->found, NULL,
                           "sequences of %s tokens were not tried, since that would cost too much",
                           s->untried.data));
+    OXP_TRY(buffer_status(&s->unjudged));
+    if (s->unjudged.size)
+        OXP_TRY(findings_note(&d->out->found, NULL,
+                              "at %s tokens it ran, but was not compared with the reference",
+                              s->unjudged.data));
+    if (!s->tried.size && s->unjudged.size)
+        return property_say(d, PROPERTY_LONG, PROPERTY_MOOT,
+                            "it has no one pass to be held against");
     if (!s->tried.size)
         return property_say(
             d, PROPERTY_LONG, s->untried.size ? PROPERTY_MOOT : PROPERTY_HOLDS,
@@ -325,5 +338,6 @@ oxp_status test_long(decoding *d)
     oxp_status status = try_all(&summary, d);
     buffer_free(&summary.tried);
     buffer_free(&summary.untried);
+    buffer_free(&summary.unjudged);
     return status;
 }

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from onnx import numpy_helper
 
 import onnxprobe
 from support.helpers import cli, cli_error, cli_json, run_ort, save
@@ -101,6 +102,16 @@ def test_a_decoder_of_one_token_is_held_against_the_reference_past_its_window(de
     assert holds(decode(model, status=2))["cache"] is None
     report = decode(model, against=decoder(window=40), status=int(bool(fault)))
     assert broken(report) == ["reference"] * bool(fault)
+
+
+def test_a_length_that_the_reference_cannot_run_is_not_said_to_be_compared(decode):
+    model, short = (decoder(window=40, learned=True) for _ in range(2))
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 1
+    table = next(weight for weight in short.graph.initializer if weight.name == "table")
+    table.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(table)[:30], "table"))
+    report = decode(model, "--steps", 8, against=short)
+    assert "at 46, 96, 32 tokens it ran, but was not compared" in str(report["notes"])
+    assert "held against the reference at 30 tokens" in str(report["properties"])
 
 
 @pytest.mark.parametrize(
