@@ -354,7 +354,15 @@ static oxp_status judge_by_samples(judgement *out, envelope *e, const oxp_value 
     }
 }
 
-/* Replaces a judgement that has failed, if this one passes. */
+/* Frees one of the two: `other` replaces a judgement that has failed, if it passes. */
+static void take_if_it_passes(judgement *failed, judgement *other)
+{
+    bool passes = judgement_passes(other);
+    judgement_free(passes ? failed : other);
+    if (passes)
+        *failed = *other;
+}
+
 static oxp_status judge_with_integer_biases(judgement *out, const envelope *e, oxp_value *value,
                                             const oxp_tensor *candidate)
 {
@@ -367,10 +375,8 @@ static oxp_status judge_with_integer_biases(judgement *out, const envelope *e, o
         status = status ? status : envelope_simulate(&rounded);
         status = status ? status : judge_by_samples(&other, &rounded, value, candidate, NULL);
     }
-    bool passes = !status && scope.count && judgement_passes(&other);
-    judgement_free(passes ? out : &other);
-    if (passes)
-        *out = other;
+    if (!status && scope.count)
+        take_if_it_passes(out, &other);
     envelope_free(&rounded);
     frame_clear(&scope);
     return status;
@@ -390,11 +396,11 @@ oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
                     (emulation){TO_FLOAT16_FLUSHED, WEIGHTS}));
     judgement other = {0};
     oxp_status status = judge_by_samples(&other, e, value, candidate, flushed);
-    bool passes = !status && judgement_passes(&other);
     tensor_unref(flushed);
-    judgement_free(passes || status ? out : &other);
-    if (passes)
-        *out = other;
+    if (status)
+        judgement_free(out);
+    else
+        take_if_it_passes(out, &other);
     return status;
 }
 

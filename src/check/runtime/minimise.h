@@ -27,6 +27,10 @@ typedef struct search_result {
 } search_result;
 
 OXP_CHECKED oxp_status minimise_model(search_result *out, checker *c, search_reason reason);
+/* The same for any graph; it adds to `out`. `outputs`, unless NULL, gets the simulator's. */
+OXP_CHECKED oxp_status minimise_graph(search_result *out, checker *c, search_reason reason,
+                                      const oxp_graph *graph, const frame *scope,
+                                      oxp_tensor **outputs);
 /* For a model that is too large to hold or to deploy whole: optimises small overlapping windows of
  * it instead. Nodes that no window could judge become unchecked. */
 OXP_CHECKED oxp_status minimise_in_windows(search_result *out, checker *c, search_reason reason,
