@@ -72,10 +72,10 @@ test-gpu: setup ## on a machine with a CUDA GPU: its results against the CPU's, 
 test-sanitize: sanitized ## the C tests under ASan and UBSan
 	cd $(BUILD)-asan && $(CTEST)
 
-test-threads: system-dev ## the thread pool, the block cache and the parallel product under TSan
+test-threads: system-dev ## the thread pool, the block cache and the parallel products under TSan
 	$(CONFIGURE) -B $(BUILD)-tsan -DOXP_SANITIZE=thread -DCMAKE_C_FLAGS_RELEASE=-O1 -DOXP_WERROR=OFF
-	cmake --build $(BUILD)-tsan --parallel $(JOBS) --target test_threads test_gemm
-	cd $(BUILD)-tsan && $(CTEST) --tests-regex 'test_(threads|gemm)'
+	cmake --build $(BUILD)-tsan --parallel $(JOBS) --target test_threads test_gemm test_product_audit
+	cd $(BUILD)-tsan && $(CTEST) --tests-regex 'test_(threads|gemm|product_audit)'
 
 test-memory: sanitized ## every job while its allocations fail, under ASan and UBSan
 	$(PYTEST) tests/fuzz/starved_jobs.py

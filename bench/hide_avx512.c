@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define CANNOT_HIDE 126 /* an exit status */
+#define FLOAT16_BIT (1U << 23)
+#define AMX_BIT (1U << 24)
 #define CPUID "\x0f\xa2"
 
 static void answer(int number, siginfo_t *info, void *context)
@@ -32,7 +34,7 @@ static void answer(int number, siginfo_t *info, void *context)
                bit_AVX512IFMA);
         c &= ~(bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG |
                bit_AVX512VPOPCNTDQ);
-        d &= ~(bit_AVX512FP16 | bit_AMX_TILE);
+        d &= ~(FLOAT16_BIT | AMX_BIT);
     }
     r[REG_RAX] = leaf == 7 && part == 1 ? 0 : a; /* VNNI for AVX2, and bfloat16 */
     r[REG_RBX] = b;
@@ -49,7 +51,8 @@ unsigned la_version(unsigned version)
     return version;
 }
 
-int pthread_sigmask(int how, const sigset_t *wanted, sigset_t *before)
+int mask_others(int how, const sigset_t *wanted, sigset_t *before) __asm__("pthread_sigmask");
+int mask_others(int how, const sigset_t *wanted, sigset_t *before)
 {
     int (*real)(int, const sigset_t *, sigset_t *);
     *(void **)&real = dlsym(RTLD_NEXT, "pthread_sigmask");

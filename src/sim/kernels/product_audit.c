@@ -108,7 +108,7 @@ VECTORISED static bool is_unremarkable(const loose_float *claimed, const double 
     int64_t remarkable = 0;
     for (size_t j = 0; j < count; j++) {
         double error = fabs(claimed[j] - sums[j]);
-        remarkable |= is_near(error, sizes[j], share) & (error <= most) ? 0 : 1;
+        remarkable |= (is_near(error, sizes[j], share) & (error <= most)) ? 0 : 1;
     }
     return !remarkable;
 }

@@ -76,7 +76,7 @@ static bool audit_on(const claim *c, cpu_tier tier, thread_pool *pool, size_t *l
     assert_null(audit_product(&a, &(cpu){kernels_of_tier(tier), pool}, &c->p));
     if (!a.exact)
         return false;
-    bool *known = calloc(c->count, sizeof *known);
+    bool *known = calloc(c->count + 1, sizeof *known);
     for (size_t i = 0; i < a.exact_count; i++) {
         exact_element e = a.exact[i];
         assert_true(i >= COUNT_OF(places) || e.at == places[i]);

@@ -150,8 +150,10 @@ static oxp_status serve(worker *w, buffer *reply, str request)
     int64_t kind = message_int(request, REQUEST_KIND, 0);
     if (kind == ASK_OPEN)
         return open_runtime(w, reply, request);
+    if (!w->rt.env)
+        return confused();
     size_t size = (size_t)message_int(request, REQUEST_MODEL_SIZE, 0);
-    if ((kind == ASK_PREPARE || kind == ASK_BEGIN) && w->rt.env && size <= w->outbox_size)
+    if ((kind == ASK_PREPARE || kind == ASK_BEGIN) && size <= w->outbox_size)
         return sessions_add(&w->sessions, reply, request, (str){w->outbox, size},
                             kind == ASK_BEGIN);
     session_slot *slot = sessions_find(&w->sessions, message_int(request, REQUEST_SESSION, -1));
