@@ -148,10 +148,11 @@ static bool worth_retrying(const engine *e, const oxp_error *status)
 
 /* A crash or a hang may be that of another plan, which was being made meanwhile. It then does not
  * count, and this frees it. From the first on, plans are made one at a time. */
-static bool may_be_anothers(engine *e, oxp_status status, bool others)
+static bool may_be_anothers(engine *e, oxp_status status)
 {
     if (!error_is(status, OXP_E_CRASH) && !error_is(status, OXP_E_TIMEOUT))
         return false;
+    bool others = e->plans_ahead > 0;
     e->can.prepares_ahead = false;
     e->plans_ahead = 0;
     if (others) {
@@ -192,7 +193,7 @@ oxp_status engine_prepare(engine_plan **out, engine *e, const engine_request *re
     plan->request = *request;
     plan->request.ahead &= e->can.prepares_ahead;
     oxp_status status = e->backend->prepare ? e->backend->prepare(plan, example) : OXP_OK;
-    if (e->backend->prepare && may_be_anothers(e, status, e->plans_ahead)) {
+    if (e->backend->prepare && may_be_anothers(e, status)) {
         plan->request.ahead = false;
         status = e->backend->prepare(plan, example);
     }
@@ -227,7 +228,7 @@ oxp_status engine_plan_run(engine_plan *plan, const frame *inputs, tensor_sink s
     watched_sink watched = {sink};
     count_as_made(plan);
     oxp_status status = e->backend->run(plan, inputs, (tensor_sink){take_watched, &watched});
-    if (!watched.used && may_be_anothers(e, status, e->plans_ahead))
+    if (!watched.used && may_be_anothers(e, status))
         status = e->backend->run(plan, inputs, (tensor_sink){take_watched, &watched});
     if (!watched.used && worth_retrying(e, status))
         status = after_retry(e, status, e->backend->run(plan, inputs, sink));

@@ -7,6 +7,7 @@
 #define OXP_SIM_AUDIT_H
 
 #include "tensor/tensor.h"
+#include <stdatomic.h>
 
 /* A smaller result is not worth an audit. */
 #define FEWEST_AUDITED 8192
@@ -30,7 +31,7 @@ typedef struct audit {
      * were not proved. Unless it `gave_up`, every other element is within the above. */
     exact_element *exact;
     size_t exact_count;
-    bool gave_up;
+    atomic_bool gave_up;
 } audit;
 
 #endif

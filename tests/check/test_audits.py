@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from support.helpers import cli_json, make_model, node, random_array
+from support.helpers import cli_json, make_model, node, random_array, run_ort
 
 U = 2.0**-24
 
@@ -111,6 +111,30 @@ def test_so_it_does_on_the_other_tiers(altered, name, tier):
 @pytest.mark.parametrize("name", ["matmul", "add", "gelu", "softmax"])
 def test_a_stray_nan_or_infinity_fails(altered, name, value):
     assert altered(CASES[name], CASES[name].inputs(), 4321, value, 1)["culprits"]
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "Clip",
+        "Div",
+        "Erf",
+        "HardSigmoid",
+        "HardSwish",
+        "LeakyRelu",
+        "LogSoftmax",
+        "Mish",
+        "Sub",
+        "Tanh",
+    ],
+)
+def test_each_other_audited_operator_fails_on_one_wrong_element(altered, op):
+    case = Case(op, [(90, 101)] * (2 if op in {"Div", "Sub"} else 1))
+    inputs = case.inputs()
+    right = run_ort(case.model(inputs), inputs)["y"].flat[4321]
+    assert altered(case, inputs, 4321, right, 0)["notes"] == []
+    (culprit,) = altered(case, inputs, 4321, right + 1e-4 * max(abs(right), 1), 1)["culprits"]
+    assert culprit["blame"] == "runtime"
 
 
 @pytest.mark.parametrize("op", ["Relu", "Transpose"])

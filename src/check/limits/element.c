@@ -5,6 +5,7 @@
 #include "check/limits/roles.h"
 #include "check/limits/similarity.h"
 #include "check/limits/storage.h"
+#include "sim/allowance.h"
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -112,10 +113,9 @@ static dtype number_type(const oxp_tensor *t)
     return t->type == DT_COMPLEX64 ? DT_FLOAT32 : t->type == DT_COMPLEX128 ? DT_FLOAT64 : t->type;
 }
 
-/* limit = of_scale * scale + of_value * |value| + least + spread */
 typedef struct limit_rule {
-    double of_scale, of_value, least;
-    double largest; /* of the stored type */
+    allowance allowed; /* a spread comes on top */
+    double largest;    /* of the stored type */
 } limit_rule;
 
 static limit_rule rule_for(const expectation *expected)
@@ -133,25 +133,27 @@ static limit_rule rule_for(const expectation *expected)
 
     /* Runtimes flush float32 subnormals to zero; the 16-bit types keep theirs. */
     double step = dtype_smallest_normal(stored);
-    rule.least =
+    rule.allowed.least =
         STORED_UNITS *
         (stored == DT_FLOAT16 || dtype_bits(stored) < 16 ? step * dtype_roundoff(stored) : step);
     if (stored == DT_FLOAT32 && expected->origin)
-        rule.least *= (double)MAX(expected->origin->terms, 1); /* each term may be flushed */
-    rule.of_value = STORED_UNITS * dtype_roundoff(stored);
+        rule.allowed.least *=
+            (double)MAX(expected->origin->terms, 1); /* each term may be flushed */
+    rule.allowed.of_value = STORED_UNITS * dtype_roundoff(stored);
     if (!exact)
-        rule.of_scale = expected->model.units * accumulation_roundoff(stored);
+        rule.allowed.of_scale = expected->model.units * accumulation_roundoff(stored);
     if (model->tf32 && type == DT_FLOAT32 && node_has_trait(expected->node, TRAIT_PRODUCT))
-        rule.of_scale += TF32_LOSS;
+        rule.allowed.of_scale += TF32_LOSS;
     if (model->functions && node_has_trait(expected->node, TRAIT_TRANSCENDENTAL))
-        rule.of_scale += FUNCTION_UNITS * model->functions;
+        rule.allowed.of_scale += FUNCTION_UNITS * model->functions;
     if (model->sums && expected->origin && expected->origin->terms && !exact) {
         double roundoff = dtype_roundoff(model->sums);
-        rule.of_scale += ACCUMULATOR_UNITS * roundoff;
-        rule.of_value += ACCUMULATOR_DRIFT * sqrt((double)expected->origin->terms) * roundoff;
+        rule.allowed.of_scale += ACCUMULATOR_UNITS * roundoff;
+        rule.allowed.of_value +=
+            ACCUMULATOR_DRIFT * sqrt((double)expected->origin->terms) * roundoff;
     }
     /* Half a step for the grid, and half for a table or a rescaling on the way. */
-    rule.least += model->step;
+    rule.allowed.least += model->step;
     return rule;
 }
 
@@ -161,11 +163,8 @@ VECTORISED static void apply_rule(double *restrict out, limit_rule rule,
 {
     const oxp_tensor *scales = expected->origin ? expected->origin->scales[expected->slot] : NULL;
     const double *scale = scales ? scales->f + first : values;
-    for (size_t i = 0; i < count; i++) {
-        double limit = rule.of_scale * fabs(scale[i]) + rule.of_value * fabs(values[i]);
-        /* A scale that is not finite must not excuse everything. */
-        out[i] = (limit <= DBL_MAX ? limit : 0) + rule.least;
-    }
+    for (size_t i = 0; i < count; i++)
+        out[i] = allowed_at(rule.allowed, values[i], scale[i]);
     const double *spread = expected->spread;
     for (size_t i = 0; spread && i < count; i++)
         out[i] += spread[first + i];
@@ -453,4 +452,12 @@ void judgement_free(judgement *j)
 bool judgement_passes(const judgement *j)
 {
     return !j->misshapen && j->wrong == 0;
+}
+
+void judgement_take_if_it_passes(judgement *failed, judgement *other)
+{
+    bool passes = judgement_passes(other);
+    judgement_free(passes ? failed : other);
+    if (passes)
+        *failed = *other;
 }

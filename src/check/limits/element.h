@@ -54,6 +54,8 @@ OXP_CHECKED oxp_status judge(judgement *out, thread_pool *pool, const oxp_tensor
                              const expectation *expected);
 void judgement_free(judgement *j);
 bool judgement_passes(const judgement *j);
+/* Frees one of the two: `other` replaces a judgement that has failed, if it passes. */
+void judgement_take_if_it_passes(judgement *failed, judgement *other);
 
 /* The limits of numbers [first, first + count), whose expected values are `values`. */
 void expectation_limits(double *out, const expectation *expected, const double *values,

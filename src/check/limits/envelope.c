@@ -354,15 +354,6 @@ static oxp_status judge_by_samples(judgement *out, envelope *e, const oxp_value 
     }
 }
 
-/* Frees one of the two: `other` replaces a judgement that has failed, if it passes. */
-static void take_if_it_passes(judgement *failed, judgement *other)
-{
-    bool passes = judgement_passes(other);
-    judgement_free(passes ? failed : other);
-    if (passes)
-        *failed = *other;
-}
-
 static oxp_status judge_with_integer_biases(judgement *out, const envelope *e, oxp_value *value,
                                             const oxp_tensor *candidate)
 {
@@ -376,7 +367,7 @@ static oxp_status judge_with_integer_biases(judgement *out, const envelope *e, o
         status = status ? status : judge_by_samples(&other, &rounded, value, candidate, NULL);
     }
     if (!status && scope.count)
-        take_if_it_passes(out, &other);
+        judgement_take_if_it_passes(out, &other);
     envelope_free(&rounded);
     frame_clear(&scope);
     return status;
@@ -400,7 +391,7 @@ oxp_status envelope_judge(judgement *out, envelope *e, const oxp_value *value,
     if (status)
         judgement_free(out);
     else
-        take_if_it_passes(out, &other);
+        judgement_take_if_it_passes(out, &other);
     return status;
 }
 

@@ -67,9 +67,8 @@ static oxp_status judge_output(judgement *out, const replayed_node *t, size_t sl
         expected.value = emulated;
         oxp_status status = judge(&other, pool, frame_own(got, value), &expected);
         tensor_unref(emulated);
-        judgement_free(!status && judgement_passes(&other) ? out : &other);
         OXP_TRY(status);
-        *out = judgement_passes(&other) ? other : *out;
+        judgement_take_if_it_passes(out, &other);
     }
     return OXP_OK;
 }

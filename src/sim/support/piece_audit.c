@@ -1,6 +1,7 @@
 #include "sim/support/piece_audit.h"
 
 #include "base/vectorised.h"
+#include "sim/allowance.h"
 #include "sim/internal.h"
 #include "sim/kernels/kernels.h"
 #include <float.h>
@@ -11,15 +12,10 @@ typedef struct place {
     size_t at, number;
 } place;
 
-typedef struct allowance {
-    double of_scale, of_value, least;
-} allowance;
-
 struct piece_audit {
     audit *audit;
     allowance allowed;
-    place *places; /* in the order of the elements */
-    atomic_bool gave_up;
+    place *places;        /* in the order of the elements */
     _Atomic double worst; /* share of its allowance */
     os_mutex lock;
 };
@@ -56,25 +52,18 @@ oxp_status piece_audit_start(piece_audit **out, op_call *call, const oxp_tensor 
 
 bool piece_audit_has_given_up(const piece_audit *a)
 {
-    return atomic_load_explicit(&a->gave_up, memory_order_relaxed);
+    return atomic_load_explicit(&a->audit->gave_up, memory_order_relaxed);
 }
 
 void piece_audit_give_up(piece_audit *a)
 {
-    if (!atomic_exchange(&a->gave_up, true))
-        a->audit->gave_up = true;
+    a->audit->gave_up = true;
 }
 
 /* An equal infinity, as under a mask, is no error; a NaN is never within an allowance. */
 static inline double error_of(double claimed, double y)
 {
     return claimed == y ? 0 : fabs(claimed - y);
-}
-
-static inline double allowed_at(allowance rule, double y, double scale)
-{
-    double limit = rule.of_scale * fabs(scale) + rule.of_value * fabs(y);
-    return (limit <= DBL_MAX ? limit : 0) + rule.least;
 }
 
 VECTORISED static bool all_within(allowance rule, double share, const loose_float *claimed,
