@@ -98,9 +98,9 @@ static oxp_status check(oxp_report **out, check_job *job, const oxp_model *model
         return error_new(OXP_E_INVALID, "%s: the graph has no output, so there is nothing to check",
                          model->path);
     oxp_status stopped = check_model(&job->found, model, &job->options);
-    if (error_is(stopped, OXP_E_CANCELLED) && option_switch(options, "partial-report") &&
-        (!job->options.runtime || engine_name(job->options.runtime))) {
+    if (error_is(stopped, OXP_E_CANCELLED) && option_switch(options, "partial-report")) {
         oxp_error_free(stopped);
+        OXP_TRY(engine_await(job->options.runtime));
         return report_so_far(out, job);
     }
     OXP_TRY(stopped);

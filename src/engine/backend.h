@@ -13,7 +13,7 @@ typedef struct engine_backend {
     /* Each gets zeroed memory with the common part filled in. `close` and `release` follow even
      * when `open` and `prepare` fail. Only `open`, `close` and `run` are required. */
     oxp_status (*open)(engine *e);
-    oxp_status (*await)(engine *e); /* for what `open` has only begun */
+    oxp_status (*await)(engine *e); /* for what `open` has only begun; it sets the name */
     void (*close)(engine *e);
     oxp_status (*prepare)(engine_plan *plan, const frame *example);
     oxp_status (*run)(engine_plan *plan, const frame *inputs, tensor_sink sink);
@@ -32,7 +32,6 @@ struct engine {
     /* `open` may change these two. */
     engine_capabilities can;
     arithmetic arithmetic;
-    bool awaited;
     const char *repeated_crash; /* the message of the last crash that came twice, or NULL */
     size_t plans_ahead;         /* that may still be in the making */
     arena memory;

@@ -66,10 +66,9 @@ oxp_status engine_start(engine **out, const engine_options *options)
 
 oxp_status engine_await(engine *e)
 {
-    bool needed = e && !e->awaited && e->backend->await;
-    if (needed)
-        e->awaited = true;
-    return needed ? e->backend->await(e) : OXP_OK;
+    if (!e || !e->backend->await || e->name)
+        return OXP_OK;
+    return e->backend->await(e);
 }
 
 oxp_status engine_open(engine **out, const engine_options *options)

@@ -131,6 +131,8 @@ oxp_status ort_link_open(ort_engine *e)
 
 oxp_status ort_link_await(ort_engine *e)
 {
+    if (!process_is_running(&e->process))
+        return error_new(OXP_E_CANCELLED, "cancelled"); /* as an earlier wait was */
     runtime_places found = e->places;
     oxp_status status = greet(e);
     if (error_is(status, OXP_E_IO) && found.bundled) {
