@@ -1,6 +1,8 @@
 #include "base/file_heap.h"
 
+#include "base/checked.h"
 #include "os/mapping.h"
+#include "os/memory.h"
 #include <errno.h>
 #include <string.h>
 
@@ -58,6 +60,18 @@ static bool add_segment(file_heap *heap, uint64_t least)
     return false;
 }
 
+/* Small pages would each cost a fault in every process that maps the file. A heap that stays within
+ * its first huge page is cheaper without. */
+static void grow_by_huge_pages(file_heap *heap, const heap_segment *segment, uint64_t end)
+{
+    uint64_t start = MAX(MAX(heap->huge_until, segment->start), OS_HUGE_PAGE);
+    end = round_up(end, OS_HUGE_PAGE);
+    if (heap->on_disk || start >= end)
+        return;
+    bool made = os_make_huge(segment->memory + (start - segment->start), end - start);
+    heap->huge_until = made ? end : UINT64_MAX;
+}
+
 /* The first gap that fits, since the start of the file has been touched already. */
 static void *take_from_gap(file_heap *heap, uint64_t size)
 {
@@ -69,6 +83,7 @@ static void *take_from_gap(file_heap *heap, uint64_t size)
     heap_gap *gap = &heap->gaps.items[at];
     const heap_segment *segment = &heap->segments.items[gap->segment];
     char *memory = segment->memory + (gap->start - segment->start);
+    grow_by_huge_pages(heap, segment, gap->start + size);
     *(block_header *)memory = (block_header){gap->start, size, 1};
     gap->start += size;
     gap->size -= size;

@@ -25,6 +25,7 @@ typedef struct file_heap {
     os_mutex lock;
     VEC(heap_segment) segments;
     VEC(heap_gap) gaps; /* in the order of the file */
+    uint64_t huge_until; /* the largest number once the system has refused */
     arena memory;
 } file_heap;
 

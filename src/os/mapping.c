@@ -9,6 +9,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux has it since 6.1, and glibc since 2.37 */
+#endif
+
 /* As many as Linux lets a process have, unless it is told otherwise. */
 #define MOST_MAPPINGS 65536
 
@@ -34,11 +38,24 @@ static void unlist(const void *memory)
     pthread_mutex_unlock(&mapped.lock);
 }
 
+/* Where a mapping can have huge pages, or NULL. As a hint it is harmless if another thread takes
+ * the place first. */
+static void *aligned_address(size_t size)
+{
+    size_t room = size + OS_HUGE_PAGE;
+    char *spare = mmap(NULL, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (spare == MAP_FAILED)
+        return NULL;
+    munmap(spare, room);
+    return spare + -(uintptr_t)spare % OS_HUGE_PAGE;
+}
+
 void *os_map(os_file file, uint64_t offset, size_t size, os_map_mode mode)
 {
     int access = mode == OS_MAP_SHARED_WRITABLE ? PROT_READ | PROT_WRITE : PROT_READ;
     int sharing = mode == OS_MAP_PRIVATE ? MAP_PRIVATE : MAP_SHARED;
-    void *memory = mmap(NULL, size, access, sharing, file, (off_t)offset);
+    bool is_huge = sharing == MAP_SHARED && (offset | size) % OS_HUGE_PAGE == 0;
+    void *memory = mmap(is_huge ? aligned_address(size) : NULL, size, access, sharing, file, (off_t)offset);
     if (memory == MAP_FAILED)
         return NULL;
     pthread_mutex_lock(&mapped.lock);
@@ -54,6 +71,14 @@ void os_unmap(const void *memory, size_t size)
 {
     unlist(memory);
     munmap((void *)memory, size);
+}
+
+bool os_make_huge(void *memory, size_t size)
+{
+    /* Linux makes no huge page of a hole. */
+    for (size_t at = 0; at < size; at += OS_HUGE_PAGE)
+        (void)((volatile char *)memory)[at];
+    return madvise(memory, size, MADV_COLLAPSE) == 0;
 }
 
 void os_evict(const void *memory, size_t size)

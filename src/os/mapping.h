@@ -13,6 +13,9 @@ typedef enum os_map_mode {
 /* NULL on failure. */
 void *os_map(os_file file, uint64_t offset, size_t size, os_map_mode mode);
 void os_unmap(const void *memory, size_t size);
+/* Asks for huge pages under a part of a mapped os_memory_file, which is a whole number of them.
+ * Its content stays. */
+bool os_make_huge(void *memory, size_t size);
 /* Lets the system drop these pages of a mapping; they are read again on their next use. */
 void os_evict(const void *memory, size_t size);
 /* The same for all that os_map has mapped. What was written to them stays in their files. */

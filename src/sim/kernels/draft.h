@@ -24,16 +24,13 @@ draft_part(draft_tile *t, float partial[DRAFT_ROWS][DRAFT_COLUMNS], draft_place 
     DRAFT_UNROLLED
     for (size_t r = 0; r < DRAFT_PART_ROWS; r++)
         a[r] = t->a[at.row + r];
+    const loose_float *ahead = a[0] + t->ahead;
     const float *b = t->b + at.first * DRAFT_COLUMNS + at.column;
     for (size_t p = at.first, run = t->run; p < at.end;) {
         floats sums[DRAFT_PART_ROWS][DRAFT_VECTORS] = {0};
-        DRAFT_UNROLLED
-        for (size_t r = 0; r < DRAFT_PART_ROWS; r++) {
-            __builtin_prefetch(a[r] + t->ahead + p, 0, 2);
-            __builtin_prefetch(a[r] + t->ahead + p + CACHE_LINE / sizeof(float), 0, 2);
-        }
         size_t end = MIN(p + run, at.end);
         do {
+            __builtin_prefetch(ahead + p * DRAFT_PART_ROWS, 0, 2);
             DRAFT_UNROLLED
             for (size_t r = 0; r < DRAFT_PART_ROWS; r++) {
                 floats factor = a[r][p] - (floats){0};

@@ -63,7 +63,7 @@ typedef struct draft_tile {
     const loose_float *a[DRAFT_ROWS];
     const float *b; /* `depth` rows of DRAFT_COLUMNS, aligned to a vector */
     size_t columns, depth, run;
-    size_t ahead; /* from each of `a` to the row that the next tile will read, which it fetches */
+    size_t ahead; /* from `a` to the next tile's rows, which it fetches as if they had no gaps */
     /* It adds to both; to the second the absolute value of each run's sum. */
     _Alignas(CACHE_LINE) double sums[DRAFT_ROWS][DRAFT_COLUMNS];
     _Alignas(CACHE_LINE) float sizes[DRAFT_ROWS][DRAFT_COLUMNS];
