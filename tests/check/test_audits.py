@@ -26,7 +26,8 @@ class Case:
     def model(self, arrays):
         specs = {name: (array.dtype.type, array.shape) for name, array in arrays.items()}
         only = node(self.op, list(arrays), "y", **self.attributes)
-        return make_model([only], specs, {"y": (arrays["a"].dtype.type, None)}, opset=20)
+        opset = 24 if self.op == "Swish" else 20
+        return make_model([only], specs, {"y": (arrays["a"].dtype.type, None)}, opset=opset)
 
     def inputs(self):
         return {"abc"[i]: random_array(*shape, seed=i) for i, shape in enumerate(self.shapes)}
@@ -125,6 +126,7 @@ def test_a_stray_nan_or_infinity_fails(altered, name, value):
         "LogSoftmax",
         "Mish",
         "Sub",
+        "Swish",
         "Tanh",
     ],
 )
@@ -135,6 +137,15 @@ def test_each_other_audited_operator_fails_on_one_wrong_element(altered, op):
     assert altered(case, inputs, 4321, right, 0)["notes"] == []
     (culprit,) = altered(case, inputs, 4321, right + 1e-4 * max(abs(right), 1), 1)["culprits"]
     assert culprit["blame"] == "runtime"
+
+
+@pytest.mark.parametrize("op", ["MatMul", "Add", "Gelu", "Softmax"])
+def test_the_right_elements_in_another_shape_fail(check_words, mocked, op):
+    case = Case(op, [(100, 100)] * (2 if op in {"MatMul", "Add"} else 1))
+    words = check_words(case.model(case.inputs()), case.inputs())
+    report = cli_json(*words, env=mocked | {"MOCK_FLAT": 100 * 100}, status=1)
+    (culprit,) = report["culprits"]
+    assert (culprit["blame"], culprit["nodes"]) == ("runtime", [f"{op}_y"])
 
 
 @pytest.mark.parametrize("op", ["Relu", "Transpose"])

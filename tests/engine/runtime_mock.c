@@ -120,6 +120,22 @@ static void alter(const char *const *wanted, size_t count, OrtValue **outputs)
     }
 }
 
+/* MOCK_FLAT is how many elements "y" has. It then comes as a vector. */
+static OrtStatus *flatten(const char *const *wanted, OrtValue **outputs)
+{
+    const char *text = getenv("MOCK_FLAT");
+    if (!text || strcmp(wanted[0], "y") != 0)
+        return NULL;
+    int64_t length = strtol(text, NULL, 10);
+    OrtMemoryInfo *cpu;
+    void *data;
+    if (real.CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &cpu) ||
+        real.GetTensorMutableData(outputs[0], &data))
+        abort();
+    return real.CreateTensorWithDataAsOrtValue(cpu, data, (size_t)length * sizeof(float), &length,
+                                               1, (ONNXTensorElementDataType)1, outputs);
+}
+
 /* With MOCK_KILLED it ends as if by the OOM killer, once. */
 static OrtStatus *run(OrtSession *session, const OrtRunOptions *options, const char *const *names,
                       const OrtValue *const *inputs, size_t count, const char *const *wanted,
@@ -132,7 +148,7 @@ static OrtStatus *run(OrtSession *session, const OrtRunOptions *options, const c
         real.Run(session, options, names, inputs, count, wanted, wanted_count, outputs);
     if (!status)
         alter(wanted, wanted_count, outputs);
-    return status;
+    return status ? status : flatten(wanted, outputs);
 }
 
 static const void *get_api(uint32_t version)
