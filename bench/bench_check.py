@@ -23,7 +23,7 @@ from common import (
     print_comparison,
 )
 
-ROUNDS = 5
+ROUNDS = 7
 
 
 def beside_first_release(job: str, words: Command) -> Cost:
@@ -35,7 +35,11 @@ def beside_first_release(job: str, words: Command) -> Cost:
         for costs in zip(*rounds, strict=True)
     )
     print_comparison(job, ours, "3cfe719", old)
-    print(f"{job}: {ours.seconds / old.seconds:.2f} of that time")
+    ratios = sorted(first.seconds / now.seconds for now, first in rounds)
+    print(
+        f"{job}: round by round, {statistics.median(ratios):.2f} times as fast"
+        f" ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    )
     return ours
 
 
