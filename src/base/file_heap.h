@@ -24,7 +24,7 @@ typedef struct file_heap {
     bool on_disk; /* room is then reserved, since a page that a full disk cannot take is fatal */
     os_mutex lock;
     VEC(heap_segment) segments;
-    VEC(heap_gap) gaps; /* in the order of the file */
+    VEC(heap_gap) gaps;  /* in the order of the file */
     uint64_t huge_until; /* the largest number once the system has refused */
     arena memory;
 } file_heap;

@@ -55,7 +55,8 @@ void *os_map(os_file file, uint64_t offset, size_t size, os_map_mode mode)
     int access = mode == OS_MAP_SHARED_WRITABLE ? PROT_READ | PROT_WRITE : PROT_READ;
     int sharing = mode == OS_MAP_PRIVATE ? MAP_PRIVATE : MAP_SHARED;
     bool is_huge = sharing == MAP_SHARED && (offset | size) % OS_HUGE_PAGE == 0;
-    void *memory = mmap(is_huge ? aligned_address(size) : NULL, size, access, sharing, file, (off_t)offset);
+    void *memory =
+        mmap(is_huge ? aligned_address(size) : NULL, size, access, sharing, file, (off_t)offset);
     if (memory == MAP_FAILED)
         return NULL;
     pthread_mutex_lock(&mapped.lock);
