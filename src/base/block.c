@@ -122,7 +122,7 @@ static void free_data(block *self)
 static void allocate(large_block *b)
 {
     bool huge = b->base.size >= OS_HUGE_PAGE / 2;
-    b->capacity = huge ? (b->base.size + OS_HUGE_PAGE - 1) & ~(OS_HUGE_PAGE - 1) : b->base.size;
+    b->capacity = huge ? round_up(b->base.size, OS_HUGE_PAGE) : b->base.size;
     if (memory_has_room(b->capacity))
         b->base.data = os_allocate_aligned(huge ? OS_HUGE_PAGE : ALIGNMENT, MAX(b->capacity, 1));
 }

@@ -28,4 +28,15 @@ static inline bool checked_size(size_t *out, size_t count, size_t size)
     return !__builtin_mul_overflow(count, size, out);
 }
 
+/* These two do not look for an overflow. */
+static inline size_t divide_up(size_t count, size_t step)
+{
+    return (count + step - 1) / step;
+}
+
+static inline size_t round_up(size_t count, size_t step)
+{
+    return divide_up(count, step) * step;
+}
+
 #endif

@@ -16,11 +16,6 @@ typedef struct block_header {
     size_t holders;
 } block_header;
 
-static uint64_t round_up(uint64_t size, uint64_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
 static bool insert_gap(file_heap *heap, size_t at, heap_gap gap)
 {
     oxp_status status = VEC_PUSH(&heap->memory, &heap->gaps, gap);

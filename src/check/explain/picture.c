@@ -31,11 +31,6 @@ static bool can_be_drawn(const picture_subject *s)
            holds_reals(s->right, count) && holds_reals(s->expected.value, count);
 }
 
-static size_t divide_up(size_t a, size_t b)
-{
-    return (a + b - 1) / b;
-}
-
 static picture_axis cut_axis(const oxp_tensor *t, int axis)
 {
     size_t size = (size_t)t->dims[axis], step = divide_up(size, PICTURE_SIDE);

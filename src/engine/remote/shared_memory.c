@@ -1,4 +1,5 @@
 #include "engine/remote/shared_memory.h"
+#include "base/checked.h"
 #include "base/spill.h"
 #include "os/mapping.h"
 #include <stdlib.h>
@@ -125,7 +126,7 @@ static oxp_status place_tensor(shared_place *out, void *context, const oxp_tenso
         *out = (shared_place){IN_HEAP, lent->offset};
         return OXP_OK;
     }
-    shared->outbox_used = (shared->outbox_used + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    shared->outbox_used = round_up(shared->outbox_used, ALIGNMENT);
     *out = (shared_place){IN_OUTBOX, shared->outbox_used};
     if (t->form == FORM_WIDE)
         return post_narrowed(shared, t);

@@ -3,6 +3,7 @@
 #ifndef OXP_SIM_KERNELS_GEMM_H
 #define OXP_SIM_KERNELS_GEMM_H
 
+#include "base/checked.h"
 #include "base/monitor.h"
 #include "base/pool.h"
 #include "sim/kernels/pack.h"
@@ -37,15 +38,5 @@ void thin_product(const cpu *on, const product *p);
 /* A convolution of one channel at a time. */
 bool depthwise_applies(const product *p);
 OXP_CHECKED oxp_status depthwise_product(const cpu *on, const product *p);
-
-static inline size_t divide_up(size_t count, size_t step)
-{
-    return (count + step - 1) / step;
-}
-
-static inline size_t round_up(size_t count, size_t step)
-{
-    return divide_up(count, step) * step;
-}
 
 #endif

@@ -8,11 +8,6 @@
 
 #define PANEL_ELEMENTS ((size_t)1 << 18)
 
-static size_t divide_up(size_t count, size_t size)
-{
-    return (count + size - 1) / size;
-}
-
 /* MatMulNBits */
 
 typedef struct packed_weight {
